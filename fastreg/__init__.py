@@ -1,0 +1,5 @@
+"""Least squares, logit and probit, with full inference."""
+
+from fastreg.errors import CollinearityWarning, ConvergenceError, DataError, FormulaError, SeparationError
+
+__all__ = ["CollinearityWarning", "ConvergenceError", "DataError", "FormulaError", "SeparationError"]

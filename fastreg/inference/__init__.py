@@ -1,0 +1,1 @@
+"""Covariances, tests and effects, computed from a fit."""
