@@ -1,0 +1,265 @@
+"""One column, from any library, as a NumPy array or as labels."""
+
+import decimal
+import functools
+import numbers
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastreg.design.factors import Labels, factorize, hash_labels, is_missing, objects, reorder, sort_levels
+from fastreg.errors import DataError
+
+# Numbers (NaN where missing), bools and dates are arrays. Text and categories are labels.
+Column: TypeAlias = np.ndarray | Labels
+
+NUMBER = (numbers.Real, decimal.Decimal)
+
+
+@functools.cache
+def _library(cls: type) -> str:
+    roots = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    return next((root for root in ("pandas", "polars", "pyarrow", "narwhals", "scipy") if root in roots), "")
+
+
+def library(value: object) -> str:
+    """The library that a value's class derives from, found without importing any."""
+    cls: type = type(value)
+    return _library(cls)
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Read one column. Numbers that lie in one piece with no gaps are not copied."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
+    if isinstance(values, Labels):
+        return values
+    origin = library(values)
+    if origin == "narwhals":
+        return read_column(values.to_native(), name)
+    if origin in _READERS and hasattr(type(values), "columns"):
+        if values.shape[1] != 1:
+            raise DataError(f"{name!r} must be one column, but there are {values.shape[1]} of them")
+        values = (
+            values.iloc[:, 0] if origin == "pandas" else values[:, 0] if origin == "polars" else values[0]
+        )
+    return _READERS.get(origin, _from_numpy)(values, name)
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """An array of any shape. Masked numbers become NaN, and other masked values None."""
+    if library(values) == "scipy":
+        raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        numeric = values.dtype.kind in "iuf"
+        filled = np.array(values.data, np.float64 if numeric else object)
+        filled[values.mask] = np.nan if numeric else None
+        return filled
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        return objects(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"the rows of {name!r} differ in length") from None
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        return np.array(values, object)  # NumPy would turn the numbers and NaNs among the text into text
+    return array
+
+
+def _from_numpy(values: Any, name: str) -> Column:
+    array = as_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        found = f"has shape {array.shape}" if array.ndim else f"is a single {type(values).__name__}"
+        raise DataError(f"{name!r} must be one column with a value for each row, but it {found}")
+    if array.dtype.kind == "c":
+        raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
+    return array if array.dtype.kind in "biufMm" else _from_objects(array.tolist(), name)
+
+
+def _from_objects(values: list[Any], name: str) -> Column:
+    first = next((value for value in values if not is_missing(value)), 0.0) if _flat(values) else None
+    if isinstance(first, NUMBER) and not isinstance(first, bool):
+        if all(isinstance(value, numbers.Integral) for value in values):
+            whole = np.array(values)
+            if whole.dtype.kind in "iu":
+                return whole
+        if all(isinstance(value, NUMBER) or is_missing(value) for value in values):
+            return _floats([np.nan if is_missing(value) else value for value in values], name)
+    if any(isinstance(value, complex) for value in (first, *values[-1:])):
+        raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
+    return hash_labels(values, name)
+
+
+def _flat(values: list[Any]) -> bool:
+    return not (values and isinstance(values[0], np.ndarray) and values[0].ndim)
+
+
+def _floats(values: list[Any], name: str) -> Column:
+    try:
+        array = np.array(values, np.float64)
+    except OverflowError:
+        raise DataError(f"column {name!r} holds a number too large for float64; rescale it") from None
+    # Rounding would merge long identifiers, should the column serve as labels.
+    if np.any(np.abs(array) >= 2**53) and all(type(value) is int or value != value for value in values):
+        return hash_labels(values, name)
+    return array
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    pd = sys.modules["pandas"]
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return read_column(series.values, name) if dtype.kind != "c" else _from_numpy(series.values, name)
+    array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels(array.codes, array.categories.to_numpy(), name)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(np.asarray(array), name)
+    if dtype.kind in "biuf":
+        if not array.isna().any():
+            return array.to_numpy(dtype.numpy_dtype)
+        if dtype.kind != "b":
+            return _nullable(array.to_numpy(np.float64, na_value=np.nan), array.tolist, name)
+    array = np.asarray(array, object)
+    if not (len(array) and isinstance(array[0], str)):
+        return _from_objects(array.tolist(), name)
+    try:
+        codes, levels = pd.factorize(array)
+    except TypeError:
+        return hash_labels(array.tolist(), name)
+    return sort_levels(codes, levels.tolist(), name)
+
+
+def _nullable(floats: np.ndarray, exact: Any, name: str) -> Column:
+    """Numbers with gaps as floats, unless they are integers that float64 would round."""
+    return _from_objects(exact(), name) if np.any(np.abs(floats) >= 2**53) else floats
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    pl = sys.modules["polars"]
+    if not isinstance(series, pl.Series):
+        raise DataError(
+            f"{name!r} must be a column of values or a name, not a polars {type(series).__name__}"
+        )
+    dtype = series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
+    if dtype.is_decimal() or dtype in (pl.Null, pl.Int128):
+        return series.cast(pl.Float64).to_numpy()
+    if dtype.is_integer():
+        return _nullable(series.to_numpy(), series.to_list, name) if series.has_nulls() else series.to_numpy()
+    if dtype in (pl.String, pl.Categorical):  # a polars Categorical declares no order
+        series = series.cast(_polars_enum(series, pl))
+    if series.dtype == pl.Enum:
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Labels(codes, objects(series.dtype.categories.to_list()), name)
+    if getattr(dtype, "time_zone", None) or dtype.is_nested():
+        return hash_labels(series.to_list(), name)
+    return _from_numpy(series.to_numpy(), name)
+
+
+def _polars_enum(series: Any, pl: Any) -> Any:
+    return pl.Enum(series.unique().drop_nulls().cast(pl.String).sort())
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        return _from_numpy(array.as_py(), name)
+    kind, types = array.type, pa.types
+    if types.is_decimal(kind) or types.is_null(kind):
+        array = array.cast(pa.float64())
+    if types.is_string_view(kind):
+        array = array.cast(pa.large_string())
+    text = types.is_string(array.type) or types.is_large_string(array.type)
+    if text or types.is_dictionary(kind):
+        coded = array.dictionary_encode() if text else array
+        if isinstance(coded, pa.ChunkedArray):
+            coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+        indices = coded.indices
+        if not types.is_signed_integer(indices.type):
+            indices = indices.cast(pa.int64())
+        codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+        levels = coded.dictionary.to_numpy(zero_copy_only=False)
+        if text:
+            return reorder(codes, levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
+        if coded.dictionary.null_count:
+            valid = coded.dictionary.is_valid().to_numpy(zero_copy_only=False)
+            return reorder(codes, levels, np.flatnonzero(valid), name)
+        return Labels(codes, levels, name)
+    if getattr(kind, "tz", None) or types.is_nested(kind):
+        return hash_labels(array.to_pylist(), name)
+    values = array.to_numpy(zero_copy_only=False)
+    if array.null_count and types.is_integer(kind):
+        return _nullable(values, array.to_pylist, name)
+    return _from_numpy(values, name)
+
+
+_READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def length(column: Column) -> int:
+    """The number of rows."""
+    return len(column.codes if isinstance(column, Labels) else column)
+
+
+def missing_rows(column: Column) -> np.ndarray | None:
+    """A mask of the missing values, or None if there are none."""
+    if isinstance(column, Labels):
+        return column.codes < 0 if column.codes.min(initial=0) < 0 else None
+    if column.dtype.kind != "f" or not np.isnan(column.min(initial=0)):
+        return None
+    return np.isnan(column)
+
+
+def is_number_text(value: Any) -> bool:
+    """Whether a value is text that reads as a number."""
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return isinstance(value, str | bytes)
+
+
+def is_temporal(column: Column) -> bool:
+    """Whether a column holds dates or durations."""
+    if isinstance(column, Labels):
+        first = column.levels[0] if len(column.levels) else None
+        return hasattr(first, "toordinal") or hasattr(first, "total_seconds")
+    return column.dtype.kind in "Mm"
+
+
+def numeric(column: Column, name: str) -> np.ndarray:
+    """A column as numbers, or an error that says what it holds instead."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column
+    if is_temporal(column):
+        raise DataError(
+            f"column {name!r} holds dates or durations; convert it to a number in the unit you mean, "
+            f"such as days, or write C({name}) in a formula to use it as a factor"
+        )
+    codes, levels, _ = factorize(column, name)
+    if all(isinstance(level, (*NUMBER, np.bool_)) for level in levels):
+        return np.append(levels.astype(np.float64), np.nan)[codes]
+    wrong = np.array([not (isinstance(level, NUMBER) or is_number_text(level)) for level in levels] + [False])
+    if not wrong[codes].any():
+        raise DataError(f"column {name!r} holds numbers stored as text; convert it to a numeric type")
+    row = int(wrong[codes].argmax())
+    value = levels[codes[row]]
+    what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+    raise DataError(
+        f"column {name!r} must be numeric, but holds {what} ({value!r}) in row {row}; "
+        "convert it to numbers, or use it as a factor in a formula"
+    )
+
+
+def read_numeric(values: Any, name: str) -> np.ndarray:
+    """Read one column that must hold numbers."""
+    return numeric(read_column(values, name), name)

@@ -1,0 +1,121 @@
+"""Labels of any type as integer codes."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.errors import DataError
+
+
+class Labels(NamedTuple):
+    """Row i has the label `levels[codes[i]]`, or none where the code is -1."""
+
+    codes: np.ndarray  # any signed integer dtype; may be the user's memory, so never write to it
+    levels: np.ndarray  # in declared order, else sorted
+    name: str
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """A 1-D object array, even if the values are tuples."""
+    return np.fromiter(values, object, len(values))
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value that prints and hashes as users expect."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        coarse = value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else value
+    if isinstance(value, np.float32 | np.float16):
+        return float(str(value))
+    if type(value) is datetime.date:
+        return datetime.datetime(value.year, value.month, value.day)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT, pandas' NA or NumPy's masked constant."""
+    return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or value != value
+
+
+def translate(codes: np.ndarray, table: Any) -> np.ndarray:
+    """`table[codes]` in the smallest dtype, where -1 stays -1 and a constant stays a stride-0 view."""
+    table = np.asarray(table, np.intp)
+    table = np.append(table, -1).astype(np.min_scalar_type(-2 - int(table.max(initial=0))))
+    if len(codes) > 1 and codes.strides == (0,):
+        return np.broadcast_to(table[codes[0]], len(codes))
+    return table.take(codes) if codes.dtype == np.intp else table[codes]
+
+
+def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:
+    """Which levels occur in the rows that the mask `keep` selects."""
+    seen = np.zeros(len(labels.levels) + 1, bool)
+    # The first rows usually show every level, which saves the pass.
+    head = 4096 + 16 * len(seen)
+    for part in slice(head), slice(head, None):
+        seen[labels.codes[part] if keep is None else labels.codes[part][keep[part]]] = True
+        if seen[:-1].all():
+            break
+    return seen[:-1]
+
+
+def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
+    """Remove the levels that no kept row has. Other rows that had them get the code -1."""
+    seen = occurring(labels, keep)
+    if seen.all():
+        return labels
+    table = np.where(seen, np.cumsum(seen) - 1, -1)
+    return Labels(translate(labels.codes, table), labels.levels[seen], labels.name)
+
+
+def reorder(codes: np.ndarray, levels: np.ndarray, order: np.ndarray, name: str) -> Labels:
+    """Labels whose levels are `levels[order]`. Levels that `order` leaves out become missing."""
+    table = np.full(len(levels), -1)
+    table[order] = np.arange(len(order))
+    return Labels(translate(codes, table), levels[order], name)
+
+
+def sort_levels(codes: np.ndarray, levels: Sequence[Any], name: str) -> Labels:
+    """Sort distinct Python values, by type first if they cannot be compared."""
+    present = [i for i, level in enumerate(levels) if type(level) is str or not is_missing(level)]
+    try:
+        present.sort(key=levels.__getitem__)
+    except TypeError:
+        present.sort(key=lambda i: (type(levels[i]).__name__, str(levels[i])))
+    return reorder(codes, objects(levels), np.array(present, np.intp), name)
+
+
+def hash_labels(values: list[Any], name: str) -> Labels:
+    """Factorise Python values."""
+    try:
+        position = {level: i for i, level in enumerate(dict.fromkeys(values))}
+    except TypeError as error:
+        raise DataError(f"column {name!r} holds nested values ({error}); give one value per row") from None
+    codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+    return sort_levels(codes, list(position), name)
+
+
+def factorize(column: np.ndarray | Labels, name: str) -> Labels:
+    """Codes for a column of numbers, bools or dates. Some of the levels may not occur."""
+    if isinstance(column, Labels):
+        return column
+    if len(column) > 1 and column.strides == (0,):
+        first = factorize(column[:1], name)
+        return first._replace(codes=np.broadcast_to(first.codes, len(column)))
+    kind = column.dtype.kind
+    if kind == "b":
+        return Labels(column.astype(np.int8), np.array([False, True]), name)
+    if kind in "iuf" and len(column):
+        low, high = column.min().item(), column.max().item()
+        # Whole numbers in a small range are their own codes. NaN fails the comparisons.
+        if high - low <= 2 * len(column) + 256 and max(-low, high) < 2**53:
+            codes = column.astype(np.intp, copy=False)
+            if kind != "f" or np.array_equal(codes, column):
+                levels = np.arange(int(low), int(high) + 1).astype(column.dtype)
+                return Labels(codes - int(low) if low else codes, levels, name)
+    levels, codes = np.unique(column, return_inverse=True)
+    if len(levels) and levels[-1] != levels[-1]:  # NaN and NaT sort last
+        codes[codes == len(levels) - 1] = -1
+        levels = levels[:-1]
+    return Labels(codes, levels, name)

@@ -1,0 +1,143 @@
+"""Columns by name, from a data frame of any library or from a mapping."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.columns import Column, length, library, read_column
+from fastreg.design.factors import Labels
+from fastreg.errors import DataError
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else the first few."""
+    known = list(known)
+    folded = {other.casefold(): other for other in known}
+    nearest = difflib.get_close_matches(name[:100].casefold(), folded, n=1)
+    if nearest:
+        return f"did you mean {folded[nearest[0]]!r}?"
+    return f"the names are {', '.join(map(repr, known[:10]))}{', …' if len(known) > 10 else ''}"
+
+
+def is_frame(value: Any) -> bool:
+    """Whether a value holds columns by name."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    return isinstance(value, Mapping) or hasattr(type(value), "columns")
+
+
+def shared_index(index: Any, values: Any, name: str) -> Any:
+    """The pandas index that the inputs so far have in common with `values`, or None if none has one."""
+    if library(values) != "pandas" or not hasattr(values, "iloc"):
+        return index
+    other = values.index
+    if index is not None and other is not index and len(other) == len(index) and not index.equals(other):
+        raise DataError(
+            f"the pandas index of {name!r} differs from that of the other inputs; "
+            "align them with .reindex() or .loc, or pass .to_numpy() to match rows by position"
+        )
+    return other if index is None else index
+
+
+class Frame:
+    """Reads the columns of one frame, and checks that all it reads have the same rows."""
+
+    __slots__ = ("data", "index", "keys", "nrows", "repeated")
+
+    def __init__(self, data: Any) -> None:
+        self.index: Any = None
+        self.nrows: int | None = None
+        origin = library(data)
+        if not is_frame(data):
+            raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
+        if origin == "pandas":
+            keys, self.index = data.columns.tolist(), data.index
+        elif origin == "pyarrow":
+            keys = data.column_names
+        elif origin == "polars" and not hasattr(data, "collect"):
+            keys = data.columns
+        elif isinstance(data, Mapping | np.ndarray):
+            keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
+        else:
+            data = _eager(data)
+            keys = data.columns
+        if not isinstance(data, Mapping):
+            self.nrows = len(data)
+        self.data = data
+        self.keys = {str(key): key for key in keys}
+        names = [str(key) for key in keys] if len(self.keys) < len(keys) else []
+        self.repeated = {name for name in self.keys if names.count(name) > 1} if names else ()
+
+    def raw(self, name: str, error: type[ValueError] = DataError) -> Any:
+        """A column as its library holds it."""
+        if name not in self.keys:
+            raise error(f"the data has no column {name!r}; {suggest(name, self.keys)}")
+        if name in self.repeated:
+            raise DataError(f"the data has several columns named {name!r}; rename or drop the others")
+        return self.data[self.keys[name]]
+
+    def column(self, name: str, error: type[ValueError] = DataError) -> Column:
+        """The column of that name."""
+        values = self.raw(name, error)
+        return self.adopt(values, name) if isinstance(self.data, Mapping) else read_column(values, name)
+
+    def adopt(self, values: Any, name: str) -> Column:
+        """Read a column from elsewhere, which must have the frame's rows."""
+        column = read_column(values, name)
+        self.align(values, length(column), name)
+        return column
+
+    def align(self, values: Any, nrows: int, name: str) -> None:
+        """Check the length and the index of an input against those before it."""
+        if self.nrows is not None and nrows != self.nrows:
+            raise DataError(f"{name!r} has {nrows} rows, but the other columns have {self.nrows}")
+        self.nrows = nrows
+        self.index = shared_index(self.index, values, name)
+
+    def argument(self, values: Any, keyword: str) -> tuple[Column, str]:
+        """A keyword's column and what to call it. The keyword holds values, or a name in the data."""
+        if isinstance(values, str):
+            if not self.keys:
+                raise DataError(f"{keyword}={values!r} is a name, but there is no data; pass the values")
+            return self.column(values), values
+        name = getattr(values, "name", None)
+        return self.adopt(values, keyword), name if isinstance(name, str) and name else keyword
+
+    def select(self, names: Iterable[str]) -> tuple[dict[str, Column], int]:
+        """New data for prediction, and its length. A single value in a mapping stands for every row."""
+        columns, constants = {}, {}
+        for name in names:
+            values = self.raw(name)
+            if isinstance(self.data, Mapping) and is_scalar(values):
+                constants[name] = values
+            else:
+                columns[name] = self.adopt(values, name)
+        if self.nrows is None:
+            self.nrows = next((len(v) for v in self.data.values() if not is_scalar(v)), 1)
+        return columns | {name: constant(v, self.nrows, name) for name, v in constants.items()}, self.nrows
+
+
+def is_scalar(value: Any) -> bool:
+    """Whether a value is one cell and not a column."""
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def constant(value: Any, nrows: int, name: str) -> Column:
+    """A column with one value in every row, which takes no memory."""
+    column = read_column([value], name)
+    if isinstance(column, Labels):
+        return column._replace(codes=np.broadcast_to(column.codes, nrows))
+    return np.broadcast_to(column, nrows)
+
+
+def _eager(data: Any) -> Any:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise DataError(f"data is a lazy {type(data).__name__}; collect it first, or use fastreg.stream")
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
+    return frame
