@@ -8,6 +8,8 @@ from fastreg.report.page import Grid, Page, Row, visible
 from fastreg.report.text import column_widths, pad
 
 _RULE = "1px solid currentColor"
+_HTML_ALIGN = {"l": "left", "c": "center", "r": "right;white-space:nowrap"}
+_MARKDOWN_ALIGN = {"l": ":{}-", "c": ":{}:", "r": "-{}:"}
 
 # An underscore inside a word is literal in Markdown. At the start of a line, more characters are special.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -44,10 +46,7 @@ def _html_text(text: str) -> str:
 
 
 def _html_table(grid: Grid) -> str:
-    styles = [
-        "padding:.15em .6em;text-align:" + ("left" if align == "l" else "right;white-space:pre")
-        for align in grid.align
-    ]
+    styles = [f"padding:.15em .6em;text-align:{_HTML_ALIGN[align]}" for align in grid.align]
     parts = [
         '<table style="border-collapse:collapse;margin:.6em 0;font-variant-numeric:tabular-nums;'
         f'border-top:{_RULE}">'
@@ -75,10 +74,7 @@ def _markdown_text(text: str) -> str:
 
 def _markdown_table(grid: Grid) -> str:
     widths = [max(width, 3) for width in column_widths(grid)]
-    rule = [
-        ":" + "-" * (w - 1) if a == "l" else "-" * (w - 1) + ":"
-        for w, a in zip(widths, grid.align, strict=True)
-    ]
+    rule = [_MARKDOWN_ALIGN[a].format("-" * (w - 2)) for w, a in zip(widths, grid.align, strict=True)]
     # A pipe table has exactly one header row.
     first, *rest = grid.rows if grid.header else [[""] * len(widths), *grid.rows]
     return "\n".join(f"| {' | '.join(map(pad, row, widths, grid.align))} |" for row in (first, rule, *rest))

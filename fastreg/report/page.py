@@ -22,7 +22,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of cells. `align` has "l" or "r" for each column, and a rule separates the `sections`."""
+    """Rows of cells. `align` has "l", "c" or "r" for each column; a rule separates the `sections`."""
 
     align: str
     header: Sequence[Row]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fastreg.report.cells import Number
 from fastreg.report.page import Grid, Page, Row, visible
 
 GAP = "  "
@@ -23,17 +24,37 @@ def column_widths(grid: Grid) -> list[int]:
 
 
 def pad(cell: str, width: int, align: str) -> str:
-    space = " " * (width - display_width(cell))
-    return cell + space if align == "l" else space + cell
+    space = width - display_width(cell)
+    before = {"l": 0, "c": space // 2, "r": space}[align]
+    return " " * before + cell + " " * (space - before)
 
 
 def to_text(page: Page, width: int) -> str:
     """Render within `width` columns. Nothing is truncated."""
     blocks = [_wrap(visible(page.title), width)] if page.title else []
     for grid in page.grids:
-        blocks.extend(_panels(grid.map(visible), width))
+        blocks.extend(_panels(_align_points(grid).map(visible), width))
     blocks.append([line for note in page.notes for line in _wrap(visible(note), width, indent="  ")])
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _align_points(grid: Grid) -> Grid:
+    """Pad the decimal numbers of centred columns, so that their points line up."""
+
+    def has_point(cell: str) -> bool:
+        return isinstance(cell, Number) and "." in cell
+
+    def padded(cell: str, j: int) -> str:
+        if grid.align[j] != "c" or not has_point(cell):
+            return cell
+        head, _, tail = cell.partition(".")
+        return f"{head:>{heads[j]}}.{tail:<{tails[j]}}"
+
+    columns = [list(filter(has_point, column)) for column in zip(*grid.rows, strict=True)]
+    heads = [max((cell.index(".") for cell in column), default=0) for column in columns]
+    tails = [max((len(cell.partition(".")[2]) for cell in column), default=0) for column in columns]
+    sections = [[[padded(c, j) for j, c in enumerate(row)] for row in rows] for rows in grid.sections]
+    return Grid(grid.align, grid.header, sections)
 
 
 def _wrap(text: str, width: int, indent: str = "") -> list[str]:

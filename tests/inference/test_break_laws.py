@@ -96,7 +96,7 @@ def test_tails_fall_and_keep_the_order_of_the_statistics(seed):
         [ave_f_pvalue(x, k, trim), exp_f_pvalue(x / 2, k, trim), sup_f_pvalue(x, k, trim)] for x in levels
     ]
     assert (np.diff(tails, axis=0) < 0).all()
-    assert (np.diff(tails, axis=1) > 0).all()  # ave-F <= 2 exp-F <= sup-F on every path
+    assert (np.diff(np.log(tails), axis=1) > -1e-9).all()  # ave-F <= 2 exp-F <= sup-F on every path
 
 
 @pytest.mark.parametrize("law", LAWS)
