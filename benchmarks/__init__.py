@@ -1,0 +1,1 @@
+"""fastreg beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,305 @@
+"""The catalogue: each job, who it runs against, and the ratio it must reach."""
+
+from dataclasses import dataclass, replace
+
+from .jobs import Data, Job
+from .ours import DIAGNOSTICS
+
+K, M = 10_000, 1_000_000
+
+OLS = ("sklearnex", "polars_ds", "polars_statistics", "sklearn", "statsmodels")
+PEERS = {
+    "ols": OLS,
+    "logit": ("polars_ds", "sklearnex", "sklearn", "glum", "rustystats", "polars_statistics", "statsmodels"),
+    "probit": ("statsmodels", "polars_statistics"),  # the others have no probit link
+}
+R = ("fixest", "fastglm")
+INFERENCE = ("pyfixest", "statsmodels")
+POLARS = ("polars_ds", "polars_ols")
+SM = ("statsmodels",)
+
+# Hopeless peers: above so many elements (n * p) these are several times behind the fastest and would
+# take most of the run, so plain fits leave them out. --every-peer puts them back.
+HOPELESS_ABOVE = {
+    "ols": {
+        "statsmodels": M,
+        "polars_statistics": M,
+        "sklearn": 10 * M,
+        "polars_ds": 10 * M,
+        "fastglm": 10 * M,
+    },
+    "logit": {
+        "statsmodels": M,
+        "glum": 10 * M,
+        "polars_statistics": M,
+        "rustystats": M,
+        "fixest": M,
+        "fastglm": 10 * M,
+    },
+    "probit": {"polars_statistics": M, "fixest": M},
+}
+
+
+@dataclass(frozen=True)
+class Bar:
+    """fastreg must be `ratio` times as fast as the fastest rival, or take under `seconds`."""
+
+    ratio: float | None = None
+    rivals: tuple[str, ...] = ()
+    job: Job | None = None  # the rivals' job, where it is not ours; answers are then not compared
+    scale: float = 1  # the rivals' time is multiplied by this
+    seconds: float | None = None
+    hopeless: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    job: Job
+    bars: tuple[Bar, ...] = ()
+    megabytes: float | None = None  # the most extra memory allowed
+    threads: int = 0  # cores for every contestant; 0 is all
+    avx2: bool = False
+
+    @property
+    def name(self):
+        return str(self.job) + f" cores={self.threads}" * bool(self.threads) + " avx2" * self.avx2
+
+
+def job(model, n, p, task="fit", **options):
+    recipe = {name: options.pop(name) for name in Data.__dataclass_fields__ if name in options}
+    response = {"ols": "linear", "lpm": "logit"}.get(model, model)
+    return Job(Data(n, p, response, **recipe), model, task, **options)
+
+
+def cell(job, *bars, **settings):
+    return Cell(job, bars, **settings)
+
+
+def field(work, ratio, peers=None):
+    """A bar against the peers for a plain fit, less the hopeless ones."""
+    size, limits = work.data.n * work.data.p, HOPELESS_ABOVE[work.model]
+    peers = peers or PEERS[work.model]
+    hopeless = tuple(peer for peer in peers if size > limits.get(peer, size))
+    return Bar(ratio, tuple(peer for peer in peers if peer not in hopeless), hopeless=hopeless)
+
+
+def against_self(ratio, other, scale=1):
+    return Bar(ratio, ("fastreg",), other, scale)
+
+
+def plain(work):
+    """One ordinary fit of a job's data."""
+    return Job(work.data, work.model)
+
+
+SHAPES = {  # n, p: the ratios for least squares, logit and probit
+    (100, 5): (3, 4, 4),
+    (K, 10): (2, 5, 10),
+    (M, 10): (2, 5, 10),
+    (M, 50): (2, 4, 10),
+    (10 * K, 300): (2, 3, 5),
+}
+VARIANTS = ({"columns": "correlated"}, {"layout": "F"}, {"layout": "float32"})
+
+
+def least_squares():
+    works = [
+        (job("ols", *shape, **v), ratios[0]) for shape, ratios in SHAPES.items() for v in ({}, *VARIANTS)
+    ]
+    works += [(job("ols", n, p, columns="correlated"), 2) for n, p in [(1000, 8), (10 * K, 25), (3 * K, 120)]]
+    for work, ratio in works:
+        yield cell(work, field(work, ratio), Bar(1, ("numpy",)))
+    yield cell(job("ols", M, 10, columns="ill"), Bar(5, SM))
+    yield cell(job("ols", M, 10, "predict"), Bar(1, ("numpy",)))
+    yield cell(job("ols", 1000, 10, "predict_row", via="dict"), Bar(seconds=20e-6))
+
+
+def binary():
+    for shape, ratios in SHAPES.items():
+        for model, ratio in zip(("logit", "probit"), ratios[1:], strict=True):
+            yield cell(work := job(model, *shape), field(work, ratio))
+    for n in (K, M):
+        yield cell(work := job("logit", n, 10, columns="correlated"), field(work, 5))
+    for model in ("logit", "probit"):
+        for n in (K, 10 * K):
+            yield cell(job(model, n, 10, "effects"), Bar(10, SM))
+
+
+def formulas():
+    terms = {"via": "pandas", "factor": "terms"}
+    yield cell(job("ols", 1000, 3, groups=10, **terms), Bar(10, INFERENCE))
+    yield cell(job("ols", M, 3, groups=10, **terms), Bar(8, INFERENCE))
+    # statsmodels would build a 4 GB matrix and take its SVD.
+    yield cell(job("ols", M, 3, groups=500, **terms), Bar(5, ("pyfixest",)), megabytes=100)
+    for via in ("pandas", "polars"):
+        yield cell(job("ols", 100, 5, via=via), Bar(seconds=200e-6))
+        yield cell(work := job("ols", M, 10, via=via), against_self(1 / 1.2, plain(work)))
+
+
+def inference():
+    yield cell(job("ols", M, 10, vcov="HC3"), Bar(4, ("polars_ds", *INFERENCE)))
+    clustered = job("ols", M, 10, groups=25_000, vcov="cluster")
+    yield cell(clustered, Bar(10, INFERENCE))
+    yield cell(replace(clustered, factor="absorb"), Bar(8, ("pyfixest",)), Bar(2, ("fixest",)))
+    yield cell(work := job("ols", M, 10, "chow", groups=2), against_self(1 / 2, plain(work)))
+    yield cell(work := job("ols", M, 5, "break_test"), against_self(1 / 50, plain(work)))
+
+
+def many_fits():
+    yield cell(job("ols", M, 5, "groups", groups=20_000), Bar(8, POLARS), Bar(1, ("numpy",)))
+    yield cell(job("logit", M, 5, "groups", groups=2000), Bar(5, ("polars_ds",)), Bar(1, ("numpy",)))
+    yield cell(job("ols", M, 5, "rolling", window=250), Bar(3, POLARS))
+    yield cell(job("ols", 1000, 10, "responses", responses=K), Bar(2, ("numpy",)))
+    # 1e8 rows are ten passes over 1e7, which no cache holds.
+    large = job("ols", 10 * M, 10)
+    yield cell(large, megabytes=16)
+    for task in ("accumulate", "stream"):
+        yield cell(replace(large, task=task, passes=10), against_self(1 / 1.5, large, 10), megabytes=16)
+    yield cell(job("logit", 10 * M, 10), megabytes=32)
+
+
+SIZES = (120, 12_000, M)
+
+
+def surveyed(work, **settings):
+    """A fit against every peer that can do it, R's included."""
+    if work.data.quirk == "missing":
+        peers = ("polars_ds", "fixest", "statsmodels")
+    elif work.data.quirk == "weights":
+        weighted = {"ols": ("polars_ds", "sklearn"), "logit": ("sklearn", "glum"), "probit": ()}
+        peers = (*weighted[work.model], *R, *SM)
+    elif work.data.columns == "ill":
+        peers = ("statsmodels",)  # peers that solve the normal equations lose every digit
+    else:
+        peers = PEERS[work.model] + R
+    bar = field(work, 2, peers)
+    return cell(work, bar if bar.rivals else Bar(2, peers), **settings)
+
+
+def interfaces():
+    for n in SIZES:
+        for model in ("ols", "logit", "probit"):
+            for via in ("array", "frame", "pandas", "polars", "pyarrow", "dict", "sklearn", "capi"):
+                yield surveyed(job(model, n, 7, via=via))
+        for layout in ("F", "float32", "int32"):
+            yield from (surveyed(job(model, n, 7, layout=layout)) for model in ("ols", "logit"))
+        yield cell(job("lpm", n, 7), Bar(2, SM))
+        for via in ("pandas", "polars", "pyarrow"):
+            terms = job("ols", n, 3, groups=7, via=via, factor="terms")
+            yield cell(terms, Bar(2, ("fixest", "pyfixest", *SM * (n < M))))
+        yield cell(
+            job("logit", n, 3, groups=7, via="pandas", factor="terms"), Bar(2, ("fixest", *SM * (n < M)))
+        )
+    yield from (surveyed(job(model, M, 7, via="dask")) for model in ("ols", "logit"))
+
+
+WIDTHS = [(M, 1), (M, 3), (30 * K, 17), (20 * K, 33), (10 * K, 67), (5 * K, 129), (2 * K, 511), (K, 1000)]
+
+
+def awkward_data():
+    for model in ("ols", "logit"):
+        yield from (surveyed(job(model, n, p)) for n, p in [(120, 1), (150, 13), (2000, 37), *WIDTHS])
+        for n in SIZES:
+            yield surveyed(job(model, n, 7, quirk="weights"))
+            yield surveyed(job(model, n, 7, quirk="missing", via="pandas"))
+            yield surveyed(job(model, n, 7 if model == "ols" else 5, columns="ill"))
+    for n in SIZES[1:]:
+        yield from (surveyed(job("logit", n, 7, quirk=quirk)) for quirk in ("rare", "sorted"))
+    yield surveyed(job("probit", 20 * K, 7, quirk="rare"))
+    yield surveyed(job("ols", 526, 5, columns="wage1"))
+    yield surveyed(job("ols", 29_501, 3, columns="census2000"))
+    yield surveyed(job("probit", 753, 7, columns="mroz"))
+    yield surveyed(job("logit", 9275, 7, columns="401ksubs"))
+
+
+def features():
+    for n in SIZES:
+        groups = max(n // 40, 10)
+        for vcov in ("HC0", "HC1", "HC2", "HC3"):
+            yield cell(job("ols", n, 7, vcov=vcov), Bar(2, ("polars_ds", *SM * (n < M))))
+        yield cell(job("ols", n, 7, vcov="HAC"), Bar(2, SM))
+        skewed = job("ols", n, 7, groups=groups, quirk="skewed", vcov="cluster")
+        for work in (skewed, replace(skewed, vcov="twoway"), replace(skewed, factor="absorb")):
+            yield cell(work, Bar(2, ("fixest", "pyfixest")))
+        yield cell(job("logit", n, 7, groups=groups, vcov="cluster"), Bar(2, SM))
+        tasks = ("predict", "intervals", "resid", "influence", "summary", "tidy", "durbin_watson", "vif")
+        for task in (*tasks, *DIAGNOSTICS):
+            rows = min(n, 20 * K) if task in ("white", "vif") else n  # statsmodels needs many seconds on more
+            yield cell(job("ols", rows, 4, task), Bar(2, SM))
+        for task in ("predict", "effects", "effects_at_mean"):
+            yield cell(job("logit", n, 4, task), Bar(2, SM))
+        for task in ("anova", "predict"):
+            yield cell(
+                job("ols", min(n, 20 * K), 3, task, groups=7, via="pandas", factor="terms"), Bar(2, SM)
+            )
+        # No peer has these: they are timed, and the first two are held to a multiple of one fit.
+        fixed_cost = 5 if n < M else 1
+        yield cell(work := job("ols", n, 7, "chow", groups=3), against_self(1 / 2 / fixed_cost, plain(work)))
+        yield cell(work := job("ols", n, 3, "break_test"), against_self(1 / 50 / fixed_cost, plain(work)))
+        yield cell(job("logit", n, 7, "firth"))
+        yield cell(job("probit", n, 3, "effects", groups=7, via="polars", factor="terms"))
+    # These do not depend on the rows.
+    yield from (cell(job("ols", 120, 7, task), Bar(2, SM)) for task in ("t_test", "f_test", "save_load"))
+    yield from (cell(job("logit", 120, 7, task)) for task in ("lr_test", "compare", "pickle"))
+
+
+def batches():
+    for n in SIZES:
+        for quirk in ("", "skewed", "sorted"):
+            yield cell(job("ols", n, 3, "groups", groups=n // 40, quirk=quirk), Bar(2, POLARS))
+        yield cell(job("ols", n, 3, "groups", groups=n // 40, via="polars"), Bar(2, POLARS))
+        yield cell(job("ols", n, 3, "stack", groups=n // 40), Bar(2, ("numpy",)))
+        yield cell(job("logit", n, 3, "groups", groups=max(n // 400, 2)), Bar(2, ("polars_ds",)))
+        yield cell(job("probit", n, 3, "groups", groups=max(n // 400, 2)))
+        yield cell(job("ols", n, 3, "rolling", window=37), Bar(2, POLARS))
+        yield cell(job("ols", n, 3, "expanding"), Bar(2, ("polars_ds",)))
+        yield cell(job("ols", n, 7, "responses", responses=13), Bar(2, ("numpy",)))
+    for model, task in [("ols", "accumulate"), ("ols", "stream"), ("logit", "stream"), ("probit", "stream")]:
+        yield cell(work := job(model, 3 * M, 7, task), against_self(1 / 1.5, plain(work)))
+
+
+def limits():
+    for n, p in [(20 * M, 1), (8 * M, 3), (3 * M, 10), (M, 33), (30 * K, 100), (8 * K, 301), (3 * K, 1000)]:
+        yield cell(job("ols", n, p, columns="correlated"), Bar(1 / 2, ("machine",)))
+    for model in ("logit", "probit"):
+        for n, p in [(3 * M, 10), (M, 33), (10 * K, 300)]:
+            work = job(model, n, p, columns="correlated")
+            yield cell(work, against_self(1 / 5, replace(work, model="ols")))
+    for work in (job("ols", M, 33), job("ols", 10 * K, 200), job("logit", M, 13), job("probit", M, 13)):
+        yield cell(replace(work, threads=2), against_self(1.7, replace(work, threads=1)))
+
+
+def growth():
+    def grown(work, scale, **smaller):
+        window = smaller.pop("window", work.window)
+        small = replace(work, data=replace(work.data, **smaller), window=window)
+        return cell(work, against_self(1 / 2, small, scale))  # the half allows for leaving the cache
+
+    n, tenth = 4 * M, 40 * K
+    for model, task in [("ols", "fit"), ("logit", "fit"), ("ols", "break_test"), ("ols", "influence")]:
+        yield grown(job(model, n, 6, task), 10, n=tenth)
+    yield grown(job("ols", n, 6, "groups", groups=n // 50), 10, n=tenth, groups=tenth // 50)
+    yield grown(job("ols", M, 6, groups=10 * K, vcov="cluster"), 1, groups=K)
+    yield grown(job("ols", M, 6, groups=10 * K, factor="absorb"), 1, groups=K)
+    yield grown(job("ols", M, 6, groups=300, factor="terms", via="pandas"), 1, groups=30)
+    yield grown(job("ols", M, 6, "rolling", window=2500), 1, window=250)
+
+
+def other_machines():
+    for model in ("ols", "logit"):
+        yield from (surveyed(job(model, n, p), threads=1) for n, p in [(12_000, 7), (M, 7), (10 * K, 67)])
+    yield surveyed(job("probit", 12_000, 7), threads=1)
+    for shape in SHAPES:
+        for model in ("ols", "logit", "probit") if shape[0] <= K else ("ols", "logit"):
+            yield cell(work := job(model, *shape), field(work, 1.5), avx2=True)
+
+
+def _suite(*sections):
+    return [cell for section in sections for cell in section()]
+
+
+SUITES = {
+    "headline": _suite(least_squares, binary, formulas, inference, many_fits),
+    "survey": _suite(interfaces, awkward_data, features, batches, limits, growth, other_machines),
+}
+SUITES["all"] = SUITES["headline"] + SUITES["survey"]

@@ -1,0 +1,19 @@
+"""Each peer is a generator of the calls that could be its fastest for a job; the best one counts."""
+
+from .arrays import glum, machine, numpy, sklearn, sklearnex
+from .econometrics import pyfixest, statsmodels
+from .rust import polars_ds, polars_ols, polars_statistics, rustystats
+
+__all__ = [
+    "glum",
+    "machine",
+    "numpy",
+    "polars_ds",
+    "polars_ols",
+    "polars_statistics",
+    "pyfixest",
+    "rustystats",
+    "sklearn",
+    "sklearnex",
+    "statsmodels",
+]

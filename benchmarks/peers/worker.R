@@ -1,0 +1,71 @@
+# R's fixest and fastglm, answering the same requests as worker.py.
+library(jsonlite)
+
+read_sample <- function(request) {
+  file <- file(request$path, "rb")
+  on.exit(close(file))
+  columns <- sapply(request$columns, function(name) readBin(file, "double", request$job$data$n), simplify = FALSE)
+  for (name in intersect(c("g", "h"), names(columns))) columns[[name]] <- as.integer(columns[[name]])
+  if (request$job$factor == "terms") columns$g <- sprintf("level%04d", columns$g)
+  as.data.frame(columns)
+}
+
+fixest <- function(job, frame, slopes) {
+  fixest::setFixest_nthreads(as.integer(Sys.getenv("OMP_NUM_THREADS")))
+  formula <- as.formula(paste(
+    "y ~", paste(slopes, collapse = " + "),
+    if (job$factor == "terms") "+ I(x1^2) + x2:x3", if (job$factor != "") "| g"
+  ))
+  vcov <- switch(job$vcov, cluster = ~g, twoway = ~ g + h, HC1 = "hetero", "iid")
+  weights <- frame[["w"]]
+  names <- c(if (job$factor == "") "(Intercept)", slopes)
+  read <- function(fit) list(unname(coef(fit)[names]), if (job$model == "ols") unname(fixest::se(fit)[names]))
+  if (job$model == "ols") {
+    run <- function(tol) fixest::feols(formula, frame, vcov, weights = weights, fixef.rm = "none", notes = FALSE)
+    return(list(label = "feols", run = run, read = read))
+  }
+  run <- function(tol) {
+    fixest::feglm(formula, frame, binomial(job$model), vcov, weights = weights, glm.tol = tol, notes = FALSE)
+  }
+  list(label = "feglm", run = run, read = read, tol = 1e-3)
+}
+
+fastglm <- function(job, frame, slopes) {
+  loadNamespace("fastglm")
+  X <- cbind(1, as.matrix(frame[slopes]))
+  weights <- if (is.null(frame[["w"]])) rep(1, nrow(X)) else frame$w
+  family <- if (job$model == "ols") gaussian() else binomial(job$model)
+  run <- function(tol) fastglm::fastglmPure(X, frame$y, family, weights, method = 2, tol = tol) # 2: Cholesky
+  list(label = "", run = run, read = function(fit) list(unname(fit$coefficients), NULL), tol = 1e-3)
+}
+
+best_time <- function(request) {
+  times <- c()
+  while (length(times) < request$runs || sum(times) < request$budget) {
+    start <- Sys.time()
+    result <- current$run(request$tol)
+    times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  list(seconds = min(times), answer = current$read(result))
+}
+
+answer <- function(request) {
+  switch(request$do,
+    prepare = {
+      slopes <- paste0("x", seq_len(request$job$data$p))
+      current <<- get(commandArgs(TRUE))(request$job, read_sample(request), slopes)
+      list(calls = list(list(current$label, current$tol)))
+    },
+    time = best_time(request),
+    rest = list(resting = TRUE),
+    release = list(resting = is.null(current <<- NULL))
+  )
+}
+
+current <- NULL
+requests <- file("stdin", "r")
+while (length(line <- readLines(requests, 1))) {
+  reply <- tryCatch(answer(fromJSON(line)), error = function(e) list(error = conditionMessage(e)))
+  cat(toJSON(reply, auto_unbox = TRUE, digits = NA, null = "null"), "\n", sep = "")
+  flush(stdout())
+}
