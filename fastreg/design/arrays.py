@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.design.blocks import Block, Product
 from fastreg.design.columns import Column, as_array, library, numeric, read_numeric
 from fastreg.design.factors import Labels
-from fastreg.design.frames import Frame, is_frame
+from fastreg.design.frames import Frame, as_frame, is_frame
 from fastreg.design.spec import INTERCEPT, Term, check_distinct, check_width
 from fastreg.errors import DataError
 
@@ -63,8 +63,8 @@ class ArraySpec:
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         width = len(self.names) - self.intercept
-        if library(new) == "pandas" and new.ndim == 1 and width > 1 and self.named:
-            new = new.to_dict()  # one row of a frame
+        if self.named and width > 1:
+            new = as_frame(new)
         if is_frame(new):
             frame = Frame(new)
             by_name = self.named or not frame.keys.keys().isdisjoint(self.variables)

@@ -112,7 +112,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     pd = sys.modules["pandas"]
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return read_column(series.values, name) if dtype.kind != "c" else _from_numpy(series.values, name)
+        return _from_numpy(np.asarray(series), name)
     array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
         return Labels(array.codes, array.categories.to_numpy(), name)

@@ -1,6 +1,5 @@
 """Labels of any type as integer codes."""
 
-import datetime
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,18 +19,6 @@ class Labels(NamedTuple):
 def objects(values: Sequence[Any]) -> np.ndarray:
     """A 1-D object array, even if the values are tuples."""
     return np.fromiter(values, object, len(values))
-
-
-def plain(value: Any) -> Any:
-    """A NumPy scalar as the Python value that prints and hashes as users expect."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        coarse = value.astype(f"{value.dtype.kind}8[us]")
-        return coarse.item() if coarse == value else value
-    if isinstance(value, np.float32 | np.float16):
-        return float(str(value))
-    if type(value) is datetime.date:
-        return datetime.datetime(value.year, value.month, value.day)
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def is_missing(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Columns by name, from a data frame of any library or from a mapping."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,14 +12,14 @@ from fastreg.design.factors import Labels
 from fastreg.errors import DataError
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
     known = list(known)
     folded = {other.casefold(): other for other in known}
     nearest = difflib.get_close_matches(name[:100].casefold(), folded, n=1)
     if nearest:
         return f"did you mean {folded[nearest[0]]!r}?"
-    return f"the names are {', '.join(map(repr, known[:10]))}{', …' if len(known) > 10 else ''}"
+    return f"the names are {', '.join(map(repr, known[:shown]))}{', …' if len(known) > shown else ''}"
 
 
 def is_frame(value: Any) -> bool:
@@ -26,6 +27,15 @@ def is_frame(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
     return isinstance(value, Mapping) or hasattr(type(value), "columns")
+
+
+def as_frame(new: Any) -> Any:
+    """New data, where one row of a pandas frame or a list of records becomes a mapping."""
+    if library(new) == "pandas" and new.ndim == 1 and hasattr(new, "iloc"):
+        return new.to_dict() if len(new) and isinstance(new.index[0], str) else new.to_frame()
+    if isinstance(new, list) and new and all(isinstance(row, Mapping) for row in new):
+        return {key: [row.get(key) for row in new] for key in dict.fromkeys(k for row in new for k in row)}
+    return new
 
 
 def shared_index(index: Any, values: Any, name: str) -> Any:
@@ -44,16 +54,19 @@ def shared_index(index: Any, values: Any, name: str) -> Any:
 class Frame:
     """Reads the columns of one frame, and checks that all it reads have the same rows."""
 
-    __slots__ = ("data", "index", "keys", "nrows", "repeated")
+    __slots__ = ("array_at", "data", "index", "keys", "nrows", "originals", "repeated")
 
     def __init__(self, data: Any) -> None:
         self.index: Any = None
+        self.array_at: Any = None
         self.nrows: int | None = None
         origin = library(data)
         if not is_frame(data):
             raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
         if origin == "pandas":
             keys, self.index = data.columns.tolist(), data.index
+            # Building a Series costs 20 µs, more than a small fit. pandas has no public way around it.
+            self.array_at = getattr(data, "_get_column_array", None)
         elif origin == "pyarrow":
             keys = data.column_names
         elif origin == "polars" and not hasattr(data, "collect"):
@@ -66,21 +79,27 @@ class Frame:
         if not isinstance(data, Mapping):
             self.nrows = len(data)
         self.data = data
-        self.keys = {str(key): key for key in keys}
-        names = [str(key) for key in keys] if len(self.keys) < len(keys) else []
-        self.repeated = {name for name in self.keys if names.count(name) > 1} if names else ()
+        self.originals = keys
+        self.keys = {str(key): position for position, key in enumerate(keys)}
+        counts = Counter(map(str, keys)) if len(self.keys) < len(keys) else {}
+        self.repeated = [name for name, count in counts.items() if count > 1]
 
-    def raw(self, name: str, error: type[ValueError] = DataError) -> Any:
-        """A column as its library holds it."""
+    def require(self, name: str, error: type[ValueError] = DataError) -> None:
+        """Refuse a name that the frame does not have."""
         if name not in self.keys:
             raise error(f"the data has no column {name!r}; {suggest(name, self.keys)}")
+
+    def raw(self, name: str) -> Any:
+        """A column as its library holds it."""
+        self.require(name)
         if name in self.repeated:
             raise DataError(f"the data has several columns named {name!r}; rename or drop the others")
-        return self.data[self.keys[name]]
+        position = self.keys[name]
+        return self.array_at(position) if self.array_at else self.data[self.originals[position]]
 
-    def column(self, name: str, error: type[ValueError] = DataError) -> Column:
+    def column(self, name: str) -> Column:
         """The column of that name."""
-        values = self.raw(name, error)
+        values = self.raw(name)
         return self.adopt(values, name) if isinstance(self.data, Mapping) else read_column(values, name)
 
     def adopt(self, values: Any, name: str) -> Column:

@@ -2,18 +2,31 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.design.arrays import ArraySpec, array_spec, read_design
 from fastreg.design.blocks import Block, Coded, Product
 from fastreg.design.columns import Column, missing_rows, numeric
+from fastreg.design.expressions import multiply
 from fastreg.design.factors import Labels, compact, factorize
+from fastreg.design.formula import FormulaSpec
 from fastreg.design.frames import Frame
-from fastreg.design.screening import complete_rows, first_row, observed_rows, raise_negative, raise_nonfinite
+from fastreg.design.learning import Mode, categorical_variables, learn_spec, numeric_spec
+from fastreg.design.levels import listing, plain
+from fastreg.design.parser import Formula, has_dot, parse
+from fastreg.design.screening import (
+    NoRowsError,
+    all_finite,
+    complete_rows,
+    first_row,
+    observed_rows,
+    raise_negative,
+    raise_nonfinite,
+)
 from fastreg.design.spec import Spec
-from fastreg.errors import DataError
+from fastreg.errors import DataError, FormulaError
 
 # A row without one of these labels is missing data. Any other label must be present.
 DROPPABLE = ("absorb", "by")
@@ -51,11 +64,11 @@ class Sample:
         Returns the sample without its missing rows under ``missing="drop"``, or None if nothing is
         wrong with the rows in use. Any other fault raises a `DataError` that names column and row.
         """
-        keep = complete_rows(self._inputs(), self.missing)
+        keep = None
         if self.rows is not None:
-            used = np.zeros(self.nrows, bool)
-            used[self.rows] = True
-            keep = used if keep is None else keep & used
+            keep = np.zeros(self.nrows, bool)
+            keep[self.rows] = True
+        keep = complete_rows(self._inputs(), self.missing, keep)
         raise_nonfinite(self._inputs(), keep)
         if self.weights is not None:
             raise_negative(self.weights, keep)
@@ -79,10 +92,7 @@ class Sample:
         position = int(self.spec.intercept)
         for block in self.blocks:
             factors = block.factors if isinstance(block, Product | Coded) else (block,)
-            values = np.ones(1)
-            with np.errstate(all="ignore"):
-                for factor in factors:
-                    values = values * factor
+            values = multiply(factors, self.nrows)
             if isinstance(block, Coded):
                 yield next(term.name for term in self.spec.terms if position in term.columns), values
             else:
@@ -100,23 +110,29 @@ def prepare(
     weights: Any = None,
     labels: Mapping[str, Any] | None = None,
     binary: bool = False,
-    batch: bool = False,
+    mode: Mode = "single",
 ) -> Sample:
-    """Read ``(X, y)``, ``(formula, data)`` or ``(a formula's spec, data)``.
+    """Read ``(X, y)``, ``(formula, data)`` or ``(a FormulaSpec, data)``, which reuses what the spec learned.
 
     Plain float columns are not scanned unless something is learned from the rows: a pass that meets a
     non-finite value calls `Sample.without_nonfinite`.
 
     `labels` maps keywords such as "cluster" to columns or names, and None stands for no column.
-    `binary` admits a response with two labels, of which the second is the success. `batch` leaves
-    infinities and negative weights in place, keeps labels whose rows are all dropped, settles missing
-    rows at once, and admits ``missing="keep"``, which leaves them in place as NaN or the code -1.
+    `binary` says that weights are counts, which centres and bases then respect. `mode` is one of:
+
+    - "single": one fit of all the rows.
+    - "batch": missing rows are settled at once, infinities and negative weights stay in place, and so do
+      labels whose rows are all dropped. ``missing="keep"`` leaves gaps in place as NaN or the code -1.
+    - "stream": the data is one chunk. A factor may have one level so far, the sample's spec adds the
+      chunk's levels to those of a given spec, and a formula that learns from all rows is refused.
+    - "design": the formula need not have a response.
     """
     if (
         type(first) is np.ndarray
         and type(second) is np.ndarray
         and weights is missing is data is None
-        and not (labels or batch)
+        and not labels
+        and mode != "batch"
         and type(intercept) is bool
         and first.ndim == 2
         and second.ndim == 1
@@ -127,26 +143,30 @@ def prepare(
         if nrows == len(second) and nrows and width:
             return Sample(array_spec(width, intercept), [first], nrows, second, "raise", NO_LABELS)
 
-    if missing not in (None, "drop", "raise") and not (batch and missing == "keep"):
+    if missing not in (None, "drop", "raise") and not (mode == "batch" and missing == "keep"):
         raise ValueError(f'missing must be "drop" or "raise", not {missing!r}')
     if not isinstance(intercept, bool | np.bool_):
         raise TypeError(f"intercept must be True or False, not {intercept!r}")
-    return _from_arrays(
-        first, second, data, bool(intercept), missing or "raise", weights, labels, binary, batch
-    )
+    if not isinstance(first, str | FormulaSpec):
+        options = _Options(missing or "raise", weights, labels or {}, binary, mode)
+        return _from_arrays(first, second, data, bool(intercept), options)
+    if (second is None) == (data is None):
+        raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
+    if not intercept:
+        raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
+    options = _Options(missing or "drop", weights, labels or {}, binary, mode)
+    return _from_formula(first, Frame(data if second is None else second), options)
 
 
-def _from_arrays(
-    X: Any,
-    y: Any,
-    data: Any,
-    intercept: bool,
-    missing: str,
-    weights: Any,
-    labels: Mapping[str, Any] | None,
-    binary: bool,
-    batch: bool,
-) -> Sample:
+class _Options(NamedTuple):
+    missing: str
+    weights: Any
+    labels: Mapping[str, Any]
+    binary: bool
+    mode: Mode
+
+
+def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) -> Sample:
     if y is None:
         raise TypeError("the response is missing: pass (X, y) or (formula, data)")
     if isinstance(y, str) and data is None:
@@ -158,38 +178,87 @@ def _from_arrays(
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
         frame.align(X, nrows or 0, "X")
-    response = _response(frame.argument(y, "y")[0], name, binary)
-    weights, found = _keywords(frame, weights, labels)
-    sample = Sample(spec, blocks, len(response), response, missing, found, weights, index=frame.index)
+    response = _response(frame.argument(y, "y")[0], name, options.binary)
+    weights, labels = _keywords(frame, options)
+    sample = Sample(
+        spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index
+    )
     keep = None
-    if batch or any(missing_rows(column) is not None for column in found.values()):
-        keep = complete_rows([*sample._inputs(), *_droppable(found)], missing)
-    return _finish(sample, keep, batch)
+    if options.mode == "batch" or _any_gaps(labels):
+        keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
+    return _finish(sample, keep, options.mode)
+
+
+def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -> Sample:
+    given = formula if isinstance(formula, FormulaSpec) else None
+    parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
+    columns = {name: frame.column(name) for name in parsed.inputs}
+    if parsed.response and parsed.response.node.op == "name":
+        _response(columns[parsed.response.label], parsed.response.label, options.binary)
+    weights, labels = _keywords(frame, options)
+    nrows = frame.nrows or 0
+
+    categorical = categorical_variables(parsed, columns)
+    spec = None if categorical or (given and given.levels) else numeric_spec(parsed)
+    transformed = [(name, columns[name]) for name in parsed.transformed]
+    keep = None
+    if spec is None or options.mode == "batch" or _any_gaps(labels) or not all_finite(transformed):
+        inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
+        keep = complete_rows(inputs, options.missing)
+        if options.mode != "batch":
+            raise_nonfinite(transformed, keep)
+    if spec is None:
+        observed = observed_rows(keep if keep is None or keep.any() else None, weights)
+        counts = weights if options.binary else None
+        spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode)
+
+    blocks, response = spec.blocks(columns, nrows), spec.response_values(columns, nrows)
+    sample = Sample(
+        spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
+    )
+    return _finish(sample, keep, options.mode)
+
+
+def _parse(text: str, frame: Frame, options: _Options) -> Formula:
+    dot: tuple[str, ...] = ()
+    if has_dot(text):
+        taken = [value for value in (options.weights, *options.labels.values()) if isinstance(value, str)]
+        dot = tuple(name for name in frame.keys if name not in taken)
+    parsed = parse(text, dot)
+    if parsed.response is None and options.mode != "design":
+        raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
+    if parsed.learners and options.mode == "stream":
+        raise FormulaError(
+            f"{next(iter(parsed.learners.values()))} learns from all the rows, but a stream sees one "
+            "chunk at a time; use fixed constants, as in I((x - 10) / 2), or poly(x, 2, raw=True)"
+        )
+    for name in parsed.mentioned:
+        frame.require(name, FormulaError)
+    return parsed
 
 
 def _response(column: Column, name: str, binary: bool) -> np.ndarray:
     if binary and isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels[:1]):
-        codes, levels, _ = column if len(column.levels) == 2 else compact(column)
-        if len(levels) != 2:
-            raise DataError(
-                f"the response {name!r} must have two values, but has {len(levels)}; code it as 0/1"
-            )
-        return np.array([0.0, 1.0, np.nan])[codes]
+        raise DataError(
+            f"the response {name!r} must be 0/1 or bool, but holds {listing(column.levels)}; "
+            f"compare it with the success, as in I({name} == {plain(column.levels[-1])!r})"
+        )
     return numeric(column, name)
 
 
-def _keywords(
-    frame: Frame, weights: Any, labels: Mapping[str, Any] | None
-) -> tuple[np.ndarray | None, dict[str, Labels]]:
-    if weights is not None:
-        weights = numeric(*frame.argument(weights, "weights"))
+def _any_gaps(labels: Mapping[str, Labels]) -> bool:
+    return any(missing_rows(column) is not None for column in labels.values())
+
+
+def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[str, Labels]]:
+    weights = None if options.weights is None else numeric(*frame.argument(options.weights, "weights"))
     found = {}
-    for keyword, values in (labels or {}).items():
+    for keyword, values in options.labels.items():
         if values is not None:
             column, name = frame.argument(values, keyword)
             found[keyword] = factorize(column, name)._replace(name=name)
     if not frame.nrows:
-        raise DataError("the data has no rows")
+        raise NoRowsError("the data has no rows")
     return weights, found
 
 
@@ -197,7 +266,7 @@ def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
     return [(column.name, column) for keyword, column in labels.items() if keyword in DROPPABLE]
 
 
-def _finish(sample: Sample, keep: np.ndarray | None, batch: bool) -> Sample:
+def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode) -> Sample:
     """Check the labels of the kept rows, and apply the mask."""
     for keyword, column in sample.labels.items():
         gaps = missing_rows(column)
@@ -207,7 +276,7 @@ def _finish(sample: Sample, keep: np.ndarray | None, batch: bool) -> Sample:
                 f"the {keyword} label {column.name!r} is missing in row {row}; fix or drop that row"
             )
     ndropped = 0 if keep is None else sample.nrows - int(keep.sum())
-    if batch:
+    if mode == "batch":
         sample.labels = {keyword: compact(column) for keyword, column in sample.labels.items()}
         if keep is not None and sample.missing != "keep":
             sample.rows, sample.ndropped = np.flatnonzero(keep), ndropped

@@ -11,23 +11,27 @@ from fastreg.errors import DataError
 Named = Iterable[tuple[str, Column]]
 
 
-def complete_rows(columns: Named, missing: str) -> np.ndarray | None:
-    """A mask of the rows with no missing value, or None if that is all of them."""
-    gaps = None
+class NoRowsError(DataError):
+    """Nothing is left to fit. A stream skips such a chunk."""
+
+
+def complete_rows(columns: Named, missing: str, keep: np.ndarray | None = None) -> np.ndarray | None:
+    """A mask of the kept rows with no missing value, or None if that is every row."""
+    gaps = None if keep is None else ~keep
     for name, column in columns:
         mask = missing_rows(column)
         if mask is None:
             continue
-        if missing == "raise":
+        if missing == "raise" and (row := first_row(mask, keep)) is not None:
             raise DataError(
-                f"column {name!r} is missing (NaN) in row {mask.argmax()}; "
+                f"column {name!r} is missing (NaN) in row {row}; "
                 'fix that row, or pass missing="drop" to leave such rows out'
             )
         if mask.all() and missing != "keep":
-            raise DataError(f"no rows are left: column {name!r} is missing in every row")
+            raise NoRowsError(f"no rows are left: column {name!r} is missing in every row")
         gaps = mask if gaps is None else np.logical_or(gaps, mask, out=gaps)
     if gaps is not None and gaps.all() and missing != "keep":
-        raise DataError("no rows are left: every row has a missing value in one of the model's columns")
+        raise NoRowsError("no rows are left: every row has a missing value in one of the model's columns")
     return None if gaps is None else ~gaps
 
 
@@ -36,6 +40,12 @@ def first_row(mask: np.ndarray, keep: np.ndarray | None) -> int | None:
     if keep is not None:
         mask = mask & keep
     return int(mask.argmax()) if mask.any() else None
+
+
+def all_finite(columns: Named) -> bool:
+    """Whether no float column holds a NaN or an infinity."""
+    floats = (column for _, column in columns if isinstance(column, np.ndarray) and column.dtype.kind == "f")
+    return all(np.isfinite(column).all() for column in floats)
 
 
 def raise_nonfinite(columns: Named, keep: np.ndarray | None) -> None:
@@ -64,5 +74,5 @@ def observed_rows(keep: np.ndarray | None, weights: np.ndarray | None) -> np.nda
         return keep
     observed = weights != 0 if keep is None else keep & (weights != 0)
     if not observed.any():
-        raise DataError("no rows are left: all the weights are zero")
+        raise NoRowsError("no rows are left: all the weights are zero")
     return observed
