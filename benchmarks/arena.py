@@ -107,9 +107,7 @@ class Arena:
             for index, (label, tol) in enumerate(calls):
                 record = {"library": library, "label": label}
                 try:
-                    record |= self._race(
-                        library, job, index, tol, reference, math.inf if self.settings.every_peer else best
-                    )
+                    record |= self._race(library, job, index, tol, reference, best)
                     best = min(best, record["seconds"])
                 except Failure as failure:
                     record["error"] = str(failure)
@@ -125,10 +123,12 @@ class Arena:
         return records
 
     def _race(self, library, job, index, tol, reference, best):
-        def run(tol, runs=1 if job.data.n * job.data.p > LARGE else 3, budget=0):
+        def run(tol, runs=1 if job.data.n * job.data.p > LARGE else 3, budget=self.settings.budget / 8):
             record = self.ask(library, "time", index=index, tol=tol, runs=runs, budget=budget)
             return record | {"tol": tol, "gap": gap(record["answer"], reference)}
 
+        if self.settings.every_peer:
+            best = math.inf
         if tol is None:
             record = run(None)
         elif reference is None:

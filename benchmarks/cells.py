@@ -18,7 +18,7 @@ INFERENCE = ("pyfixest", "statsmodels")
 POLARS = ("polars_ds", "polars_ols")
 SM = ("statsmodels",)
 
-# Hopeless peers: above so many elements (n * p) these are several times behind the fastest and would
+# Hopeless peers: above so many elements (n * p) these are well behind the fastest and would
 # take most of the run, so plain fits leave them out. --every-peer puts them back.
 HOPELESS_ABOVE = {
     "ols": {
@@ -30,7 +30,7 @@ HOPELESS_ABOVE = {
     },
     "logit": {
         "statsmodels": M,
-        "glum": 10 * M,
+        "glum": M,
         "polars_statistics": M,
         "rustystats": M,
         "fixest": M,
@@ -81,6 +81,12 @@ def field(work, ratio, peers=None):
     peers = peers or PEERS[work.model]
     hopeless = tuple(peer for peer in peers if size > limits.get(peer, size))
     return Bar(ratio, tuple(peer for peer in peers if peer not in hopeless), hopeless=hopeless)
+
+
+def grouped(work, ratio):
+    """A bar for least squares by group. polars-ols is ten times behind on thousands of groups."""
+    many = work.data.groups > 1000
+    return Bar(ratio, POLARS[:1], hopeless=POLARS[1:]) if many else Bar(ratio, POLARS)
 
 
 def against_self(ratio, other, scale=1):
@@ -146,7 +152,7 @@ def inference():
 
 
 def many_fits():
-    yield cell(job("ols", M, 5, "groups", groups=20_000), Bar(8, POLARS), Bar(1, ("numpy",)))
+    yield cell(work := job("ols", M, 5, "groups", groups=20_000), grouped(work, 8), Bar(1, ("numpy",)))
     yield cell(job("logit", M, 5, "groups", groups=2000), Bar(5, ("polars_ds",)), Bar(1, ("numpy",)))
     yield cell(job("ols", M, 5, "rolling", window=250), Bar(3, POLARS))
     yield cell(job("ols", 1000, 10, "responses", responses=K), Bar(2, ("numpy",)))
@@ -182,7 +188,8 @@ def interfaces():
             for via in ("array", "frame", "pandas", "polars", "pyarrow", "dict", "sklearn", "capi"):
                 yield surveyed(job(model, n, 7, via=via))
         for layout in ("F", "float32", "int32"):
-            yield from (surveyed(job(model, n, 7, layout=layout)) for model in ("ols", "logit"))
+            yield surveyed(job("ols", n, 7, layout=layout))
+            yield surveyed(job("logit", min(n, 20 * K), 7, layout=layout))
         yield cell(job("lpm", n, 7), Bar(2, SM))
         for via in ("pandas", "polars", "pyarrow"):
             terms = job("ols", n, 3, groups=7, via=via, factor="terms")
@@ -198,7 +205,9 @@ WIDTHS = [(M, 1), (M, 3), (30 * K, 17), (20 * K, 33), (10 * K, 67), (5 * K, 129)
 
 def awkward_data():
     for model in ("ols", "logit"):
-        yield from (surveyed(job(model, n, p)) for n, p in [(120, 1), (150, 13), (2000, 37), *WIDTHS])
+        # Tuning the iterative peers takes many fits, so logit gets fewer rows.
+        widths = WIDTHS if model == "ols" else [(max(n // 5, 10 * p), p) for n, p in WIDTHS]
+        yield from (surveyed(job(model, n, p)) for n, p in [(120, 1), (150, 13), (2000, 37), *widths])
         for n in SIZES:
             yield surveyed(job(model, n, 7, quirk="weights"))
             yield surveyed(job(model, n, 7, quirk="missing", via="pandas"))
@@ -246,8 +255,8 @@ def features():
 def batches():
     for n in SIZES:
         for quirk in ("", "skewed", "sorted"):
-            yield cell(job("ols", n, 3, "groups", groups=n // 40, quirk=quirk), Bar(2, POLARS))
-        yield cell(job("ols", n, 3, "groups", groups=n // 40, via="polars"), Bar(2, POLARS))
+            yield cell(work := job("ols", n, 3, "groups", groups=n // 40, quirk=quirk), grouped(work, 2))
+        yield cell(work := job("ols", n, 3, "groups", groups=n // 40, via="polars"), grouped(work, 2))
         yield cell(job("ols", n, 3, "stack", groups=n // 40), Bar(2, ("numpy",)))
         yield cell(job("logit", n, 3, "groups", groups=max(n // 400, 2)), Bar(2, ("polars_ds",)))
         yield cell(job("probit", n, 3, "groups", groups=max(n // 400, 2)))

@@ -157,7 +157,7 @@ AFTER_FIT = {
     "resid": lambda fit, fr: (fit.resid, None),
     "influence": lambda fit, fr: (fit.influence()["cooks_distance"], None),
     "anova": lambda fit, fr: (np.sort(fit.anova()["statistic"])[:3], None),
-    "summary": lambda fit, fr: (len(str(fit.summary())) * [], None),
+    "summary": lambda fit, fr: _numbers(str(fit.summary())),
     "tidy": lambda fit, fr: _table(fit.tidy()),
     "durbin_watson": lambda fit, fr: (fr.diagnostics.durbin_watson(fit).statistic, None),
     "vif": lambda fit, fr: (fr.diagnostics.vif(fit)["vif"], None),

@@ -38,7 +38,7 @@ def parse(argv):
     add("--python", default=os.environ.get("FASTREG_PEERS_PYTHON", sys.executable), help="the peers' Python")
     add("--rscript", default=os.environ.get("FASTREG_PEERS_RSCRIPT", "Rscript"), help="R with its peers")
     add("--every-peer", action="store_true", help="run and tune every peer, however far behind")
-    add("--budget", type=float, default=0.15, help="seconds of repeats for each call")
+    add("--budget", type=float, default=0.1, help="seconds of repeats for each call")
     add("--timeout", type=float, default=60, help="seconds before a contestant is stopped")
     add("--memory", type=float, default=10, help="GiB that each contestant may allocate")
     add("--rows", type=int, help="shrink every cell to this many rows, to check the calls")

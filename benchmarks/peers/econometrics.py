@@ -72,6 +72,15 @@ def _effects(fit, at):
     return effects.margeff, effects.margeff_se
 
 
+def _tidy(fit):
+    _ = fit.pvalues, fit.conf_int()
+    return _estimates(fit)
+
+
+def _no_numbers(result):
+    return [], None
+
+
 def _stats():
     import statsmodels.stats.api as sms
 
@@ -92,8 +101,8 @@ AFTER_FIT = {
     "resid": lambda fit: (fit.resid, None),
     "influence": lambda fit: (fit.get_influence().cooks_distance[0], None),
     "anova": lambda fit: (np.sort(_stats().anova_lm(fit, typ=2)["F"])[:3], None),
-    "summary": lambda fit: (len(str(fit.summary())) * [], None),
-    "tidy": lambda fit: (fit.pvalues, fit.conf_int()) and _estimates(fit),
+    "summary": lambda fit: _no_numbers(str(fit.summary())),
+    "tidy": _tidy,
     "breusch_pagan": lambda fit: (_stats().het_breuschpagan(fit.resid, fit.model.exog)[0], None),
     "white": lambda fit: (_stats().het_white(fit.resid, fit.model.exog)[0], None),
     "durbin_watson": lambda fit: (_stats().durbin_watson(fit.resid), None),
@@ -114,7 +123,7 @@ ON_FIT = {
 def _round_trip(fit):
     _estimates(fit)
     fit.remove_data()
-    return lambda: (pickle.loads(pickle.dumps(fit)) and [], None)
+    return lambda: _no_numbers(pickle.loads(pickle.dumps(fit)))
 
 
 def pyfixest(job, s):

@@ -24,10 +24,13 @@ def _query(label, job, s, expression, coefficients, tol=None):
 
 
 def polars_ds(job, s):
+    import polars as pl
     import polars_ds as pds
     from polars_ds import config
     from polars_ds.linear_models import GLM, LR
 
+    # The weighted fit calls Expr.rechunk, which polars 2 removed; our frames have one chunk.
+    pl.Expr.rechunk = lambda expression: expression
     config.LIN_REG_EXPR_F64 = s.X.dtype != np.float32
     common = {"target": "y", "add_bias": True}
     nulls = {"null_policy": "skip" if job.data.quirk == "missing" else "ignore"}
