@@ -4,11 +4,21 @@ import decimal
 import functools
 import numbers
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastreg.design.factors import Labels, factorize, hash_labels, is_missing, objects, reorder, sort_levels
+from fastreg.design.factors import (
+    Labels,
+    LongNumbers,
+    factorize,
+    hash_labels,
+    is_missing,
+    objects,
+    reorder,
+    translate,
+)
 from fastreg.errors import DataError
 
 # Numbers (NaN where missing), bools and dates are arrays. Text and categories are labels.
@@ -76,36 +86,39 @@ def _from_numpy(values: Any, name: str) -> Column:
         raise DataError(f"{name!r} must be one column with a value for each row, but it {found}")
     if array.dtype.kind == "c":
         raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
-    return array if array.dtype.kind in "biufMm" else _from_objects(array.tolist(), name)
+    if array.dtype.kind in "biufMm":
+        return array
+    return _from_objects(array if array.dtype.kind == "O" else array.tolist(), name)
 
 
-def _from_objects(values: list[Any], name: str) -> Column:
-    first = next((value for value in values if not is_missing(value)), 0.0) if _flat(values) else None
-    if isinstance(first, NUMBER) and not isinstance(first, bool):
-        if all(isinstance(value, numbers.Integral) for value in values):
-            whole = np.array(values)
-            if whole.dtype.kind in "iu":
-                return whole
-        if all(isinstance(value, NUMBER) or is_missing(value) for value in values):
-            return _floats([np.nan if is_missing(value) else value for value in values], name)
-    if any(isinstance(value, complex) for value in (first, *values[-1:])):
+def _from_objects(values: Any, name: str) -> Column:
+    """Python values are numbers if all of them are, and otherwise labels."""
+    first = next((value for value in values if hasattr(value, "__len__") or not is_missing(value)), 0.0)
+    if isinstance(first, complex):
         raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
-    return hash_labels(values, name)
-
-
-def _flat(values: list[Any]) -> bool:
-    return not (values and isinstance(values[0], np.ndarray) and values[0].ndim)
-
-
-def _floats(values: list[Any], name: str) -> Column:
+    if not isinstance(first, NUMBER) or isinstance(first, bool):
+        return hash_labels(values, name)
+    kinds = set(map(type, values))
+    others = tuple(kind for kind in kinds if not issubclass(kind, NUMBER))
+    if not all(is_missing(value) for value in values if others and isinstance(value, others)):
+        return hash_labels(values, name)
     try:
-        array = np.array(values, np.float64)
+        floats = np.array(
+            [np.nan if isinstance(v, others) else v for v in values] if others else values, float
+        )
     except OverflowError:
         raise DataError(f"column {name!r} holds a number too large for float64; rescale it") from None
-    # Rounding would merge long identifiers, should the column serve as labels.
-    if np.any(np.abs(array) >= 2**53) and all(type(value) is int or value != value for value in values):
-        return hash_labels(values, name)
-    return array
+    return _unrounded(floats, lambda: values, name) if kinds & {int, decimal.Decimal} else floats
+
+
+def _unrounded(floats: np.ndarray, exact: Callable[[], Any], name: str) -> Column:
+    """Numbers as floats, unless that could merge long identifiers."""
+    size = np.abs(floats)
+    return (
+        LongNumbers(*hash_labels(exact(), name))
+        if (size >= 2**53).any() and not np.isinf(size).any()
+        else floats
+    )
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -120,24 +133,12 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype):
         return read_column(np.asarray(array), name)
-    if dtype.kind in "biuf":
-        if not array.isna().any():
-            return array.to_numpy(dtype.numpy_dtype)
-        if dtype.kind != "b":
-            return _nullable(array.to_numpy(np.float64, na_value=np.nan), array.tolist, name)
-    array = np.asarray(array, object)
-    if not (len(array) and isinstance(array[0], str)):
-        return _from_objects(array.tolist(), name)
-    try:
-        codes, levels = pd.factorize(array)
-    except TypeError:
-        return hash_labels(array.tolist(), name)
-    return sort_levels(codes, levels.tolist(), name)
-
-
-def _nullable(floats: np.ndarray, exact: Any, name: str) -> Column:
-    """Numbers with gaps as floats, unless they are integers that float64 would round."""
-    return _from_objects(exact(), name) if np.any(np.abs(floats) >= 2**53) else floats
+    if dtype.kind in "biuf" and not array.isna().any():
+        return array.to_numpy(dtype.numpy_dtype)
+    if dtype.kind in "iuf":
+        floats = array.to_numpy(np.float64, na_value=np.nan)
+        return floats if dtype.kind == "f" else _unrounded(floats, array.tolist, name)
+    return _from_objects(np.asarray(array, object), name)
 
 
 def _from_polars(series: Any, name: str) -> Column:
@@ -149,22 +150,37 @@ def _from_polars(series: Any, name: str) -> Column:
     dtype = series.dtype
     if dtype.is_float():
         return series.to_numpy()
-    if dtype.is_decimal() or dtype in (pl.Null, pl.Int128):
-        return series.cast(pl.Float64).to_numpy()
-    if dtype.is_integer():
-        return _nullable(series.to_numpy(), series.to_list, name) if series.has_nulls() else series.to_numpy()
-    if dtype in (pl.String, pl.Categorical):  # a polars Categorical declares no order
-        series = series.cast(_polars_enum(series, pl))
-    if series.dtype == pl.Enum:
+    if dtype.is_integer() and dtype != pl.Int128 and not series.has_nulls():
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype == pl.Null:
+        return _unrounded(series.cast(pl.Float64).to_numpy(), series.to_list, name)
+    if dtype == pl.String:
+        return _polars_text(series, name)
+    if dtype in (pl.Enum, pl.Categorical):
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Labels(codes, objects(series.dtype.categories.to_list()), name)
+        if dtype == pl.Enum:
+            return Labels(codes, objects(dtype.categories.to_list()), name)
+        # A Categorical declares no order, and shares its codes with other columns: read one row of each.
+        row_of = np.full(codes.max(initial=0) + 2, -1)
+        row_of[codes] = np.arange(len(codes))
+        used = np.flatnonzero(row_of[:-1] >= 0)
+        levels = np.empty(len(row_of) - 1, object)
+        text = series.gather(row_of[used]).cast(pl.String)
+        levels[used] = text.to_numpy()
+        return reorder(codes, levels, used[text.arg_sort().to_numpy()], name)
     if getattr(dtype, "time_zone", None) or dtype.is_nested():
         return hash_labels(series.to_list(), name)
     return _from_numpy(series.to_numpy(), name)
 
 
-def _polars_enum(series: Any, pl: Any) -> Any:
-    return pl.Enum(series.unique().drop_nulls().cast(pl.String).sort())
+def _polars_text(series: Any, name: str) -> Column:
+    pl = sys.modules["polars"]
+    # Rows spread over the column usually show every level, which saves hashing it twice.
+    for rows in series.gather_every(len(series) // 20_000 + 1), series:
+        coded = series.cast(pl.Enum(rows.unique().drop_nulls().sort()), strict=False)
+        if coded.null_count() == series.null_count():
+            break
+    return _from_polars(coded, name)
 
 
 def _from_arrow(array: Any, name: str) -> Column:
@@ -174,8 +190,9 @@ def _from_arrow(array: Any, name: str) -> Column:
     if not isinstance(array, pa.Array | pa.ChunkedArray):
         return _from_numpy(array.as_py(), name)
     kind, types = array.type, pa.types
-    if types.is_decimal(kind) or types.is_null(kind):
-        array = array.cast(pa.float64())
+    if types.is_decimal(kind) or types.is_null(kind) or (types.is_integer(kind) and array.null_count):
+        floats = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return _unrounded(floats, array.to_pylist, name)
     if types.is_string_view(kind):
         array = array.cast(pa.large_string())
     text = types.is_string(array.type) or types.is_large_string(array.type)
@@ -187,19 +204,18 @@ def _from_arrow(array: Any, name: str) -> Column:
         if not types.is_signed_integer(indices.type):
             indices = indices.cast(pa.int64())
         codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-        levels = coded.dictionary.to_numpy(zero_copy_only=False)
         if text:
+            levels = coded.dictionary.to_numpy(zero_copy_only=False)
             return reorder(codes, levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
-        if coded.dictionary.null_count:
-            valid = coded.dictionary.is_valid().to_numpy(zero_copy_only=False)
-            return reorder(codes, levels, np.flatnonzero(valid), name)
-        return Labels(codes, levels, name)
+        # A dictionary's order means something only if it says so, and its entries may repeat or be null.
+        entries = factorize(_from_arrow(coded.dictionary, name), name)
+        if kind.ordered:
+            declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
+            entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
+        return Labels(translate(codes, entries.codes), entries.levels, name)
     if getattr(kind, "tz", None) or types.is_nested(kind):
         return hash_labels(array.to_pylist(), name)
-    values = array.to_numpy(zero_copy_only=False)
-    if array.null_count and types.is_integer(kind):
-        return _nullable(values, array.to_pylist, name)
-    return _from_numpy(values, name)
+    return _from_numpy(array.to_numpy(zero_copy_only=False), name)
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}

@@ -1,5 +1,7 @@
 """Labels of any type as integer codes."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +16,12 @@ class Labels(NamedTuple):
     codes: np.ndarray  # any signed integer dtype; may be the user's memory, so never write to it
     levels: np.ndarray  # in declared order, else sorted
     name: str
+
+
+class LongNumbers(Labels):
+    """Numbers that float64 would round. They are numeric, yet stay distinct when they serve as labels."""
+
+    __slots__ = ()
 
 
 def objects(values: Sequence[Any]) -> np.ndarray:
@@ -32,7 +40,7 @@ def translate(codes: np.ndarray, table: Any) -> np.ndarray:
     table = np.append(table, -1).astype(np.min_scalar_type(-2 - int(table.max(initial=0))))
     if len(codes) > 1 and codes.strides == (0,):
         return np.broadcast_to(table[codes[0]], len(codes))
-    return table.take(codes) if codes.dtype == np.intp else table[codes]
+    return table.take(codes)
 
 
 def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:
@@ -73,13 +81,13 @@ def sort_levels(codes: np.ndarray, levels: Sequence[Any], name: str) -> Labels:
     return reorder(codes, objects(levels), np.array(present, np.intp), name)
 
 
-def hash_labels(values: list[Any], name: str) -> Labels:
+def hash_labels(values: Sequence[Any] | np.ndarray, name: str) -> Labels:
     """Factorise Python values."""
+    position: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
     try:
-        position = {level: i for i, level in enumerate(dict.fromkeys(values))}
+        codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
     except TypeError as error:
         raise DataError(f"column {name!r} holds nested values ({error}); give one value per row") from None
-    codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
     return sort_levels(codes, list(position), name)
 
 

@@ -14,7 +14,7 @@ from fastreg.design.blocks import Block, Coded, Product
 from fastreg.design.coding import combine
 from fastreg.design.columns import Column
 from fastreg.design.expressions import ZERO, as_factors, bind, compile_row, differentiate, evaluate, multiply
-from fastreg.design.factors import Labels, factorize
+from fastreg.design.factors import Labels, factorize, objects
 from fastreg.design.frames import Frame, as_frame
 from fastreg.design.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.design.levels import dump_level, level_name, load_level, recode
@@ -84,6 +84,14 @@ class FormulaSpec:
         return {label: {level: i for i, level in enumerate(self.levels[label])} for label in self.factors}
 
     @cached_property
+    def _level_arrays(self) -> dict[str, np.ndarray]:
+        return {label: objects(self.levels[label]) for label in self.factors}
+
+    def recode(self, labels: Labels, keep: np.ndarray | None = None) -> Labels:
+        """A factor's labels with this spec's codes."""
+        return recode(labels, self._codes[labels.name], self._level_arrays[labels.name], keep)
+
+    @cached_property
     def _computed(self) -> frozenset[str]:
         """The variables that are needed as they are, and not just as a factor's codes."""
         response, atoms = self.parsed.response, self.parsed.atoms
@@ -107,7 +115,7 @@ class FormulaSpec:
         """
         conformed = dict(columns)
         for label, node in self.factors.items():
-            labels = recode(found[label], self._codes[label], keep)
+            labels = self.recode(found[label], keep)
             if node.op == "name" and label not in self._computed:
                 conformed[node.value] = labels
             elif keep is not None and (gone := (labels.codes < 0) & ~keep).any():
@@ -300,7 +308,7 @@ class _Values:
             if len(factors) == 1:
                 (label,) = factors
                 labels = factor_labels(label, self.spec.factors[label], self.columns, self.nrows)
-                self.codes[factors] = recode(labels, self.spec._codes[label]).codes
+                self.codes[factors] = self.spec.recode(labels).codes
             else:
                 codes = [self._cells((label,)) for label in factors]
                 self.codes[factors] = combine(codes, [len(self.spec.levels[label]) for label in factors])

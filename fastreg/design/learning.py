@@ -31,11 +31,11 @@ def numeric_spec(parsed: Formula) -> FormulaSpec | None:
 
 def categorical_variables(parsed: Formula, columns: Mapping[str, Column]) -> frozenset[str]:
     """The bare variables that hold text, bools or categories."""
-    return frozenset(
-        name
-        for name in parsed.bare
-        if isinstance(column := columns[name], Labels) or column.dtype.kind == "b"
-    )
+    return frozenset(name for name in parsed.bare if _holds_categories(columns[name]))
+
+
+def _holds_categories(column: Column) -> bool:
+    return type(column) is Labels if isinstance(column, Labels) else column.dtype.kind == "b"
 
 
 def learn_spec(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.factors import Labels, objects, occurring, translate
+from fastreg.design.factors import Labels, occurring, translate
 from fastreg.errors import DataError
 
 MICROSECOND = datetime.timedelta(microseconds=1)
@@ -28,6 +28,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         coarse = value.astype(f"{value.dtype.kind}8[us]")
         return coarse.item() if coarse == value else str(value)
+    if isinstance(value, decimal.Decimal) and value == value.to_integral_value() and value.is_finite():
+        return int(value)
     if isinstance(value, np.floating | decimal.Decimal):
         value = float(str(value))  # float32's 0.1 is the level 0.1
     elif isinstance(value, np.generic):
@@ -55,24 +57,26 @@ def listing(levels: Sequence[Any] | np.ndarray) -> str:
     return ", ".join(repr(plain(level)) for level in levels[:8]) + ", …" * (len(levels) > 8)
 
 
-def recode(labels: Labels, known: dict[Any, int], keep: np.ndarray | None = None) -> Labels:
-    """Labels in terms of the levels that a fit knows. Another level is an error in a kept row, else -1."""
+def recode(
+    labels: Labels, known: dict[Any, int], levels: np.ndarray, keep: np.ndarray | None = None
+) -> Labels:
+    """Labels in terms of a fit's `levels`, whose codes are `known`. Another in a kept row is an error."""
+    if labels.levels is levels:
+        return labels
     table = np.full(len(labels.levels), -1)
-    for code in np.flatnonzero(occurring(labels)).tolist():
-        table[code] = known.get(plain(labels.levels[code]), -2)
+    present = occurring(labels)
+    table[present] = [known.get(plain(level), -2) for level in labels.levels[present]]
     if table.min(initial=0) == -2:
         unseen = np.append(table == -2, False)[labels.codes] & (True if keep is None else keep)
         if unseen.any():
             row = int(unseen.argmax())
             raise DataError(
                 f"{labels.name!r} has the level {plain(labels.levels[labels.codes[row]])!r} in row {row}, "
-                f"which the fit has not seen; its levels are {listing(list(known))}"
+                f"which the fit has not seen; its levels are {listing(levels)}"
             )
         table[table == -2] = -1
-    unchanged = np.array_equal(table, np.arange(len(table)))
-    return Labels(
-        labels.codes if unchanged else translate(labels.codes, table), objects(list(known)), labels.name
-    )
+    unchanged = (table == np.arange(len(table))).all()
+    return Labels(labels.codes if unchanged else translate(labels.codes, table), levels, labels.name)
 
 
 def dump_level(level: Any) -> Any:
