@@ -1,0 +1,69 @@
+# Builds src/NAME.pyx as fastreg.kernels.NAME.
+kernels = [
+  'blas',
+  'cholesky',
+  'moments',
+  'ols',
+  'products',
+  'residuals',
+  'simd',
+  'solution',
+  'sweep',
+  'tiles',
+  'work',
+]
+inline_only = ['dd']
+
+fs = import('fs')
+src = '../../src'
+cython = [py, '-m', 'cython']
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma'],
+  }
+endif
+leaves = [static_library('dispatch', src / 'simd/dispatch.c', gnu_symbol_visibility: 'hidden')]
+foreach isa, flags : instruction_sets
+  leaves += static_library(
+    isa, src / 'simd/leaves.c',
+    c_args: flags + ['-DISA=' + isa, '-DISA_' + isa],
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach
+
+# Cython finds a .pxd by its module's dotted name, so the build folder holds them under that path.
+foreach name : kernels + inline_only
+  if fs.exists(src / name + '.pxd')
+    configure_file(input: src / name + '.pxd', output: name + '.pxd', copy: true)
+  endif
+endforeach
+
+foreach name : kernels
+  source = custom_target(
+    input: src / name + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: cython + [
+      '-3', '-M', '--fast-fail',
+      '-X', 'boundscheck=@0@,wraparound=False,cdivision=True,auto_pickle=False,binding=False'.format(
+        get_option('boundscheck') ? 'True' : 'False',
+      ),
+      '--module-name', 'fastreg.kernels.' + name,
+      '-I', meson.project_build_root(),
+      '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+  py.extension_module(
+    name, source,
+    include_directories: include_directories(src, '..'),
+    c_args: ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION'],
+    dependencies: meson.get_compiler('c').find_library('m', required: false),
+    link_with: name == 'simd' ? leaves : [],
+    install: true,
+    subdir: 'fastreg/kernels',
+  )
+endforeach

@@ -1,0 +1,16 @@
+# The only file that calls BLAS and LAPACK. Square matrices are row-major and lower triangular.
+# Narrow problems never reach the library, which takes a global lock on many calls.
+
+cdef enum:
+    # From this many columns on, the routines below may call the library, so it must be pinned to one thread.
+    LIBRARY_WIDTH = 48
+
+# a = L⁻¹, where a = L·Lᵀ. False if `a` is not positive definite.
+cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil
+# out = wᵀw, both triangles.
+cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil
+# out += zᵀz, for a column-major z.
+cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, double* out,
+                      Py_ssize_t ldo) noexcept nogil
+# z = z·wᵀ, for a column-major z whose `rows` is a multiple of 8.
+cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, const double* w) noexcept nogil

@@ -1,0 +1,68 @@
+from libc.math cimport sqrt
+from libc.string cimport memcpy
+from scipy.linalg.cython_blas cimport dsyrk, dtrmm
+from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
+
+from fastreg.kernels.simd cimport leaves
+
+
+cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil:
+    cdef int n = <int>m, info = 0
+    cdef Py_ssize_t i, j, t
+    cdef double total
+    if m >= LIBRARY_WIDTH:
+        dpotrf("U", &n, a, &n, &info)
+        if info == 0:
+            dtrtri("U", "N", &n, a, &n, &info)
+        return info == 0
+    # Column by column, so that the sums of one column are independent. The diagonal holds 1/Lⱼⱼ.
+    for j in range(m):
+        for i in range(j, m):
+            total = a[i * m + j]
+            for t in range(j):
+                total -= a[i * m + t] * a[j * m + t]
+            if i == j and not total > 0:
+                return False
+            a[i * m + j] = 1 / sqrt(total) if i == j else total * a[j * m + j]
+    for i in range(m):
+        for j in range(i):
+            total = 0
+            for t in range(j, i):
+                total -= a[i * m + t] * a[t * m + j]
+            a[i * m + j] = total * a[i * m + i]
+    return True
+
+
+cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil:
+    cdef int n = <int>m, info = 0
+    cdef Py_ssize_t i, j, t
+    cdef double total
+    if m >= LIBRARY_WIDTH:
+        memcpy(out, w, m * m * sizeof(double))
+        dlauum("U", &n, out, &n, &info)
+    for i in range(m):
+        for j in range(i + 1):
+            if m < LIBRARY_WIDTH:
+                total = 0
+                for t in range(i, m):
+                    total += w[t * m + i] * w[t * m + j]
+                out[i * m + j] = total
+            out[j * m + i] = out[i * m + j]
+
+
+cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, double* out,
+                      Py_ssize_t ldo) noexcept nogil:
+    cdef int n = <int>cols, k = <int>rows, lda = <int>ld, ldc = <int>ldo
+    cdef double one = 1
+    dsyrk("U", "T", &n, &k, &one, <double*>z, &lda, &one, out, &ldc)
+
+
+cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, const double* w) noexcept nogil:
+    cdef int height = <int>rows, n = <int>m, ldb = <int>ld
+    cdef double one = 1
+    cdef Py_ssize_t j
+    if m >= LIBRARY_WIDTH:
+        dtrmm("R", "U", "N", "N", &height, &n, &one, <double*>w, &n, z, &ldb)
+        return
+    for j in range(m - 1, -1, -1):
+        leaves.combine(z, ld, rows, j + 1, w + j * m, z + j * ld, NULL)

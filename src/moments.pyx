@@ -1,0 +1,203 @@
+"""The mergeable state of least squares."""
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs, isfinite
+from libc.string cimport memcpy
+
+from fastreg.kernels.dd cimport DD, accumulate, dd, multiply, two_sum
+from fastreg.kernels.products cimport gram, symmetrize
+from fastreg.kernels.simd cimport leaves
+from fastreg.kernels.sweep cimport Pass, digest, gram_cycles, sweep
+from fastreg.kernels.tiles cimport PRECISE, Design, load, open_tile
+from fastreg.kernels.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release, take
+
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+cnp.import_array()
+
+# Sums of squares outside this range would overflow or underflow in double-double, or in the inverse.
+cdef double SMALLEST_SQUARE = 1e-260, LARGEST_SQUARE = 1e280
+
+
+cdef Py_ssize_t state_doubles(Py_ssize_t ncols) noexcept nogil:
+    return ncols + 2 + 2 * (CENSUS + (ncols + 2) * (ncols + 2))
+
+
+cdef void open_state(State* state, Py_ssize_t ncols, double* buffer) noexcept nogil:
+    cdef Py_ssize_t side = ncols + 2
+    state.side, state.shift = side, buffer
+    state.census, state.hi = <Census*>(buffer + side), buffer + side + CENSUS
+    state.census_lo, state.lo = <Census*>(state.hi + side * side), state.hi + side * side + CENSUS
+
+
+cdef double round_centre(const double* values, const double* weight, Py_ssize_t count) noexcept nogil:
+    """Exact for a constant column, zero where a shift would gain little, and short in bits otherwise,
+    so that whole numbers stay exact."""
+    cdef Py_ssize_t i, first = 0
+    cdef double total = 0, used = 0, low = 0, high = 0, offset
+    while first < count - 1 and not weight[first] > 0:
+        first += 1
+    for i in range(first, count):
+        offset = values[i] - values[first] if weight[i] > 0 else 0
+        total, used, low, high = total + offset, used + (weight[i] > 0), min(low, offset), max(high, offset)
+    cdef double mean = values[first] + total / max(used, 1), rounder = (high - low) * 2.0 ** 46
+    return 0 if 8 * fabs(mean) < high - low or not isfinite(mean + rounder) else (mean + rounder) - rounder
+
+
+cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
+    cdef Py_ssize_t i, j, at, column = 1, count = min(design.nrows, max(8, min(64, design.nrows // 128)))
+    cdef int64_t rows[64]
+    cdef Columns sample = design[0]
+    cdef Tile tile
+    cdef Mark mark = work.top
+    for j in range(design.ncols + 2):
+        shift[j] = 0
+    if not design.intercept or count == 0:
+        return OK
+    for i in range(count):
+        # Spread evenly, but out of step with rows that alternate.
+        at = design.first + i * (design.nrows // count) + (i * i + i // 2) % (design.nrows // count)
+        rows[i] = design.rows[at] if design.rows != NULL else at
+    sample.rows, sample.first, sample.nrows = rows, 0, count
+    open_tile(&tile, &sample, shift, 0, work)
+    if not work.failed:
+        load(&tile, 0, count)
+        for j in range(1, tile.dense + 1):
+            shift[tile.place[j]] = round_centre(tile.z + j * tile.ld, tile.weight, count)
+        for i in range(design.nblocks):
+            if design.blocks[i].codes.data != NULL:
+                for j in range(design.blocks[i].width):
+                    shift[column + j] = 0
+            column += design.blocks[i].width
+    release(work, mark)
+    return NO_MEMORY if work.failed else OK
+
+
+cdef void take_census(Tile* tile, Census* census) noexcept nogil:
+    census.digest += digest(tile)
+    if tile.design.weights.data != NULL:
+        leaves.weigh(tile.weight, tile.rows, &census.positive, &census.negative, &census.log_weights)
+    else:
+        census.positive += tile.count
+
+
+cdef void add_moments(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef bint precise = tile.flags & PRECISE
+    take_census(tile, <Census*>hi)
+    (<Census*>hi).rough += 0 if precise else tile.count
+    gram(tile, tile.weight if tile.design.weights.data != NULL else NULL, True, hi + CENSUS,
+         lo + CENSUS if precise else NULL)
+
+
+cdef Status measure(const Columns* design, State* state, bint precise, Work* work) noexcept nogil:
+    cdef int flags = PRECISE if precise else 0
+    cdef Pass task = Pass(add_moments, NULL, state.shift, flags, CENSUS + state.side * state.side,
+                          gram_cycles(design, flags))
+    cdef Status status = sweep(design, &task, <double*>state.census, <double*>state.census_lo, work)
+    if status != OK:
+        return status
+    symmetrize(state.hi, state.lo, state.side)
+    return usable(state.census, state.hi, state.side)
+
+
+cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double square
+    for i in range(side):
+        square = gram[i * side + i]
+        if square == 0:
+            # The squares may have underflowed where the other products did not.
+            for j in range(side):
+                if fabs(gram[i * side + j]) > 0:
+                    return i
+        elif not SMALLEST_SQUARE <= square <= LARGEST_SQUARE:
+            return i
+    return -1
+
+
+cdef Status usable(const Census* census, const double* gram, Py_ssize_t side) noexcept nogil:
+    return INVALID if census.negative else NONFINITE if unusable_column(gram, side) >= 0 else OK
+
+
+cdef void move_shift(State* state, const double* shift) noexcept nogil:
+    # zᵢ becomes zᵢ + d·1: a row operation, then the same on the column.
+    cdef Py_ssize_t i, j, q = state.side
+    cdef DD d
+    for i in range(1, q):
+        d = two_sum(state.shift[i], -shift[i])
+        if d.hi == 0:
+            continue
+        leaves.dd_axpy(state.hi + i * q, state.lo + i * q, d.hi, d.lo, state.hi, state.lo, q)
+        accumulate(state.hi, state.lo, i * q + i, multiply(d, dd(state.hi[i * q], state.lo[i * q])))
+        for j in range(q):
+            state.hi[j * q + i], state.lo[j * q + i] = state.hi[i * q + j], state.lo[i * q + j]
+        state.shift[i] = shift[i]
+
+
+cdef void merge(State* state, State* other) noexcept nogil:
+    if state.census.positive == 0:
+        memcpy(state.shift, other.shift, state.side * sizeof(double))
+    move_shift(other, state.shift)
+    leaves.dd_add(<double*>state.census, <double*>state.census_lo, <double*>other.census,
+                  <double*>other.census_lo, CENSUS + state.side * state.side)
+
+
+@cython.final
+cdef class Moments:
+    """A State and its memory. `shift`, `hi` and `lo` are writable views."""
+
+    def __cinit__(self, Py_ssize_t ncols, buffer=None):
+        self.buffer = np.zeros(state_doubles(ncols)) if buffer is None else np.array(buffer, np.float64)
+        if ncols < 0 or self.buffer.shape != (state_doubles(ncols),):
+            raise ValueError(f"these are not the moments of {ncols} columns")
+        open_state(&self.c, ncols, <double*>cnp.PyArray_DATA(self.buffer))
+
+    def __reduce__(self):
+        return Moments, (self.ncols, self.buffer)
+
+    @staticmethod
+    def of(Design design not None, bint precise, threads=None):
+        """The moments of a design's rows. Look at `status` before using them."""
+        cdef Moments moments = Moments(design.c.ncols)
+        cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
+        with job, nogil:
+            if choose_shift(&design.c, moments.c.shift, &job.work) == OK:
+                measure(&design.c, &moments.c, precise, &job.work)
+        return moments
+
+    def __add__(self, Moments other not None):
+        if other.ncols != self.ncols:
+            raise ValueError(f"cannot merge the moments of {self.ncols} and of {other.ncols} columns")
+        cdef Moments total = Moments(self.ncols, self.buffer), part = Moments(other.ncols, other.buffer)
+        merge(&total.c, &part.c)
+        return total
+
+    @property
+    def ncols(self):
+        return self.c.side - 2
+
+    @property
+    def census(self):
+        return self.c.census[0]
+
+    @property
+    def status(self):
+        return usable(self.c.census, self.c.hi, self.c.side)
+
+    @property
+    def unusable_column(self):
+        return unusable_column(self.c.hi, self.c.side)
+
+    @property
+    def shift(self):
+        return self.buffer[:self.c.side]
+
+    @property
+    def hi(self):
+        return self.buffer[self.c.side:].reshape(2, -1)[0, CENSUS:].reshape(self.c.side, -1)
+
+    @property
+    def lo(self):
+        return self.buffer[self.c.side:].reshape(2, -1)[1, CENSUS:].reshape(self.c.side, -1)

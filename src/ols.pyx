@@ -1,0 +1,261 @@
+"""Least squares."""
+from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.string cimport memcpy, memset
+
+from fastreg.kernels.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
+from fastreg.kernels.dd cimport DD, add, dd, divide, multiply, negate
+from fastreg.kernels.moments cimport Moments, choose_shift, measure, open_state, state_doubles
+from fastreg.kernels.products cimport combine, project
+from fastreg.kernels.residuals cimport residual, tile_flags
+from fastreg.kernels.solution cimport IDENTITY, Solution, publish
+from fastreg.kernels.sweep cimport Pass, sweep
+from fastreg.kernels.tiles cimport Design, Tile, load, open_tile
+from fastreg.kernels.work cimport (
+    COLLINEAR,
+    NO_MEMORY,
+    OK,
+    TOO_FEW_ROWS,
+    Job,
+    Mark,
+    doubles,
+    release,
+    take,
+    zeros,
+)
+
+# The relative errors that float64 may leave in the coefficients; large fits allow standard errors 50 times
+# more. Precision is cheap for small fits, so the tolerance grows with the work, between these bounds.
+cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17
+# One step of refinement divides the error by about √n; count on no more than this.
+cdef double REFINEMENT_GAIN = 30
+
+cdef enum Verdict:
+    ACCEPT, REFINE, ESCALATE
+
+
+cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
+    cdef char* skip = <char*>take(work, m)
+    if skip != NULL:
+        memset(skip, 0, m)
+        skip[0] = not intercept
+    return skip
+
+
+cdef void describe(const State* state, Estimate* fit, bint precise) noexcept nogil:
+    memcpy(fit.shift, state.shift, state.side * sizeof(double))
+    fit.stats.nobs, fit.stats.weight_sum = state.census.positive, state.hi[0]
+    fit.stats.log_weights, fit.stats.digest = state.census.log_weights, state.census.digest
+    fit.stats.precise = precise
+
+
+cdef double sum_squares(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        total += values[i] * values[i]
+    return total
+
+
+cdef double term_size(const State* state, const Estimate* fit) noexcept nogil:
+    """The size of the terms that cancel in y − Zβ, to which every rounding error is proportional."""
+    cdef Py_ssize_t j, q = state.side
+    cdef double total = state.hi[q * q - 1]
+    for j in range(fit.m):
+        total += fit.coef[j] * (fit.coef[j] * state.hi[j * q + j])
+    return sqrt(total)
+
+
+cdef Status finish(const State* state, bint intercept, Estimate* fit) noexcept nogil:
+    cdef Py_ssize_t j, m = fit.m, q = state.side, rank = 0
+    cdef DD total, mean_square
+    fit.stats.ess = sum_squares(fit.effects + 1, m - 1)
+    if fit.stats.centred and not intercept:
+        total = dd(state.hi[m], state.lo[m])
+        mean_square = multiply(total, divide(total, dd(state.hi[0], state.lo[0])))
+        total = add(dd(state.hi[q * q - 1], state.lo[q * q - 1]), negate(mean_square))
+        fit.stats.ess = max(total.hi - fit.stats.ssr, 0) if total.hi > 1e-30 * mean_square.hi else 0
+    for j in range(m):
+        rank += fit.root[j * m + j] != 0
+    return publish(fit, intercept, sqrt(fit.stats.ssr / (fit.stats.nobs - rank)) if fit.stats.nobs > rank else NAN)
+
+
+cdef Status solve_state(const State* state, bint intercept, Estimate* fit, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef char* skip = open_skip(fit.m, intercept, work)
+    cdef DD ssr
+    cdef double unexplained = 0
+    cdef Status status = NO_MEMORY
+    if state.census.positive == 0:
+        status = TOO_FEW_ROWS
+    elif not work.failed:
+        describe(state, fit, True)
+        status = factor_precisely(state.hi, state.lo, state.side, skip, fit, &ssr,
+                                  NULL if intercept else &unexplained, work)
+    release(work, mark)
+    if status != OK:
+        return status
+    fit.stats.ssr = ssr.hi
+    fit.stats.centred = unexplained < (1e-13 if state.census.rough else 1e-26)
+    return finish(state, intercept, fit)
+
+
+cdef Verdict solve_fast(const State* state, const char* skip, Estimate* fit, double* scratch) noexcept nogil:
+    """`scratch` holds m·(m + 1) values."""
+    cdef Py_ssize_t j, m = fit.m, q = state.side
+    cdef double* reach = scratch + m * m
+    cdef double n = state.census.positive
+    cdef double tolerance = min(max(PER_PRODUCT * n * q * q, TIGHTEST), LOOSEST)
+    cdef double se_tolerance = tolerance * max(1, 50 * tolerance / LOOSEST)
+    describe(state, fit, False)
+    if not factor_fast(state.hi, q, skip, fit, scratch, reach) <= 2 * se_tolerance:
+        return ESCALATE
+    memset(fit.coef, 0, m * sizeof(double))
+    memset(fit.coef_lo, 0, m * sizeof(double))
+    whiten(fit, state.hi + m * q, NULL, fit.effects)
+    unwhiten(fit, fit.effects, fit.coef, NULL)
+    fit.stats.ssr = state.hi[q * q - 1] - sum_squares(fit.effects, m)
+    fit.stats.centred = not skip[0]
+    if not fit.stats.ssr > 0:
+        return ESCALATE
+    finish(state, not skip[0], fit)
+
+    # The errors to expect, as multiples of their tolerances.
+    cdef double size = term_size(state, fit), error, worst = 0
+    for j in range(m):
+        if not skip[j]:
+            error = gram_rounding() * size * reach[j] / max(fabs(fit.params[j]), fit.bse[j])
+            if not error <= worst * tolerance:
+                worst = error / tolerance if error < INFINITY else INFINITY
+    error = gram_rounding() * size / sqrt(fit.stats.ssr) / se_tolerance
+    if worst <= 1 and error * size / sqrt(fit.stats.ssr) <= 2:
+        return ACCEPT
+    return REFINE if worst <= min(sqrt(n), REFINEMENT_GAIN) and error <= 1 else ESCALATE
+
+
+cdef void add_residuals(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """Sums ZᵀWe, then eᵀWe."""
+    cdef const Estimate* fit = <const Estimate*>args
+    cdef double* e = tile.spare
+    cdef double* weighted = tile.spare + 2 * tile.ld
+    cdef double squares[4]
+    cdef Py_ssize_t i, lane
+    residual(tile, fit, e)
+    squares[:] = [0, 0, 0, 0]
+    for i in range(0, tile.rows, 4):
+        for lane in range(4):
+            weighted[i + lane] = tile.weight[i + lane] * e[i + lane]
+            squares[lane] += weighted[i + lane] * e[i + lane]
+    project(tile, weighted, hi, lo)
+    hi[fit.m] += (squares[0] + squares[1]) + (squares[2] + squares[3])
+
+
+cdef Status refine(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
+    """Correct β and the RSS from the residuals themselves, which cancel far less than the moments do."""
+    cdef Py_ssize_t m = fit.m
+    cdef Pass task = Pass(add_residuals, fit, fit.shift, tile_flags(fit), m + 1, m / 2.0)
+    cdef double* sums = doubles(work, 3 * (m + 1))
+    cdef Status status = NO_MEMORY if work.failed else sweep(design, &task, sums, sums + m + 1, work)
+    if status != OK:
+        return status
+    cdef double* step = sums + 2 * (m + 1)
+    whiten(fit, sums, sums + m + 1 if fit.stats.precise else NULL, step)
+    unwhiten(fit, step, fit.coef, fit.coef_lo)
+    fit.stats.ssr = sums[m] - sum_squares(step, m)
+    if not (fit.stats.ssr > 1e-3 * sums[m] and sqrt(fit.stats.ssr) > 1e-29 * term_size(state, fit)):
+        fit.stats.ssr = 0
+    return finish(state, design.intercept, fit)
+
+
+cdef Verdict find_constant(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
+    """For a model with no intercept: do the columns span a constant? The moments cannot tell a constant
+    from a column that varies in its eighth digit, so a tile of rows confirms it."""
+    cdef Py_ssize_t i, m = fit.m
+    cdef double* part = zeros(work, 2 * m)
+    cdef Tile tile
+    open_tile(&tile, design, NULL, 0, work)
+    if work.failed:
+        return ESCALATE
+    whiten(fit, state.hi, NULL, part)
+    if sum_squares(part, m) < (1 - 1e-8) * state.hi[0]:
+        return ACCEPT
+    unwhiten(fit, part, part + m, NULL)
+    load(&tile, 0, min(tile.capacity, design.nrows))
+    combine(&tile, part + m, NULL, tile.spare, NULL)
+    for i in range(tile.count):
+        if tile.weight[i] > 0 and fabs(tile.spare[i] - 1) > 1e-12:
+            return ESCALATE
+    fit.stats.centred = True
+    return ACCEPT
+
+
+cdef void recentre(State* state) noexcept nogil:
+    """Move each shift to its column's mean, where the few rows that chose it were far from typical."""
+    cdef Py_ssize_t j, q = state.side
+    cdef double offset
+    for j in range(1, q):
+        offset = state.hi[j] / state.hi[0]
+        if state.shift[j] != 0 and offset * state.hi[j] > 0.99 * state.hi[j * q + j]:
+            state.shift[j] += offset
+
+
+cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint keep, Work* work) noexcept nogil:
+    cdef Py_ssize_t m = fit.m
+    cdef char* skip = open_skip(m, design.intercept, work)
+    cdef double* scratch = doubles(work, m * (m + 1))
+    cdef Status status = NO_MEMORY if work.failed else choose_shift(design, state.shift, work)
+    if status == OK:
+        status = measure(design, state, False, work)
+    if status != OK:
+        return status
+    cdef Verdict verdict = solve_fast(state, skip, fit, scratch)
+    if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
+        verdict = ESCALATE
+    if verdict == ACCEPT:
+        return OK if design.intercept else finish(state, False, fit)
+    if verdict == REFINE and not keep:  # Refinement mends the estimate, but not the moments.
+        return refine(design, state, fit, work)
+
+    recentre(state)
+    status = measure(design, state, True, work)
+    if status == OK and state.census.positive < design.ncols + design.intercept:
+        return TOO_FEW_ROWS
+    if status == OK:
+        status = solve_state(state, design.intercept, fit, work)
+    # The moments hold about 31 digits of the terms, which may be too few for an almost perfect fit.
+    if status <= COLLINEAR and fit.stats.nobs > fit.stats.rank:
+        if sqrt(fit.stats.ssr) < 1e-9 * term_size(state, fit):
+            return refine(design, state, fit, work)
+    return status
+
+
+cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef State own
+    cdef bint keep = state != NULL
+    if not keep:
+        state = &own
+        open_state(state, design.ncols, doubles(work, state_doubles(design.ncols)))
+    cdef Status status = NO_MEMORY if work.failed else fit_rows(design, fit, state, keep, work)
+    release(work, mark)
+    return status
+
+
+def fit(Design design not None, threads=None, Moments moments=None):
+    """Fit a design. `moments`, if given, are set to those of its rows."""
+    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, IDENTITY, design.c.intercept)
+    cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
+    cdef State* state = &moments.c if moments is not None else NULL
+    if state != NULL and state.side != design.c.ncols + 2:
+        raise ValueError("the design and the moments have different columns")
+    with job, nogil:
+        solution.status = least_squares(&design.c, &solution.c, state, &job.work)
+    return solution
+
+
+def solve(Moments moments not None, bint intercept):
+    """Fit merged moments."""
+    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Job job = Job(1, moments.c.side, moments.c.side)
+    with job, nogil:
+        solution.status = solve_state(&moments.c, intercept, &solution.c, &job.work)
+    return solution

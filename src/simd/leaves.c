@@ -1,0 +1,18 @@
+/* Compiled once for each instruction set, with ISA naming it. */
+#include "vector.h"
+
+#include "links.h"
+#include "pack.h"
+#include "precise.h"
+#include "products.h"
+
+#define TABLE(isa) TABLE_OF(isa)
+#define TABLE_OF(isa) const Leaves fastreg_##isa = {.name = #isa, LEAVES}
+#define LEAVES                                                                                          \
+    .pack_rows = pack_rows, .pack_column = pack_column, .digest = digest, .weigh = weigh,               \
+    .combine = combine, .project = project, .scale_by_root = scale_by_root, .row_norms = row_norms,     \
+    .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
+    .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
+    .mean = {logit_mean, probit_mean}
+
+TABLE(ISA);

@@ -1,0 +1,88 @@
+/* Double-double arithmetic on arrays. Compiled without contraction, which would break two_sum. */
+
+typedef struct {
+    vec hi, lo;
+} pair;
+
+INLINE pair two_sum(vec a, vec b) {
+    vec sum = a + b, part = sum - a;
+    return (pair){sum, (a - (sum - part)) + (b - part)};
+}
+
+INLINE pair pair_add(pair a, pair b) {
+    pair sum = two_sum(a.hi, b.hi);
+    return two_sum(sum.hi, sum.lo + (a.lo + b.lo));
+}
+
+INLINE pair pair_times(pair a, pair b) {
+    vec product = a.hi * b.hi;
+    return (pair){product, fused(a.hi, b.hi, -product) + madd(a.hi, b.lo, a.lo * b.hi)};
+}
+
+INLINE pair load_pair(const double *hi, const double *lo, Size i, Size n) {
+    if (n == W) return (pair){load(hi + i), lo ? load(lo + i) : splat(0)};
+    return (pair){load_first(hi + i, n), lo ? load_first(lo + i, n) : splat(0)};
+}
+
+INLINE void store_pair(double *hi, double *lo, Size i, Size n, pair value) {
+    if (n == W) store(hi + i, value.hi), store(lo + i, value.lo);
+    else store_first(hi + i, value.hi, n), store_first(lo + i, value.lo, n);
+}
+
+/* Run `step` with i at each vector of n elements, and m the elements that it holds. */
+#define EACH(step)                                     \
+    Size i = 0;                                        \
+    for (const Size m = W; i + W <= n; i += W) step;   \
+    for (const Size m = n - i; i < n; i += W) step
+
+static void dd_subtract(double *hi, double *lo, const double *x, Size n) {
+    EACH(store_pair(hi, lo, i, m, two_sum(load_pair(hi, NULL, i, m).hi, -load_pair(x, NULL, i, m).hi)));
+}
+
+static void dd_times(const double *hi, const double *lo, const double *x, Size n, double *out_hi, double *out_lo) {
+    EACH(store_pair(out_hi, out_lo, i, m, pair_times(load_pair(hi, lo, i, m), load_pair(x, NULL, i, m))));
+}
+
+static void dd_add(double *hi, double *lo, const double *x_hi, const double *x_lo, Size n) {
+    EACH(store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), load_pair(x_hi, x_lo, i, m))));
+}
+
+static void dd_axpy(double *hi, double *lo, double a_hi, double a_lo, const double *x_hi, const double *x_lo,
+                    Size n) {
+    pair a = {splat(a_hi), splat(a_lo)};
+    EACH(store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), pair_times(a, load_pair(x_hi, x_lo, i, m)))));
+}
+
+INLINE void dd_project_columns(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols,
+                               const double *v_hi, const double *v_lo, double *out_hi, double *out_lo, int n) {
+    vec hi[W] = {{0}}, lo[W] = {{0}};
+    Size at[W];
+    UNROLL for (int j = 0; j < n; j++) at[j] = smaller(j, cols - 1) * ld;
+    for (Size i = 0; i < rows; i += W) {
+        pair v = load_pair(v_hi, v_lo, i, W);
+        UNROLL for (int j = 0; j < n; j++) {
+            /* two_sum of the product, whose own rounding error the fused step recovers too. */
+            vec z = load(z_hi + at[j] + i), sum = hi[j] + z * v.hi, part = sum - hi[j];
+            vec error = madd(z, v.lo, madd(load(z_lo + at[j] + i), v.hi, fused(z, v.hi, -part)));
+            lo[j] += (hi[j] - (sum - part)) + error;
+            hi[j] = sum;
+        }
+    }
+    UNROLL for (int h = W / 2; h; h /= 2)
+        UNROLL for (int j = 0; j < h; j++) {
+            exchange(&hi[j], &hi[j + h], h);
+            exchange(&lo[j], &lo[j + h], h);
+            pair sum = pair_add((pair){hi[j], lo[j]}, (pair){hi[j + h], lo[j + h]});
+            hi[j] = sum.hi, lo[j] = sum.lo;
+        }
+    store_pair(out_hi, out_lo, 0, smaller(W, cols), (pair){hi[0], lo[0]});
+}
+
+static void dd_project(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols, const double *v_hi,
+                       const double *v_lo, double *out_hi, double *out_lo) {
+    for (Size j = 0; j < cols; j += W) {
+        const double *hi = z_hi + j * ld, *lo = z_lo + j * ld;
+        if (cols - j > W / 2) dd_project_columns(hi, lo, ld, rows, cols - j, v_hi, v_lo, out_hi + j, out_lo + j, W);
+        else dd_project_columns(hi, lo, ld, rows, cols - j, v_hi, v_lo, out_hi + j, out_lo + j, W / 2);
+    }
+}

@@ -1,0 +1,135 @@
+/* A vector of W doubles: the only file that knows the instruction set. */
+#include <math.h>
+#include <string.h>
+
+#include "leaves.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#if defined(ISA_avx512)
+#include <immintrin.h>
+#define W 8
+#define LANES(f, h) f(h, 0), f(h, 1), f(h, 2), f(h, 3), f(h, 4), f(h, 5), f(h, 6), f(h, 7)
+#define GRAM_BLOCK 4
+#elif defined(ISA_avx2)
+#include <immintrin.h>
+#define W 4
+#define LANES(f, h) f(h, 0), f(h, 1), f(h, 2), f(h, 3)
+#define GRAM_BLOCK 3 /* 4 x 4 sums would not fit in sixteen registers */
+#else
+#define W 2
+#define LANES(f, h) f(h, 0), f(h, 1)
+#define GRAM_BLOCK 3
+#endif
+
+typedef double vec __attribute__((vector_size(8 * W)));
+typedef int64_t mask __attribute__((vector_size(8 * W)));
+typedef uint64_t bits __attribute__((vector_size(8 * W)));
+typedef float singles __attribute__((vector_size(4 * W)));
+
+#define SAME(x, lane) x
+#define LANE(unused, lane) lane
+INLINE vec splat(double x) { return (vec){LANES(SAME, x)}; }
+INLINE vec load(const void *p) { vec v; memcpy(&v, p, sizeof v); return v; }
+INLINE void store(double *p, vec v) { memcpy(p, &v, sizeof v); }
+
+/* madd may round twice; fused never does. The *_first functions touch only n <= W elements. */
+#if defined(ISA_avx512)
+INLINE vec fused(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE vec root(vec a) { return _mm512_sqrt_pd(a); }
+INLINE vec load_singles(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+INLINE vec load_first(const void *p, Size n) { return _mm512_maskz_loadu_pd((1u << n) - 1, p); }
+INLINE vec load_first_singles(const void *p, Size n) {
+    return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p));
+}
+INLINE void store_first(double *p, vec v, Size n) { _mm512_mask_storeu_pd(p, (1u << n) - 1, v); }
+#define madd fused
+#elif defined(ISA_avx2)
+INLINE __m256i first_lanes(Size n) { return (__m256i)((mask){LANES(LANE, 0)} < (int64_t)n); }
+INLINE vec fused(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE vec root(vec a) { return _mm256_sqrt_pd(a); }
+INLINE vec load_singles(const void *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+INLINE vec load_first(const void *p, Size n) { return _mm256_maskload_pd(p, first_lanes(n)); }
+INLINE vec load_first_singles(const void *p, Size n) {
+    return _mm256_cvtps_pd(_mm_maskload_ps(p, _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3))));
+}
+INLINE void store_first(double *p, vec v, Size n) { _mm256_maskstore_pd(p, first_lanes(n), v); }
+#define madd fused
+#else
+INLINE vec fused(vec a, vec b, vec c) { return (vec){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])}; }
+INLINE vec root(vec a) { return (vec){sqrt(a[0]), sqrt(a[1])}; }
+INLINE vec load_first(const void *p, Size n) { return (vec){((const double *)p)[0], n > 1 ? ((const double *)p)[1] : 0}; }
+INLINE vec load_first_singles(const void *p, Size n) {
+    return (vec){((const float *)p)[0], n > 1 ? ((const float *)p)[1] : 0};
+}
+INLINE vec load_singles(const void *p) { return load_first_singles(p, W); }
+INLINE void store_first(double *p, vec v, Size n) { p[0] = v[0]; if (n > 1) p[1] = v[1]; }
+#ifdef __FP_FAST_FMA
+#define madd fused
+#else
+INLINE vec madd(vec a, vec b, vec c) { return a * b + c; }
+#endif
+#endif
+
+INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
+INLINE vec pick(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
+INLINE vec magnitude(vec a) { return (vec)((mask)a & INT64_MAX); }
+
+INLINE double total(vec v) {
+    UNROLL for (int h = W / 2; h; h /= 2)
+        UNROLL for (int l = 0; l < h; l++) v[l] += v[l + h];
+    return v[0];
+}
+
+/* Swap the off-diagonal h-lane blocks of a and b: one stage of a transposition or of a fold. */
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+#define LOW(h, l) ((l & h) ? W + l - h : l)
+#define HIGH(h, l) ((l & h) ? W + l : (l + h) % W)
+#define STAGE(h) (*a = SHUFFLE(x, y, LANES(LOW, h)), *b = SHUFFLE(x, y, LANES(HIGH, h)))
+INLINE void exchange(vec *a, vec *b, int h) {
+    vec x = *a, y = *b;
+    if (h == 1) STAGE(1);
+    else if (h == 2) STAGE(2);
+    else STAGE(4);
+}
+
+INLINE void transpose(vec v[W]) {
+    UNROLL for (int h = W / 2; h; h /= 2)
+        UNROLL for (int i = 0; i < W; i++)
+            if (!(i & h)) exchange(&v[i], &v[i + h], h);
+}
+
+/* Lane i of the result is the sum of v[i]. */
+INLINE vec fold(vec v[W]) {
+    UNROLL for (int h = W / 2; h; h /= 2)
+        UNROLL for (int i = 0; i < h; i++) {
+            exchange(&v[i], &v[i + h], h);
+            v[i] += v[i + h];
+        }
+    return v[0];
+}
+
+/* The next `lines` cache lines of `ahead`, as a start and a step that is 0 once none are left.
+   A leaf fetches them from inside its loop, so that memory and arithmetic overlap. */
+typedef struct {
+    uintptr_t at;
+    Size step;
+} Cursor;
+
+INLINE Cursor claim(Ahead *ahead, Size lines) {
+    if (!ahead || !ahead->count) return (Cursor){(uintptr_t)&fastreg_leaves, 0};
+    Cursor cursor = {(uintptr_t)ahead->starts[0] + ahead->done, 64};
+    ahead->done += 64 * lines;
+    if (ahead->done >= ahead->bytes[0]) ahead->starts++, ahead->bytes++, ahead->count--, ahead->done = 0;
+    return cursor;
+}
+
+INLINE void fetch(Cursor *cursor) {
+    __builtin_prefetch((const void *)cursor->at, 0, 2);
+    cursor->at += cursor->step;
+}

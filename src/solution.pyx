@@ -1,0 +1,107 @@
+"""The result of a fit, as the kernels see it."""
+cimport cython
+cimport numpy as cnp
+from libc.math cimport NAN, sqrt
+
+from fastreg.kernels.dd cimport DD, add, dd, multiply
+from fastreg.kernels.work cimport COLLINEAR, OK
+
+import numpy as np
+
+cnp.import_array()
+
+LINKS = {"logit": LOGIT, "probit": PROBIT, "identity": IDENTITY}
+
+
+cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil:
+    return sizeof(Statistics) // sizeof(double) + 7 * m + 1 + m * m
+
+
+cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept nogil:
+    fit.m, fit.stats = m, <Statistics*>buffer
+    fit.params = <double*>(fit.stats + 1)
+    fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
+    fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
+    fit.root = fit.shift + m + 1
+
+
+cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
+    cdef Py_ssize_t i, j, m = fit.m, rank = 0
+    cdef DD constant = dd(fit.shift[m], 0)
+    for j in range(m):
+        fit.bse[j] = 0
+    for i in range(m):
+        fit.bse[0] += fit.origin[i] * fit.origin[i]
+        for j in range(1, i + 1):
+            fit.bse[j] += fit.root[i * m + j] * fit.root[i * m + j]
+    for j in range(m):
+        if fit.root[j * m + j] == 0:
+            fit.params[j] = fit.bse[j] = NAN
+            continue
+        rank += 1
+        fit.params[j], fit.bse[j] = fit.coef[j], sigma * sqrt(fit.bse[j])
+        if j == 0 or fit.shift[j] != 0:
+            constant = add(constant, multiply(dd(fit.coef[j], fit.coef_lo[j]), dd(-fit.shift[j] if j else 1, 0)))
+    if intercept:
+        fit.params[0] = constant.hi
+    fit.stats.rank = rank
+    return OK if rank == m - 1 + intercept else COLLINEAR
+
+
+@cython.final
+cdef class Solution:
+    """An Estimate and its memory. The arrays are read-only views; see solution.pxd for their meaning."""
+
+    def __cinit__(self, Py_ssize_t ncols, Link link, bint intercept, buffer=None, Status status=OK):
+        cdef cnp.npy_intp size = estimate_doubles(ncols + 1)
+        if buffer is None:
+            self.buffer = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+        else:
+            self.buffer = np.array(buffer, np.float64)
+            if ncols < 0 or self.buffer.shape != (size,) or not LOGIT <= link <= IDENTITY:
+                raise ValueError(f"this is not a solution for {ncols} columns")
+        open_estimate(&self.c, ncols + 1, <double*>cnp.PyArray_DATA(self.buffer))
+        self.link, self.intercept, self.status = link, intercept, status
+
+    def __reduce__(self):
+        return Solution, (self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+
+    cdef object view(self, double* start, Py_ssize_t count):
+        cdef cnp.npy_intp size = count
+        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_DOUBLE, start)
+        cnp.set_array_base(array, self.buffer)
+        cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+        return array
+
+    @property
+    def stats(self):
+        return self.c.stats[0]
+
+    @property
+    def params(self):
+        """The model's own columns only, as for `bse`."""
+        return self.view(self.c.params + 1 - self.intercept, self.c.m - 1 + self.intercept)
+
+    @property
+    def bse(self):
+        return self.view(self.c.bse + 1 - self.intercept, self.c.m - 1 + self.intercept)
+
+    @property
+    def coef(self):
+        return self.view(self.c.coef, self.c.m)
+
+    @property
+    def origin(self):
+        return self.view(self.c.origin, self.c.m)
+
+    @property
+    def effects(self):
+        return self.view(self.c.effects, self.c.m)
+
+    @property
+    def shift(self):
+        return self.view(self.c.shift, self.c.m + 1)
+
+    @property
+    def root(self):
+        return self.view(self.c.root, self.c.m * self.c.m).reshape(self.c.m, self.c.m)

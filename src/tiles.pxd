@@ -1,0 +1,87 @@
+# A design says where its columns lie. A tile is a cache-sized block of its rows, as float64.
+#
+# Every kernel numbers the columns alike: 0 is a constant (whether or not the model has an intercept),
+# 1 to `ncols` are the regressors, and `ncols + 1` is the response.
+from libc.stdint cimport int32_t, int64_t
+
+from fastreg.kernels.simd cimport Ahead
+from fastreg.kernels.work cimport Work
+
+
+cdef enum Kind:
+    FLOAT64, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+
+cdef struct Values:
+    const char* data  # NULL if absent
+    Py_ssize_t stride, column_stride  # in bytes
+    Kind kind
+
+# `width` columns: a matrix (one factor), a product (width 1), or coded. See fastreg/design/blocks.py.
+cdef struct Block:
+    Py_ssize_t width, nfactors
+    const Values* factors
+    Values codes
+    const int32_t* columns
+    Py_ssize_t ncodes
+
+cdef struct Columns:
+    const Block* blocks
+    Py_ssize_t nblocks, ncols
+    Values response, weights
+    bint intercept
+    # Row i of the design is row `first + i` of the data, or row `rows[first + i]` if `rows` is set.
+    Py_ssize_t nrows, first
+    const int64_t* rows
+    # A sweep visits one tile in `every`.
+    Py_ssize_t every
+
+cdef enum:
+    PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
+    EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
+    SPARE_VECTORS = 8
+
+cdef struct Tile:
+    const Columns* design
+    const double* shift  # ncols + 2 values, subtracted on loading; 0 for the constant and for coded columns
+    int flags
+    Py_ssize_t capacity, ld
+    # It holds rows start to start + count − 1, and zeros up to `rows`, a multiple of 8.
+    Py_ssize_t start, count, rows
+    # `dense` columns (the constant first), then the response. Column j is the design's column place[j].
+    Py_ssize_t dense
+    double* z
+    double* low
+    Py_ssize_t* place
+    double* y  # the last column of z
+    double* weight  # the first column of z, if there are no weights
+    # A coded block of many columns takes one slot: row i has value[s·ld + i] in column index[s·ld + i].
+    Py_ssize_t slots
+    int32_t* index
+    double* value
+    double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
+    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
+    Ahead ahead
+    const char** ahead_starts
+    Py_ssize_t* ahead_bytes
+
+# How many dense columns and slots a tile has.
+cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
+# Rows in a full tile. It depends on the design's blocks alone.
+cdef Py_ssize_t tile_rows(const Columns*) noexcept nogil
+# `shift` may be NULL for none. Check `work.failed` afterwards.
+cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
+cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# Have the leaves prefetch these rows while they work on the loaded ones.
+cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
+cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
+               double* out) noexcept nogil
+
+
+cdef class Design:
+    cdef Columns c
+    cdef list owners
+    cdef Values* values
+
+    # Describe an array with a row for each row of the data, and keep it alive.
+    cdef Values describe(self, array) except *

@@ -1,0 +1,377 @@
+"""Column descriptors, and the one routine that reads them."""
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.math cimport NAN
+from libc.stdint cimport int8_t, int16_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from fastreg.kernels.simd cimport leaves
+from fastreg.kernels.work cimport Job, doubles, take, zeros
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    # A coded block wider than this is cheaper to scatter by code than to multiply out.
+    DENSE_CODES = 8
+
+ctypedef fused number:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline void convert(const number* data, Py_ssize_t stride, const int64_t* index, Py_ssize_t count,
+                         double shift, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if index != NULL:
+        for i in range(count):
+            out[i] = <double>(<const number*>(<const char*>data + index[i] * stride))[0] - shift
+    elif stride == sizeof(number):
+        for i in range(count):
+            out[i] = <double>data[i] - shift
+    else:
+        for i in range(count):
+            out[i] = <double>(<const number*>(<const char*>data + i * stride))[0] - shift
+
+
+cdef inline Py_ssize_t item_size(Kind kind) noexcept nogil:
+    return 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1 << ((kind - INT8) % 4)
+
+
+cdef inline const char* locate(const Columns* design, const Values* values, Py_ssize_t start,
+                               const int64_t** index) noexcept nogil:
+    index[0] = design.rows + design.first + start if design.rows != NULL else NULL
+    return values.data + (0 if design.rows != NULL else (design.first + start) * values.stride)
+
+
+cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py_ssize_t count, double shift,
+               double* out) noexcept nogil:
+    cdef const int64_t* index
+    cdef const char* data = locate(design, values, start, &index)
+    cdef Py_ssize_t stride = values.stride
+    if values.kind <= FLOAT32 and index == NULL and stride == item_size(values.kind):
+        leaves.pack_column(data, values.kind == FLOAT32, count, shift, out)
+    elif values.kind == FLOAT64:
+        convert(<const double*>data, stride, index, count, shift, out)
+    elif values.kind == FLOAT32:
+        convert(<const float*>data, stride, index, count, shift, out)
+    elif values.kind == INT8:
+        convert(<const int8_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT16:
+        convert(<const int16_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT32:
+        convert(<const int32_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT64:
+        convert(<const int64_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT8:
+        convert(<const uint8_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT16:
+        convert(<const uint16_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT32:
+        convert(<const uint32_t*>data, stride, index, count, shift, out)
+    else:
+        convert(<const uint64_t*>data, stride, index, count, shift, out)
+
+
+cdef inline bint scattered(const Block* block, int flags) noexcept nogil:
+    return block.codes.data != NULL and block.width > DENSE_CODES and not flags & EXPAND
+
+
+cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexcept nogil:
+    cdef Py_ssize_t b, dense = 1, slots = 0
+    for b in range(design.nblocks):
+        if scattered(&design.blocks[b], flags):
+            slots += 1
+        else:
+            dense += design.blocks[b].width
+    return dense, slots
+
+
+cdef Py_ssize_t tile_rows(const Columns* design) noexcept nogil:
+    return 256
+
+
+cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
+                    Work* work) noexcept nogil:
+    cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
+    tile.design, tile.flags = design, flags
+    tile.dense, tile.slots = tile_shape(design, flags)
+    tile.capacity = min(tile_rows(design), (design.nrows + 7) & ~7)
+    # An odd number of cache lines keeps the columns in different cache sets.
+    tile.ld = tile.capacity | 8
+    cdef Py_ssize_t ld = tile.ld, size = (tile.dense + 1) * ld
+    for b in range(design.nblocks):
+        ranges += design.blocks[b].nfactors
+    tile.shift = shift if shift != NULL else zeros(work, width)
+    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
+    tile.low = doubles(work, size) if flags & PRECISE else NULL
+    tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL
+    tile.place = <Py_ssize_t*>take(work, (width + 2 * ranges) * sizeof(Py_ssize_t))
+    if work.failed:
+        return
+    tile.y = tile.z + tile.dense * ld
+    tile.weight = tile.z + size if design.weights.data != NULL else tile.z
+    tile.spare = tile.z + size + ld
+    tile.value = tile.spare + SPARE_VECTORS * ld
+    tile.scratch = tile.value + tile.slots * ld
+    tile.ahead_bytes = tile.place + width
+    tile.ahead_starts = <const char**>(tile.ahead_bytes + ranges)
+    tile.ahead.count = 0
+    tile.place[0], tile.place[tile.dense] = 0, width - 1
+    for b in range(design.nblocks):
+        if not scattered(&design.blocks[b], flags):
+            for j in range(design.blocks[b].width):
+                tile.place[at + j] = column + j
+            at += design.blocks[b].width
+        column += design.blocks[b].width
+
+
+cdef inline void fill(double* out, Py_ssize_t count, double value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
+
+
+cdef inline bint row_major(const Block* block) noexcept nogil:
+    return block.width > 1 and block.factors.column_stride == item_size(block.factors.kind)
+
+
+cdef void load_matrix(Tile* tile, const Block* block, const double* shift, double* out) noexcept nogil:
+    cdef Values values = block.factors[0]
+    cdef const int64_t* index
+    cdef const char* data
+    cdef Py_ssize_t j
+    if values.kind <= FLOAT32 and row_major(block):
+        data = locate(tile.design, &values, tile.start, &index)
+        leaves.pack_rows(data, values.stride, index, values.kind == FLOAT32, tile.count, block.width, shift,
+                         out, tile.ld)
+        return
+    for j in range(block.width):
+        read(tile.design, &values, tile.start, tile.count, shift[j], out + j * tile.ld)
+        values.data += values.column_stride
+
+
+cdef void load_product(Tile* tile, const Block* block, double shift, double* out) noexcept nogil:
+    cdef double* factor = tile.scratch
+    cdef Py_ssize_t f, i
+    cdef double subtract
+    if block.nfactors == 0:
+        fill(out, tile.count, 1 - shift)
+        return
+    read(tile.design, block.factors, tile.start, tile.count, 0, out)
+    for f in range(1, block.nfactors):
+        read(tile.design, block.factors + f, tile.start, tile.count, 0, factor)
+        subtract = shift if f == block.nfactors - 1 else 0
+        for i in range(tile.count):
+            out[i] = out[i] * factor[i] - subtract
+
+
+cdef void load_coded(Tile* tile, const Block* block, Py_ssize_t column, int32_t* index,
+                     double* value) noexcept nogil:
+    """A row with no entry gets 0·value, so that a missing factor still makes it NaN."""
+    cdef double* codes = tile.scratch
+    cdef Py_ssize_t i, offset
+    load_product(tile, block, 0, value)
+    read(tile.design, &block.codes, tile.start, tile.count, 0, codes)
+    for i in range(tile.count):
+        if 0 <= codes[i] < block.ncodes:
+            offset = block.columns[<Py_ssize_t>codes[i]]
+            index[i] = <int32_t>(column + max(offset, 0))
+            value[i] *= <double>(offset >= 0)
+        else:
+            index[i], value[i] = <int32_t>column, NAN
+
+
+cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef const Block* block
+    cdef Py_ssize_t b, i, j, ld = tile.ld, column = 1, slot = 0, rows = (count + 7) & ~7
+    cdef double* out = tile.z + ld
+    cdef int32_t* index = <int32_t*>(tile.spare + ld)
+    cdef const double* shift = tile.shift
+    tile.start, tile.count, tile.rows = start, count, rows
+    if tile.flags & PRECISE:
+        shift = tile.scratch + 2 * ld
+        fill(<double*>shift, design.ncols + 2, 0)
+    fill(tile.z, count, 1)
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        if scattered(block, tile.flags):
+            load_coded(tile, block, column, tile.index + slot * ld, tile.value + slot * ld)
+            fill(tile.value + slot * ld + count, rows - count, 0)
+            slot += 1
+        else:
+            if block.codes.data != NULL:
+                load_coded(tile, block, 0, index, tile.spare)
+                memset(out, 0, block.width * ld * sizeof(double))
+                for i in range(count):
+                    out[index[i] * ld + i] = tile.spare[i]
+            elif block.nfactors == 1:
+                load_matrix(tile, block, shift + column, out)
+            else:
+                load_product(tile, block, shift[column], out)
+            out += block.width * ld
+        column += block.width
+    if design.response.data != NULL:
+        read(design, &design.response, start, count, shift[column], tile.y)
+    else:
+        fill(tile.y, count, 0)
+    if design.weights.data != NULL:
+        read(design, &design.weights, start, count, 0, tile.weight)
+        fill(tile.weight + count, rows - count, 0)
+    if rows > count:
+        for j in range(tile.dense + 1):
+            fill(tile.z + j * ld + count, rows - count, 0)
+    if tile.flags & PRECISE:
+        subtract_exactly(tile)
+
+
+cdef void subtract_exactly(Tile* tile) noexcept nogil:
+    cdef Py_ssize_t j
+    fill(tile.scratch + tile.count, tile.rows - tile.count, 0)
+    for j in range(tile.dense + 1):
+        fill(tile.scratch, tile.count, tile.shift[tile.place[j]])
+        leaves.dd_subtract(tile.z + j * tile.ld, tile.low + j * tile.ld, tile.scratch, tile.rows)
+
+
+cdef inline void expect(Tile* tile, const Values* values, Py_ssize_t column, Py_ssize_t row,
+                        Py_ssize_t count) noexcept nogil:
+    if values.data != NULL and values.stride > 0:
+        tile.ahead_starts[tile.ahead.count] = values.data + column * values.column_stride + row * values.stride
+        tile.ahead_bytes[tile.ahead.count] = count * values.stride
+        tile.ahead.count += 1
+
+
+cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef const Block* block
+    cdef Py_ssize_t b, f, j, row = design.first + start
+    tile.ahead.starts, tile.ahead.bytes = tile.ahead_starts, tile.ahead_bytes
+    tile.ahead.count, tile.ahead.done = 0, 0
+    if design.rows != NULL or count <= 0:
+        return
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        for f in range(block.nfactors):
+            for j in range(1 if block.codes.data != NULL or row_major(block) else block.width):
+                expect(tile, block.factors + f, j, row, count)
+    expect(tile, &design.response, 0, row, count)
+    expect(tile, &design.weights, 0, row, count)
+
+
+cdef int kind_of(cnp.ndarray array) noexcept:
+    """The Kind of an array that can be read where it lies, or -1."""
+    cdef int number = cnp.PyArray_TYPE(array), size = <int>cnp.PyArray_ITEMSIZE(array)
+    if not (cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)):
+        return -1
+    if number == cnp.NPY_DOUBLE or number == cnp.NPY_FLOAT:
+        return FLOAT64 if size == 8 else FLOAT32
+    if number == cnp.NPY_BOOL or cnp.PyTypeNum_ISINTEGER(number):
+        return (INT8 if cnp.PyTypeNum_ISSIGNED(number) else UINT8) + (size > 1) + (size > 2) + (size > 4)
+    return -1
+
+
+@cython.final
+cdef class Design:
+    """The columns of one model, over arrays of `nrows` rows, of which it uses `rows` (by default all)."""
+
+    def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None):
+        cdef Py_ssize_t nfactors = 0, nblocks = len(blocks)
+        cdef Block* block
+        self.owners = []
+        self.c.nrows, self.c.intercept, self.c.every = nrows, intercept, 1
+        for given in blocks:
+            nfactors += 1 if cnp.PyArray_Check(given) else len(given.factors)
+        self.values = <Values*>PyMem_Calloc(1, nfactors * sizeof(Values) + nblocks * sizeof(Block) + 1)
+        if self.values == NULL:
+            raise MemoryError
+        cdef Values* factor = self.values
+        block = <Block*>(factor + nfactors)
+        self.c.blocks = block
+        for given in blocks:
+            block.factors, block.width, block.codes.data = factor, 1, NULL
+            if cnp.PyArray_Check(given):
+                factor[0], block.nfactors = self.describe(given), 1
+                if cnp.PyArray_NDIM(given) == 2:
+                    block.width = cnp.PyArray_DIM(given, 1)
+            else:
+                block.nfactors = len(given.factors)
+                for f, array in enumerate(given.factors):
+                    factor[f] = self.describe(array)
+                if hasattr(given, "codes"):
+                    block.codes, block.width = self.describe(given.codes), given.width
+                    block.columns = <const int32_t*>indices(self, given.columns, np.int32, -1, block.width)
+                    block.ncodes = len(given.columns)
+            factor += block.nfactors
+            if block.width:
+                self.c.ncols += block.width
+                self.c.nblocks += 1
+                block += 1
+        if response is not None:
+            self.c.response = self.describe(response)
+        if weights is not None:
+            self.c.weights = self.describe(weights)
+        if rows is not None:
+            self.c.rows = <const int64_t*>indices(self, rows, np.int64, 0, nrows)
+            self.c.nrows = len(rows)
+
+    def __dealloc__(self):
+        PyMem_Free(self.values)
+
+    cdef Values describe(self, given) except *:
+        cdef cnp.ndarray array = <cnp.ndarray?>given
+        cdef int kind = kind_of(array)
+        if not 1 <= array.ndim <= 2 or (self.c.rows == NULL and array.shape[0] != self.c.nrows):
+            raise ValueError(f"a design of {self.c.nrows} rows cannot hold an array of shape {given.shape}")
+        if kind < 0:
+            array, kind = given.astype(np.float64), FLOAT64
+        self.owners.append(array)
+        return Values(array.data, array.strides[0], array.strides[1] if array.ndim == 2 else 0, <Kind>kind)
+
+    @property
+    def nrows(self):
+        return self.c.nrows
+
+    @property
+    def ncols(self):
+        """The regressors, without the intercept."""
+        return self.c.ncols
+
+    @property
+    def intercept(self):
+        return self.c.intercept
+
+    def dense(self):
+        """The design matrix, with the intercept first if there is one."""
+        cdef Py_ssize_t start = 0, i, j, skip = not self.c.intercept, width = self.c.ncols + 1 - skip
+        cdef cnp.ndarray matrix = np.empty((self.c.nrows, width))
+        cdef double* out = <double*>matrix.data
+        cdef Tile tile
+        cdef Job job = Job(None, 0, 0)
+        with job, nogil:
+            open_tile(&tile, &self.c, NULL, EXPAND, &job.work)
+            while start < self.c.nrows and not job.work.failed:
+                load(&tile, start, min(tile.capacity, self.c.nrows - start))
+                for i in range(tile.count):
+                    for j in range(width):
+                        out[(start + i) * width + j] = tile.z[(j + skip) * tile.ld + i]
+                start += tile.count
+        return matrix
+
+
+cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t high) except NULL:
+    cdef cnp.ndarray array = np.ascontiguousarray(given, dtype)
+    if len(array) and not low <= array.min() <= array.max() < high:
+        raise ValueError(f"an index lies outside [{low}, {high})")
+    design.owners.append(array)
+    return array.data
