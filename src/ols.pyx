@@ -1,6 +1,6 @@
 """Least squares."""
 from libc.math cimport INFINITY, NAN, fabs, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastreg.kernels.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.dd cimport DD, add, dd, divide, multiply, negate
@@ -42,7 +42,9 @@ cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
 
 
 cdef void describe(const State* state, Estimate* fit, bint precise) noexcept nogil:
-    memcpy(fit.shift, state.shift, state.side * sizeof(double))
+    cdef Py_ssize_t j
+    for j in range(state.side):
+        fit.shift[j], fit.means[j] = state.shift[j], state.hi[j] / state.hi[0]
     fit.stats.nobs, fit.stats.weight_sum = state.census.positive, state.hi[0]
     fit.stats.log_weights, fit.stats.digest = state.census.log_weights, state.census.digest
     fit.stats.precise = precise
@@ -218,6 +220,7 @@ cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint ke
     recentre(state)
     status = measure(design, state, True, work)
     if status == OK and state.census.positive < design.ncols + design.intercept:
+        fit.stats.nobs = state.census.positive
         return TOO_FEW_ROWS
     if status == OK:
         status = solve_state(state, design.intercept, fit, work)

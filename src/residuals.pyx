@@ -77,11 +77,11 @@ cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexc
 
 
 def rowwise(Design design not None, Solution solution not None, what, bint check=False, threads=None):
-    """Each row's "linear" predictor, "mean" or "residual" (or nothing, for None), and whether the
-    design still holds the data that were fitted, if asked to check."""
+    """Each row's "linear" predictor, "mean" or "residual" (or nothing, for None), and the data's
+    digest, if asked to check."""
     if design.c.ncols + 1 != solution.c.m:
         raise ValueError("the design and the solution have different columns")
-    cdef Wanted wanted = (None, "linear", "mean", "residual").index(what)
+    cdef Wanted wanted = <Wanted><int>(None, "linear", "mean", "residual").index(what)
     cdef cnp.ndarray out = np.empty(design.c.nrows if wanted != NOTHING else 0)
     cdef Request request = Request(&solution.c, solution.link, wanted, check, <double*>out.data)
     cdef int flags = tile_flags(&solution.c) if wanted != NOTHING else 0
@@ -90,4 +90,4 @@ def rowwise(Design design not None, Solution solution not None, what, bint check
     cdef Job job = Job(threads, design.c.nrows * (design.c.ncols + 2), 1)
     with job, nogil:
         sweep(&design.c, &task, total, total + 1, &job.work)
-    return out, not check or total[0] == solution.c.stats.digest
+    return out, total[0]

@@ -17,50 +17,50 @@ cdef extern from "simd/leaves.h" nogil:
 
     # Each row's weighted score and curvature with respect to eta. Adds to the tally.
     ctypedef void (*Likelihood)(const double* eta, const double* y, const double* weight, Py_ssize_t rows,
-                                double floor, double* score, double* curvature, Tally*, Ahead*) noexcept
+                                double floor, double* score, double* curvature, Tally*, Ahead*) noexcept nogil
     # F(eta), F′(eta) and F″(eta). `mean` may be `eta`.
     ctypedef void (*Mean)(const double* eta, Py_ssize_t rows, double* mean, double* density,
-                          double* bend) noexcept
+                          double* bend) noexcept nogil
 
     ctypedef struct Leaves:
         const char* name
         # out[j·ld + i] = x[index[i]][j] − shift[j], from float64 or float32 rows. `index` may be NULL.
         void (*pack_rows)(const char* x, Py_ssize_t stride, const int64_t* index, int single,
                           Py_ssize_t rows, Py_ssize_t cols, const double* shift, double* out,
-                          Py_ssize_t ld) noexcept
-        void (*pack_column)(const char* x, int single, Py_ssize_t rows, double shift, double* out) noexcept
+                          Py_ssize_t ld) noexcept nogil
+        void (*pack_column)(const char* x, int single, Py_ssize_t rows, double shift, double* out) noexcept nogil
         # A hash that depends on every value and on its position.
-        uint64_t (*digest)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols) noexcept
+        uint64_t (*digest)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols) noexcept nogil
         # Adds the counts of positive and of negative weights, and Σ log w over the positive ones.
         void (*weigh)(const double* weight, Py_ssize_t rows, double* positive, double* negative,
-                      double* logs) noexcept
+                      double* logs) noexcept nogil
 
         # out = z·c. `out` may be a column of z.
         void (*combine)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* c,
-                        double* out, Ahead*) noexcept
+                        double* out, Ahead*) noexcept nogil
         # out = zᵀv
         void (*project)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
-                        double* out, Ahead*) noexcept
+                        double* out, Ahead*) noexcept nogil
         void (*scale_by_root)(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
-                              const double* weight) noexcept
+                              const double* weight) noexcept nogil
         # Each row's sum of squares.
         void (*row_norms)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
-                          double* out) noexcept
+                          double* out) noexcept nogil
         # out[place[i]·ldo + place[j]] += zᵢᵀzⱼ for j <= i
         void (*gram)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
-                     const Py_ssize_t* place, double* out, Py_ssize_t ldo, Ahead*) noexcept
+                     const Py_ssize_t* place, double* out, Py_ssize_t ldo, Ahead*) noexcept nogil
 
         # (hi, lo) = hi − x, exactly
-        void (*dd_subtract)(double* hi, double* lo, const double* x, Py_ssize_t n) noexcept
+        void (*dd_subtract)(double* hi, double* lo, const double* x, Py_ssize_t n) noexcept nogil
         void (*dd_times)(const double* hi, const double* lo, const double* x, Py_ssize_t n,
-                         double* out_hi, double* out_lo) noexcept
+                         double* out_hi, double* out_lo) noexcept nogil
         # (hi, lo) += x. `x_lo` may be NULL, here and in dd_axpy.
-        void (*dd_add)(double* hi, double* lo, const double* x_hi, const double* x_lo, Py_ssize_t n) noexcept
+        void (*dd_add)(double* hi, double* lo, const double* x_hi, const double* x_lo, Py_ssize_t n) noexcept nogil
         void (*dd_axpy)(double* hi, double* lo, double a_hi, double a_lo, const double* x_hi,
-                        const double* x_lo, Py_ssize_t n) noexcept
+                        const double* x_lo, Py_ssize_t n) noexcept nogil
         void (*dd_project)(const double* z_hi, const double* z_lo, Py_ssize_t ld, Py_ssize_t rows,
                            Py_ssize_t cols, const double* v_hi, const double* v_lo, double* out_hi,
-                           double* out_lo) noexcept
+                           double* out_lo) noexcept nogil
 
         # Indexed by Link.
         Likelihood likelihood[2]

@@ -30,6 +30,7 @@ cdef struct Estimate:
     double* origin  # root·(1, −shift): the intercept's column of the root for the user's columns
     double* effects  # least squares: root·ZᵀWy, whose squares are the sequential sums of squares
     double* shift  # m + 1 entries
+    double* means  # m + 1 entries: the working columns' means, weighted as in H
     double* root  # m × m, row-major
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil

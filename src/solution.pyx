@@ -3,7 +3,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN, sqrt
 
-from fastreg.kernels.dd cimport DD, add, dd, multiply
+from fastreg.kernels.dd cimport DD, add, dd, multiply, two_sum
 from fastreg.kernels.work cimport COLLINEAR, OK
 
 import numpy as np
@@ -14,7 +14,7 @@ LINKS = {"logit": LOGIT, "probit": PROBIT, "identity": IDENTITY}
 
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil:
-    return sizeof(Statistics) // sizeof(double) + 7 * m + 1 + m * m
+    return sizeof(Statistics) // sizeof(double) + 8 * m + 2 + m * m
 
 
 cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept nogil:
@@ -22,7 +22,7 @@ cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept no
     fit.params = <double*>(fit.stats + 1)
     fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
     fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
-    fit.root = fit.shift + m + 1
+    fit.means, fit.root = fit.shift + (m + 1), fit.shift + 2 * (m + 1)
 
 
 cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
@@ -73,6 +73,17 @@ cdef class Solution:
         cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
+    def predictor(self, list row):
+        """The linear predictor of one row of the model's own columns."""
+        cdef Py_ssize_t j, first = 1 - self.intercept
+        cdef DD total = dd(self.c.shift[self.c.m], 0)
+        if len(row) != self.c.m - first:
+            raise ValueError("the row and the solution have different columns")
+        for j in range(first, self.c.m):
+            total = add(total, multiply(two_sum(row[j - first], -self.c.shift[j]),
+                                        dd(self.c.coef[j], self.c.coef_lo[j])))
+        return total.hi
+
     @property
     def stats(self):
         return self.c.stats[0]
@@ -101,6 +112,10 @@ cdef class Solution:
     @property
     def shift(self):
         return self.view(self.c.shift, self.c.m + 1)
+
+    @property
+    def means(self):
+        return self.view(self.c.means, self.c.m + 1)
 
     @property
     def root(self):

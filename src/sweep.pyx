@@ -21,6 +21,7 @@ cdef struct Round:
 
 
 cdef double gram_cycles(const Columns* design, int flags) noexcept nogil:
+    cdef Py_ssize_t dense, slots
     dense, slots = tile_shape(design, flags)
     return (dense * dense / 16.0 + 2.0 * slots * (dense + slots)) * (8 if flags & PRECISE else 1)
 

@@ -34,6 +34,11 @@ cdef struct Columns:
     const int64_t* rows
     # A sweep visits one tile in `every`.
     Py_ssize_t every
+    # An absorbed factor, or NULL: row levels[i] of `centres` (nlevels × (ncols + 1), the response last) is
+    # subtracted from row i on loading. Such a design has no intercept, no shift and no slots.
+    const double* centres
+    Values levels
+    Py_ssize_t nlevels
 
 cdef enum:
     PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
@@ -58,6 +63,7 @@ cdef struct Tile:
     Py_ssize_t slots
     int32_t* index
     double* value
+    double* centre  # for an absorbed factor: what was subtracted, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
     Ahead ahead
@@ -76,10 +82,13 @@ cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
                double* out) noexcept nogil
+# The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
+cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil
 
 
 cdef class Design:
     cdef Columns c
+    cdef Py_ssize_t length  # of its arrays
     cdef list owners
     cdef Values* values
 

@@ -83,12 +83,27 @@ cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py
         convert(<const uint64_t*>data, stride, index, count, shift, out)
 
 
+cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_t* out) noexcept nogil:
+    cdef double* codes = tile.scratch
+    cdef Py_ssize_t i
+    cdef bint valid = True
+    read(tile.design, values, tile.start, tile.count, 0, codes)
+    for i in range(tile.count):
+        if 0 <= codes[i] < ncodes:
+            out[i] = <int64_t>codes[i]
+        else:
+            out[i], valid = 0, False
+    return valid
+
+
 cdef inline bint scattered(const Block* block, int flags) noexcept nogil:
     return block.codes.data != NULL and block.width > DENSE_CODES and not flags & EXPAND
 
 
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexcept nogil:
     cdef Py_ssize_t b, dense = 1, slots = 0
+    if design.centres != NULL:
+        return design.ncols + 1, 0
     for b in range(design.nblocks):
         if scattered(&design.blocks[b], flags):
             slots += 1
@@ -104,6 +119,7 @@ cdef Py_ssize_t tile_rows(const Columns* design) noexcept nogil:
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
                     Work* work) noexcept nogil:
     cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
+    flags |= EXPAND if design.centres != NULL else 0
     tile.design, tile.flags = design, flags
     tile.dense, tile.slots = tile_shape(design, flags)
     tile.capacity = min(tile_rows(design), (design.nrows + 7) & ~7)
@@ -115,6 +131,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     tile.shift = shift if shift != NULL else zeros(work, width)
     tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
     tile.low = doubles(work, size) if flags & PRECISE else NULL
+    tile.centre = doubles(work, size) if design.centres != NULL else NULL
     tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL
     tile.place = <Py_ssize_t*>take(work, (width + 2 * ranges) * sizeof(Py_ssize_t))
     if work.failed:
@@ -232,8 +249,31 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     if rows > count:
         for j in range(tile.dense + 1):
             fill(tile.z + j * ld + count, rows - count, 0)
-    if tile.flags & PRECISE:
+    if design.centres != NULL:
+        subtract_centres(tile)
+    elif tile.flags & PRECISE:
         subtract_exactly(tile)
+
+
+cdef void subtract_centres(Tile* tile) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef int64_t* level = <int64_t*>tile.spare
+    cdef Py_ssize_t i, j, ld = tile.ld
+    cdef double* z
+    cdef double* centre
+    if not read_codes(tile, &design.levels, design.nlevels, level):
+        tile.y[0] = NAN
+    fill(tile.centre, tile.rows, 0)
+    leaves.pack_rows(<const char*>design.centres, tile.dense * sizeof(double), level, False, tile.count,
+                     tile.dense, tile.shift, tile.centre + ld, ld)
+    for j in range(tile.dense + 1):
+        z, centre = tile.z + j * ld, tile.centre + j * ld
+        fill(centre + tile.count, tile.rows - tile.count, 0)
+        if tile.flags & PRECISE:
+            leaves.dd_subtract(z, tile.low + j * ld, centre, tile.rows)
+        else:
+            for i in range(tile.rows):
+                z[i] -= centre[i]
 
 
 cdef void subtract_exactly(Tile* tile) noexcept nogil:
@@ -288,7 +328,7 @@ cdef class Design:
     def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None):
         cdef Py_ssize_t nfactors = 0, nblocks = len(blocks)
         cdef Block* block
-        self.owners = []
+        self.owners, self.length = [], nrows
         self.c.nrows, self.c.intercept, self.c.every = nrows, intercept, 1
         for given in blocks:
             nfactors += 1 if cnp.PyArray_Check(given) else len(given.factors)
@@ -331,12 +371,21 @@ cdef class Design:
     cdef Values describe(self, given) except *:
         cdef cnp.ndarray array = <cnp.ndarray?>given
         cdef int kind = kind_of(array)
-        if not 1 <= array.ndim <= 2 or (self.c.rows == NULL and array.shape[0] != self.c.nrows):
-            raise ValueError(f"a design of {self.c.nrows} rows cannot hold an array of shape {given.shape}")
+        if not 1 <= array.ndim <= 2 or array.shape[0] != self.length:
+            raise ValueError(f"a design of {self.length} rows cannot hold an array of shape {given.shape}")
         if kind < 0:
             array, kind = given.astype(np.float64), FLOAT64
         self.owners.append(array)
         return Values(array.data, array.strides[0], array.strides[1] if array.ndim == 2 else 0, <Kind>kind)
+
+    def absorb(self, levels, centres):
+        """From now on, subtract row `levels[i]` of `centres` from the regressors and response of row i."""
+        cdef cnp.ndarray table = np.ascontiguousarray(centres, np.float64)
+        if self.c.intercept or table.ndim != 2 or not len(table) or table.shape[1] != self.c.ncols + 1:
+            raise ValueError("the centres do not fit this design")
+        self.owners.append(table)
+        self.c.levels = self.describe(levels)
+        self.c.centres, self.c.nlevels = <const double*>table.data, len(table)
 
     @property
     def nrows(self):

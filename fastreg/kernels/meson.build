@@ -2,6 +2,8 @@
 kernels = [
   'blas',
   'cholesky',
+  'leverage',
+  'links',
   'moments',
   'ols',
   'products',
@@ -48,7 +50,7 @@ foreach name : kernels
     output: name + '.c',
     depfile: name + '.c.dep',
     command: cython + [
-      '-3', '-M', '--fast-fail',
+      '-3', '-M',
       '-X', 'boundscheck=@0@,wraparound=False,cdivision=True,auto_pickle=False,binding=False'.format(
         get_option('boundscheck') ? 'True' : 'False',
       ),

@@ -1,0 +1,64 @@
+"""Tail probabilities and quantiles. Infinite degrees of freedom give the normal and the χ² limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def two_sided(statistic: Any, df: Any) -> Any:
+    """P(|t| > |statistic|)."""
+    from scipy import special
+
+    tail = -np.abs(statistic)
+    return 2 * (special.ndtr(tail) if np.all(np.isinf(df)) else special.stdtr(df, tail))
+
+
+def critical(alpha: float, df: Any) -> Any:
+    """The c with P(|t| > c) = alpha."""
+    from scipy import special
+
+    check_alpha(alpha)
+    return -(special.ndtri(alpha / 2) if np.all(np.isinf(df)) else special.stdtrit(df, alpha / 2))
+
+
+def chi2_tail(statistic: Any, df: Any) -> Any:
+    """P(χ² > statistic)."""
+    from scipy import special
+
+    return np.where(df > 0, special.chdtrc(df, statistic), np.nan)[()]
+
+
+def f_tail(statistic: Any, numerator: Any, denominator: float) -> Any:
+    """P(F > statistic)."""
+    from scipy import special
+
+    if math.isinf(denominator):
+        return chi2_tail(statistic * numerator, numerator)
+    return special.fdtrc(numerator, denominator, statistic)
+
+
+def check_alpha(alpha: float) -> None:
+    """Refuse a level that is not a probability."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, such as 0.05 for 95% intervals, not {alpha!r}")
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """top/bottom, which is infinite or NaN, silently, where a fit is perfect."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.divide(top, bottom)
+
+
+def estimate_columns(estimate: Any, std_error: Any, df: Any, alpha: float) -> dict[str, np.ndarray]:
+    """The columns that every table of estimates has."""
+    estimate, std_error = np.asarray(estimate), np.asarray(std_error)
+    statistic, margin = ratio(estimate, std_error), critical(alpha, df) * std_error
+    return {
+        "estimate": estimate,
+        "std_error": std_error,
+        "statistic": statistic,
+        "p_value": two_sided(statistic, df),
+        "conf_low": estimate - margin,
+        "conf_high": estimate + margin,
+    }

@@ -1,0 +1,6 @@
+from fastreg.kernels.moments import Moments
+from fastreg.kernels.solution import Solution
+from fastreg.kernels.tiles import Design
+
+def fit(design: Design, threads: int | None = None, moments: Moments | None = None) -> Solution: ...
+def solve(moments: Moments, intercept: bool) -> Solution: ...

@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import ArrayLike
+
+LINKS: dict[str, int]
+
+class Solution:
+    buffer: np.ndarray
+    link: int
+    intercept: bool
+    status: int
+    stats: dict[str, float]
+    params: np.ndarray
+    bse: np.ndarray
+    coef: np.ndarray
+    origin: np.ndarray
+    effects: np.ndarray
+    shift: np.ndarray
+    means: np.ndarray
+    root: np.ndarray
+    def __init__(
+        self, ncols: int, link: int, intercept: bool, buffer: ArrayLike | None = None, status: int = 0
+    ) -> None: ...
+    def predictor(self, row: list[float]) -> float: ...

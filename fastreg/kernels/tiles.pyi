@@ -1,0 +1,24 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastreg.design.blocks import Block
+
+class Design:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        nrows: int,
+        response: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+        intercept: bool = True,
+        rows: np.ndarray | None = None,
+    ) -> None: ...
+    def absorb(self, levels: np.ndarray, centres: np.ndarray) -> None: ...
+    @property
+    def nrows(self) -> int: ...
+    @property
+    def ncols(self) -> int: ...
+    @property
+    def intercept(self) -> bool: ...
+    def dense(self) -> np.ndarray: ...

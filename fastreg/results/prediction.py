@@ -1,0 +1,85 @@
+"""Predictions and their intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.columns import numeric
+from fastreg.design.frames import Frame
+from fastreg.design.screening import raise_negative
+from fastreg.errors import DataError
+from fastreg.inference.distributions import critical, ratio
+from fastreg.kernels import leverage, links
+from fastreg.kernels.residuals import rowwise
+from fastreg.kernels.solution import LINKS
+from fastreg.kernels.tiles import Design
+from fastreg.results.fit import Fit
+from fastreg.table import Table
+
+IDENTITY = LINKS["identity"]
+
+
+def predict(
+    fit: Fit, new: Any, interval: str | None, alpha: float, linear: bool, weights: Any, threads: int | None
+) -> Any:
+    """See `Fit.predict`."""
+    solution = fit.solution
+    if interval is None and type(new) is dict and (row := fit.spec.encode_row(new)) is not None:
+        eta = solution.predictor(row)
+        if math.isfinite(eta):
+            return np.array(
+                [eta if linear or solution.link == IDENTITY else links.one_mean(solution.link, eta)]
+            )
+    if interval not in (None, "confidence", "prediction"):
+        raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
+    if new is None:
+        design = fit.checked_training().design
+        weights = fit.training.weights if weights is None else weights
+    else:
+        design = Design(*fit.spec.encode(new), intercept=fit.spec.intercept)
+    estimate, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
+    if interval is None:
+        return estimate
+    return interval_table(fit, estimate, variances(fit, design, threads), interval, alpha, linear, weights)
+
+
+def variances(fit: Fit, design: Design, threads: int | None) -> np.ndarray:
+    """The variance of each row's linear predictor, under the fit's covariance."""
+    meat = fit.covariance.meat
+    forms = leverage.forms(design, fit.solution, meat, threads)
+    return np.multiply(forms, fit.scale, out=forms) if meat is None else np.maximum(forms, 0, out=forms)
+
+
+def interval_table(
+    fit: Fit, eta: np.ndarray, variance: np.ndarray, interval: str, alpha: float, linear: bool, weights: Any
+) -> Table:
+    """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
+    link = fit.solution.link
+    if interval == "prediction":
+        if link != IDENTITY:
+            raise ValueError(f'a {fit.model} outcome is 0 or 1, so use interval="confidence" for its mean')
+        variance = variance + _error_variance(fit, weights, len(eta))
+    error = np.sqrt(variance)
+    margin = critical(alpha, fit.df_inference) * error
+    low, high = eta - margin, eta + margin
+    if link != IDENTITY and not linear:
+        eta, density, _ = links.mean(link, eta)
+        error, low, high = error * density, links.mean(link, low)[0], links.mean(link, high)[0]
+    return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})
+
+
+def _error_variance(fit: Fit, weights: Any, nrows: int) -> Any:
+    """σ²/w, the variance of each new observation about its mean."""
+    if weights is None:
+        if fit.weighted:
+            raise DataError(
+                "a weighted fit needs weights= for a prediction interval: the new rows' precisions"
+            )
+        return fit.scale
+    weights = np.full(nrows, weights) if np.ndim(weights) == 0 else weights
+    weights = numeric(*Frame({}).argument(weights, "weights")).astype(np.float64)
+    if len(weights) != nrows:
+        raise DataError(f"weights has {len(weights)} rows, but the new data has {nrows}")
+    raise_negative(weights, None)
+    return ratio(fit.scale, weights)

@@ -1,0 +1,115 @@
+"""A sample as the kernels read it, and the errors that their statuses stand for."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.levels import listing
+from fastreg.design.sample import Sample
+from fastreg.design.screening import NoRowsError
+from fastreg.design.spec import Spec
+from fastreg.errors import CollinearityWarning, DataError
+from fastreg.kernels.moments import Moments
+from fastreg.kernels.solution import Solution
+from fastreg.kernels.tiles import Design
+from fastreg.status import Status
+
+
+class Training:
+    """The rows of a fit. They are the user's own arrays, not copies."""
+
+    __slots__ = ("design", "sample", "threads")
+
+    def __init__(self, sample: Sample, threads: int | None) -> None:
+        self.sample, self.threads = sample, threads
+        self.design = Design(
+            sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, sample.rows
+        )
+
+    def __reduce__(self) -> Any:
+        return Training, (self.sample, self.threads)
+
+    def used(self, column: np.ndarray) -> np.ndarray:
+        """The rows in use of a column that has one value for each input row."""
+        return column if self.sample.rows is None else column[self.sample.rows]
+
+    @property
+    def response(self) -> np.ndarray:
+        return self.used(self.sample.response).astype(np.float64, copy=False)
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        weights = self.sample.weights
+        return None if weights is None else self.used(weights).astype(np.float64, copy=False)
+
+    def cleaned(self) -> "Training":
+        """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
+        sample = self.sample.without_nonfinite()
+        if sample is not None:
+            return Training(sample, self.threads)
+        spec = self.sample.spec
+        column = Moments.of(self.design, False, self.threads).unusable_column
+        name = ("weights", *spec.names[spec.intercept :], spec.response)[max(column, 0)]
+        raise DataError(
+            f"column {name!r} is too large or too small to square in float64; rescale it to lie within 1e±130"
+        )
+
+
+def solve(training: Training, kernel: Callable[[Training], Solution]) -> tuple[Training, Solution]:
+    """Run a kernel, without the missing rows if it meets any and they may be dropped."""
+    while (solution := kernel(training)).status >= Status.NONFINITE:
+        training = training.cleaned()
+    return training, solution
+
+
+def check_binary(sample: Sample) -> None:
+    """Refuse a response that is not 0/1, or a proportion with weights. Missing values are not judged here."""
+    y = sample.response
+    if y.dtype == bool:
+        return
+    wrong = (y < 0) | (y > 1)
+    if sample.weights is None:
+        wrong |= (y > 0) & (y < 1)
+    rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
+    if len(rows):
+        raise DataError(
+            f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with its count in "
+            f"weights=, but it holds {listing(np.unique(y[rows[:1000]]))} (first in row {rows[0]})"
+        )
+
+
+def check_solution(solution: Solution, spec: Spec) -> None:
+    """Refuse too few rows, and warn of collinear columns."""
+    if solution.status == Status.TOO_FEW_ROWS:
+        nobs = solution.stats["nobs"]
+        if not nobs:
+            raise NoRowsError("no rows are left: all the weights are zero")
+        raise DataError(
+            f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
+        )
+    if solution.status == Status.COLLINEAR:
+        warn_collinear(solution, spec)
+
+
+def warn_collinear(solution: Solution, spec: Spec) -> None:
+    """Name the columns that were left out."""
+    dropped = np.flatnonzero(np.isnan(solution.params))
+    names = ", ".join(repr(spec.names[j]) for j in dropped[:20]) + ", …" * (len(dropped) > 20)
+    message = f"collinear with earlier columns, so left out with a NaN coefficient: {names}"
+    # The shift of a constant column is its value, which leaves it a mean of exactly zero.
+    constant = (solution.shift[dropped] != 0) & (solution.means[dropped] == 0)
+    if spec.formula is None and spec.intercept and constant.any():
+        message += "; an intercept is always added, so pass intercept=False if X has its own constant"
+    warnings.warn(message, CollinearityWarning, stacklevel=_user_level())
+
+
+def _user_level() -> int:
+    """The `stacklevel` of the first caller outside this package."""
+    frame, level, package = inspect.currentframe(), 0, str(Path(__file__).parent)
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    return level

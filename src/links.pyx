@@ -1,0 +1,45 @@
+"""The vector link functions, on arrays."""
+from libc.math cimport NAN
+
+from fastreg.kernels.simd cimport Tally, leaves
+from fastreg.kernels.solution cimport IDENTITY, Link
+
+import numpy as np
+
+
+cdef object padded(values, Link link, Py_ssize_t outputs):
+    """A row for the values and for each output, in whole vectors."""
+    if not 0 <= link < IDENTITY:
+        raise ValueError("the link must be logit or probit")
+    table = np.zeros((1 + outputs, len(values) + 8 - len(values) % 8))
+    table[0, :len(values)] = values
+    return table
+
+
+def mean(Link link, eta):
+    """F(η), F′(η) and F″(η)."""
+    table = padded(eta, link, 2)
+    cdef double[:, ::1] rows = table
+    with nogil:
+        leaves.mean[<int>link](&rows[0, 0], rows.shape[1], &rows[0, 0], &rows[1, 0], &rows[2, 0])
+    return table[:, :len(eta)]
+
+
+def one_mean(Link link, double eta):
+    """F(η), with the least delay."""
+    cdef double values[24]
+    if not 0 <= link < IDENTITY:
+        raise ValueError("the link must be logit or probit")
+    values[:8] = [eta, 0, 0, 0, 0, 0, 0, 0]
+    leaves.mean[<int>link](values, 8, values, values + 8, values + 16)
+    return values[0]
+
+
+def log_mean(Link link, double eta):
+    """log F(η), its derivative, and its negated second derivative."""
+    cdef double[:, ::1] rows = padded([eta], link, 4)
+    cdef Tally tally = Tally(0, 0, 0, 0)
+    rows[1, 0] = rows[2, 0] = 1
+    leaves.likelihood[<int>link](&rows[0, 0], &rows[1, 0], &rows[2, 0], 8, NAN, &rows[3, 0], &rows[4, 0], &tally,
+                                 NULL)
+    return tally.loglik, rows[3, 0], rows[4, 0]
