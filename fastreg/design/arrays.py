@@ -1,13 +1,13 @@
 """Designs that are given as a matrix, or as a frame of numeric columns."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastreg.design.blocks import Block, Product
+from fastreg.design.blocks import Block, Entry
 from fastreg.design.columns import Column, as_array, library, numeric, read_numeric
 from fastreg.design.factors import Labels
 from fastreg.design.frames import Frame, as_frame, is_frame
@@ -39,10 +39,12 @@ class ArraySpec:
         return dict.fromkeys(self.names[self.intercept :])
 
     @functools.cached_property
+    def plain(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.variables, self.intercept)}
+
+    @functools.cached_property
     def terms(self) -> tuple[Term, ...]:
-        return tuple(
-            Term(name, (j,), frozenset([name])) for j, name in enumerate(self.variables, self.intercept)
-        )
+        return tuple(Term(name, (j,), frozenset([name])) for name, j in self.plain.items())
 
     def split(self, blocks: list[Any]) -> dict[str, Column]:
         """The source columns of this spec's blocks, as views."""
@@ -56,10 +58,18 @@ class ArraySpec:
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
         return [numeric(columns[name], name) for name in self.variables]
 
-    def derivative(
-        self, columns: Mapping[str, Column], nrows: int, variable: str
-    ) -> tuple[list[Block], list[int]]:
-        return [Product(())], [self.names.index(variable, self.intercept)]
+    def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
+        return [Entry((), None, np.array([[self.plain[variable]]]))]
+
+    def scenarios(
+        self, columns: Mapping[str, Column], nrows: int, variable: str, values: Sequence[Any]
+    ) -> list[Entry]:
+        position = np.array([[self.plain[variable]]])
+        return [
+            Entry(() if value == 1 else (np.broadcast_to(value, nrows),), None, position, s)
+            for s, value in enumerate(values)
+            if value
+        ]
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         width = len(self.names) - self.intercept

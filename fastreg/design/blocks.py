@@ -30,3 +30,16 @@ class Coded(NamedTuple):
 # A bare array is one column if 1-D and several if 2-D. Bool, integer, float32 and float64 arrays
 # are read where they lie, with any strides; the kernels convert the other real dtypes.
 Block: TypeAlias = np.ndarray | Product | Coded
+
+
+class Entry(NamedTuple):
+    """One value in each row of a design that is imagined: a derivative, or a variable held at some values.
+
+    In scenario `first + s`, row i holds the product of `factors` at the position `columns[s, codes[i]]`
+    of the spec's names, or nothing where that is -1. With no codes, `columns` has one column.
+    """
+
+    factors: tuple[np.ndarray, ...]
+    codes: np.ndarray | None
+    columns: np.ndarray
+    first: int = 0

@@ -90,7 +90,8 @@ def _evaluate(node: Node, columns: Mapping[str, Column]) -> Any:
 
 def _equals(column: Column, name: str, text: str) -> np.ndarray:
     if isinstance(column, Labels):
-        return np.array([*(plain(level) == text for level in column.levels), np.nan])[column.codes]
+        codes = column.codes[:1] if column.codes.strides == (0,) else column.codes
+        return np.array([*(plain(level) == text for level in column.levels), np.nan])[codes]
     if column.dtype.kind == "f" and np.isnan(column).all():
         return column.astype(np.float64)
     raise DataError(f"column {name!r} does not hold text, so it cannot be compared with {text!r}")

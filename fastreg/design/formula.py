@@ -1,7 +1,7 @@
 """A formula together with what it has learned from the data."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,16 @@ import numpy as np
 
 from fastreg.design.arrays import SCALARS, ArraySpec
 from fastreg.design.bases import orthonormal
-from fastreg.design.blocks import Block, Coded, Product
+from fastreg.design.blocks import Block, Coded, Entry, Product
 from fastreg.design.coding import combine
 from fastreg.design.columns import Column
-from fastreg.design.expressions import ZERO, as_factors, bind, compile_row, differentiate, evaluate, multiply
+from fastreg.design.expressions import ZERO, as_factors, bind, compile_row, differentiate, evaluate
 from fastreg.design.factors import Labels, factorize, objects
 from fastreg.design.frames import Frame, as_frame
 from fastreg.design.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.design.levels import dump_level, level_name, load_level, recode
 from fastreg.design.parser import Formula, parse, variables_of
-from fastreg.design.spec import Spec, Term
+from fastreg.design.spec import Spec, Term, override
 from fastreg.design.syntax import Node, names_in
 
 Factors = tuple[np.ndarray, ...]
@@ -141,26 +141,59 @@ class FormulaSpec:
         values = _Values(self, columns, nrows)
         return [values.block(piece, values.product(piece.parts)) for piece in self.layout.pieces]
 
-    def derivative(
-        self, columns: Mapping[str, Column], nrows: int, variable: str
-    ) -> tuple[list[Block], list[int]]:
-        values = _Values(self, columns, nrows)
-        slopes = [values.slope(part, variable) for part in self.layout.parts]
-        blocks, positions = [], list[int]()
+    @cached_property
+    def _pieces_of(self) -> dict[str, list[Piece]]:
+        """The pieces that involve each variable."""
+        found: dict[str, list[Piece]] = {name: [] for name in self.variables}
         for piece in self.layout.pieces:
-            # The product rule: one summand for each part that involves the variable.
-            summands = [
-                slope + values.product(tuple(j for j in piece.parts if j != i))
-                for i in piece.parts
-                if (slope := slopes[i]) is not None
+            nodes = [*(self.layout.parts[i].node for i in piece.parts), *map(self.factors.get, piece.factors)]
+            for name in {name for node in nodes if node for name in names_in(node)}:
+                found[name].append(piece)
+        return found
+
+    @cached_property
+    def plain(self) -> dict[str, int]:
+        alone = {name: pieces[0] for name, pieces in self._pieces_of.items() if len(pieces) == 1}
+        return {
+            name: piece.start
+            for name, piece in alone.items()
+            if not piece.factors
+            and [self.layout.parts[i] for i in piece.parts] == [Part(Node("name", value=name))]
+        }
+
+    def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
+        values = _Values(self, columns, nrows)
+        # The product rule: one entry for each part that involves the variable.
+        return [
+            values.entry(piece, slope + values.product(tuple(j for j in piece.parts if j != i)))
+            for piece in self._pieces_of[variable]
+            for i in piece.parts
+            if (slope := values.slope(self.layout.parts[i], variable)) is not None
+        ]
+
+    def scenarios(
+        self, columns: Mapping[str, Column], nrows: int, variable: str, values: Sequence[Any]
+    ) -> list[Entry]:
+        actual, entries = _Values(self, columns, nrows), []
+        imagined: list[_Values] = []
+        for piece in self._pieces_of[variable]:
+            moving = tuple(i for i in piece.parts if variable in names_in(self.layout.parts[i].node))
+            fixed = actual.product(tuple(i for i in piece.parts if i not in moving))
+            recoded = [label for label in piece.factors if variable in names_in(self.factors[label])]
+            if recoded == [variable] and not moving:
+                # Only the dummy moves, so one entry serves any number of levels.
+                others = tuple(label for label in piece.factors if label != variable)
+                cells = _positions(piece).reshape([len(self.levels[f]) for f in piece.factors[::-1]])
+                cells = np.moveaxis(cells, piece.factors[::-1].index(variable), 0)
+                table = cells[[self._codes[variable][value] for value in values]].reshape(len(values), -1)
+                entries.append(Entry(fixed, actual.cells(others) if others else None, table))
+                continue
+            imagined = imagined or [
+                _Values(self, override(columns, nrows, {variable: value}), nrows) for value in values
             ]
-            if len(summands) > 1:
-                with np.errstate(all="ignore"):
-                    summands = [(np.sum([multiply(factors, nrows) for factors in summands], axis=0),)]
-            if summands:
-                blocks.append(values.block(piece, summands[0]))
-                positions += range(piece.start, piece.start + piece.width)
-        return blocks, positions
+            for s, held in enumerate(imagined):
+                entries.append((held if recoded else actual).entry(piece, fixed + held.product(moving), s))
+        return entries
 
     @cached_property
     def _row_plan(self) -> tuple[list[Any], list[Any], list[Any]]:
@@ -247,6 +280,12 @@ def factor_labels(label: str, node: Node, columns: Mapping[str, Column], nrows: 
     return factorize(column, label)._replace(name=label)
 
 
+def _positions(piece: Piece) -> np.ndarray:
+    """The position in the names of each cell of a piece, or -1."""
+    own = np.zeros(1, np.int32) if piece.columns is None else piece.columns
+    return np.where(own < 0, -1, own + piece.start)
+
+
 def _blank(column: Column, rows: np.ndarray) -> Column:
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return np.where(rows, np.nan, column)
@@ -291,8 +330,12 @@ class _Values:
 
     def block(self, piece: Piece, factors: Factors) -> Block:
         if piece.columns is not None:
-            return Coded(factors, self._cells(piece.factors), piece.columns, piece.width)
+            return Coded(factors, self.cells(piece.factors), piece.columns, piece.width)
         return factors[0] if len(factors) == 1 else Product(factors)
+
+    def entry(self, piece: Piece, factors: Factors, scenario: int = 0) -> Entry:
+        codes = self.cells(piece.factors) if piece.factors else None
+        return Entry(factors, codes, _positions(piece)[None], scenario)
 
     def _polynomial(self, part: Part, slopes: bool = False) -> np.ndarray:
         key = (part.node, part.basis, slopes)
@@ -303,13 +346,13 @@ class _Values:
                 self.bases[key] = orthonormal(x, part.basis, slopes)
         return np.broadcast_to(self.bases[key][part.degree - 1], self.nrows)
 
-    def _cells(self, factors: tuple[str, ...]) -> np.ndarray:
+    def cells(self, factors: tuple[str, ...]) -> np.ndarray:
         if factors not in self.codes:
             if len(factors) == 1:
                 (label,) = factors
                 labels = factor_labels(label, self.spec.factors[label], self.columns, self.nrows)
                 self.codes[factors] = self.spec.recode(labels).codes
             else:
-                codes = [self._cells((label,)) for label in factors]
+                codes = [self.cells((label,)) for label in factors]
                 self.codes[factors] = combine(codes, [len(self.spec.levels[label]) for label in factors])
         return self.codes[factors]

@@ -49,6 +49,7 @@ class Sample:
     ndropped: int = 0
     index: Any = None  # the pandas index of the input rows
     sources: Mapping[str, Column] | None = None  # a formula's inputs, the response's among them
+    data: Any = None  # the user's frame, for keywords that name a column after the fit
 
     @property
     def columns(self) -> Mapping[str, Column]:
@@ -181,7 +182,7 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     response = _response(frame.argument(y, "y")[0], name, options.binary)
     weights, labels = _keywords(frame, options)
     sample = Sample(
-        spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index
+        spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
     keep = None
     if options.mode == "batch" or _any_gaps(labels):
@@ -216,6 +217,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     sample = Sample(
         spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
     )
+    sample.data = frame.data
     return _finish(sample, keep, options.mode)
 
 

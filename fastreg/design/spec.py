@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from fastreg.design.blocks import MAX_COLUMNS, Block
+from fastreg.design.blocks import MAX_COLUMNS, Block, Entry
 from fastreg.design.columns import Column
 from fastreg.design.frames import constant, suggest
 from fastreg.errors import DataError
@@ -50,16 +50,23 @@ class Spec(Protocol):
     def variables(self) -> Mapping[str, tuple[Any, ...] | None]:
         """Each input of the right-hand side, with its levels (base first), or None if it is numeric."""
 
+    @property
+    def plain(self) -> Mapping[str, int]:
+        """The variables that are one column as they stand and enter no other, with their positions."""
+
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
         """The source columns of new data, and their length."""
 
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
         """The design for these source columns. A missing input gives NaN, or the code -1."""
 
-    def derivative(
-        self, columns: Mapping[str, Column], nrows: int, variable: str
-    ) -> tuple[list[Block], list[int]]:
-        """The exact derivative of the columns that involve a numeric variable, and their positions."""
+    def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
+        """The exact derivative of the design with respect to a numeric variable."""
+
+    def scenarios(
+        self, columns: Mapping[str, Column], nrows: int, variable: str, values: Sequence[Any]
+    ) -> list[Entry]:
+        """The columns that involve a variable, when every row has each of these values in turn."""
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         """The design for new data, and its length."""
