@@ -8,9 +8,12 @@ except ModuleNotFoundError as error:
         "the installed package: run Python from another folder, or use the editable install of `make setup`."
     ) from error
 
+from fastreg import links
+from fastreg.design.matrix import design_matrix
 from fastreg.errors import CollinearityWarning, ConvergenceError, DataError, FormulaError, SeparationError
+from fastreg.inference.anova import anova
 from fastreg.inference.hypotheses import TestResult, lr_test
-from fastreg.models import lpm, ols
+from fastreg.models import logit, lpm, ols, probit
 from fastreg.report.compare import compare
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit, ProbabilityFit

@@ -3,8 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,19 +20,51 @@ from fastreg.kernels.tiles import Design
 from fastreg.status import Status
 
 
+T = TypeVar("T")
+# What `Design.absorb` subtracts from the rows of each level, and its size in each column.
+Centres = tuple[np.ndarray, np.ndarray]
+
+
+class Source(Protocol):
+    """Rows that can be read again and again, a chunk at a time."""
+
+    def reduce(self, function: Callable[["Training"], T], combine: Callable[[T, T], T]) -> T:
+        """Apply a function to each chunk, and combine the results, the earlier on the left."""
+
+
 class Training:
     """The rows of a fit. They are the user's own arrays, not copies."""
 
-    __slots__ = ("design", "sample", "threads")
+    __slots__ = ("centres", "design", "sample", "threads")
 
-    def __init__(self, sample: Sample, threads: int | None) -> None:
-        self.sample, self.threads = sample, threads
+    def __init__(self, sample: Sample, threads: int | None, centres: Centres | None = None) -> None:
+        self.sample, self.threads, self.centres = sample, threads, centres
         self.design = Design(
             sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, sample.rows
         )
+        if centres is not None:
+            self.design.absorb(self.levels, *centres)
 
     def __reduce__(self) -> Any:
-        return Training, (self.sample, self.threads)
+        return Training, (self.sample, self.threads, self.centres)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The absorbed factor's code in each input row."""
+        return self.sample.labels["absorb"].codes
+
+    def reduce(self, function: Callable[["Training"], T], combine: Callable[[T, T], T]) -> T:
+        """As a `Source`, these rows are one chunk."""
+        return function(self)
+
+    def restricted(self, rows: np.ndarray) -> "Training":
+        """The same columns on these input rows."""
+        return Training(replace(self.sample, rows=rows), self.threads, self.centres)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The input position of each row in use."""
+        return np.arange(self.sample.nrows) if self.sample.rows is None else self.sample.rows
 
     def used(self, column: np.ndarray) -> np.ndarray:
         """The rows in use of a column that has one value for each input row."""
@@ -46,11 +79,13 @@ class Training:
         weights = self.sample.weights
         return None if weights is None else self.used(weights).astype(np.float64, copy=False)
 
-    def cleaned(self) -> "Training":
+    def cleaned(self, binary: bool = False) -> "Training":
         """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
         sample = self.sample.without_nonfinite()
         if sample is not None:
             return Training(sample, self.threads)
+        if binary:
+            check_binary(self.sample)
         spec = self.sample.spec
         column = Moments.of(self.design, False, self.threads).unusable_column
         name = ("weights", *spec.names[spec.intercept :], spec.response)[max(column, 0)]
@@ -59,10 +94,12 @@ class Training:
         )
 
 
-def solve(training: Training, kernel: Callable[[Training], Solution]) -> tuple[Training, Solution]:
+def solve(
+    training: Training, kernel: Callable[[Training], Solution], binary: bool = False
+) -> tuple[Training, Solution]:
     """Run a kernel, without the missing rows if it meets any and they may be dropped."""
     while (solution := kernel(training)).status >= Status.NONFINITE:
-        training = training.cleaned()
+        training = training.cleaned(binary)
     return training, solution
 
 
@@ -71,9 +108,7 @@ def check_binary(sample: Sample) -> None:
     y = sample.response
     if y.dtype == bool:
         return
-    wrong = (y < 0) | (y > 1)
-    if sample.weights is None:
-        wrong |= (y > 0) & (y < 1)
+    wrong = (y < 0) | (y > 1) if sample.weights is not None else (y != 0) & (y != 1) & (y == y)
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
         raise DataError(

@@ -14,5 +14,7 @@ cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_
                       Py_ssize_t ldo) noexcept nogil
 # z = z·wᵀ, for a column-major z whose `rows` is a multiple of 8.
 cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, const double* w) noexcept nogil
+# a = w·a·wᵀ, for a full matrix `a`.
+cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
 # a = wᵀ·a·w, for a full matrix `a`.
 cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil

@@ -68,19 +68,27 @@ cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, co
         leaves.combine(z, ld, rows, j + 1, w + j * m, z + j * ld, NULL)
 
 
-cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil:
+cdef void sandwich(const double* w, Py_ssize_t m, double* a, bint whiten) noexcept nogil:
     cdef int n = <int>m
     cdef double one = 1, total
-    cdef Py_ssize_t i, j, t, side, along, across
+    cdef Py_ssize_t i, j, t, step, side, along, across
     if m >= LIBRARY_WIDTH:
-        dtrmm("L", "U", "N", "N", &n, &n, &one, <double*>w, &n, a, &n)
-        dtrmm("R", "U", "T", "N", &n, &n, &one, <double*>w, &n, a, &n)
+        dtrmm("L", "U", "T" if whiten else "N", "N", &n, &n, &one, <double*>w, &n, a, &n)
+        dtrmm("R", "U", "N" if whiten else "T", "N", &n, &n, &one, <double*>w, &n, a, &n)
         return
     for side in range(2):
         along, across = m if side else 1, 1 if side else m
         for i in range(m):
-            for j in range(m):
-                total = 0
-                for t in range(j, m):
-                    total += a[i * across + t * along] * w[t * m + j]
+            for step in range(m):  # in the order that lets it work in place
+                j, total = m - 1 - step if whiten else step, 0
+                for t in range(0 if whiten else j, j + 1 if whiten else m):
+                    total += a[i * across + t * along] * w[j * m + t if whiten else t * m + j]
                 a[i * across + j * along] = total
+
+
+cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil:
+    sandwich(w, m, a, True)
+
+
+cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil:
+    sandwich(w, m, a, False)

@@ -14,7 +14,7 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
     cdef Py_ssize_t i, j, m = fit.m
     cdef double* root = fit.root
     cdef double* row
-    cdef double total, variance, worst = 0
+    cdef double total, lost, variance, worst = 0
     memset(root, 0, m * m * sizeof(double))
     for i in range(m):
         if skip[i]:
@@ -27,10 +27,14 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
     for i in range(m):
         if skip[i]:
             root[i * m + i] = 0
-        total = root[i * m]
+        total, lost = root[i * m], 0
         for j in range(1, i + 1):
             total -= root[i * m + j] * fit.shift[j]
+            lost += fabs(root[i * m + j] * fit.offset[j])
         fit.origin[i] = total
+        # What is left of this column may be no more than the rounding of large inputs.
+        if (16 * UNIT * lost) ** 2 * gram[0] > 1:
+            return INFINITY
     root_square(root, m, inverse)
 
     # Row 0 becomes the user's intercept: (1, −shift)ᵀ·H⁻¹.
@@ -130,7 +134,7 @@ cdef Status factor_precisely(const double* hi, const double* lo, Py_ssize_t ld, 
     memcpy(e.lo, lo, q * q * sizeof(double))
     for j in range(q):
         e.norm[j] = sqrt(hi[j * q + j])
-        e.raw_norm[j] = hypot(e.norm[j], fit.shift[j] * e.norm[0]) if j else 0
+        e.raw_norm[j] = hypot(e.norm[j], fit.offset[j] * e.norm[0]) if j else 0
         intercept[j], variance[j] = -fit.shift[j] if j else 1, 0
     # In stretches, between which Ctrl-C is answered.
     e.last = 0

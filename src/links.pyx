@@ -35,11 +35,13 @@ def one_mean(Link link, double eta):
     return values[0]
 
 
-def log_mean(Link link, double eta):
-    """log F(η), its derivative, and its negated second derivative."""
-    cdef double[:, ::1] rows = padded([eta], link, 4)
+def slopes(Link link, eta):
+    """The derivative of log F(η), and its negated second derivative."""
+    table = padded(eta, link, 3)
+    table[1] = 1
+    cdef double[:, ::1] rows = table
     cdef Tally tally = Tally(0, 0, 0, 0)
-    rows[1, 0] = rows[2, 0] = 1
-    leaves.likelihood[<int>link](&rows[0, 0], &rows[1, 0], &rows[2, 0], 8, NAN, &rows[3, 0], &rows[4, 0], &tally,
-                                 NULL)
-    return tally.loglik, rows[3, 0], rows[4, 0]
+    with nogil:
+        leaves.likelihood[<int>link](&rows[0, 0], &rows[1, 0], &rows[1, 0], rows.shape[1], NAN, &rows[2, 0],
+                                     &rows[3, 0], &tally, NULL)
+    return table[2:, :len(eta)]

@@ -31,6 +31,8 @@ cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
 cdef void take_census(Tile*, Census*) noexcept nogil
 # Set the state to the design's rows, under the state's shift. Returns `usable`, unless the sweep fails.
 cdef Status measure(const Columns*, State*, bint precise, Work*) noexcept nogil
+# Whether a column with this sum of squares is not finite, or too large or small to work with.
+cdef bint unusable_square(double) noexcept nogil
 # The first column (0 for the weights) that is not finite, or too large or small to square; else −1.
 cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept nogil
 # OK, INVALID or NONFINITE.

@@ -102,6 +102,10 @@ cdef Status measure(const Columns* design, State* state, bint precise, Work* wor
     return usable(state.census, state.hi, state.side)
 
 
+cdef bint unusable_square(double square) noexcept nogil:
+    return not SMALLEST_SQUARE <= square <= LARGEST_SQUARE
+
+
 cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double square
@@ -112,7 +116,7 @@ cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept no
             for j in range(side):
                 if fabs(gram[i * side + j]) > 0:
                     return i
-        elif not SMALLEST_SQUARE <= square <= LARGEST_SQUARE:
+        elif unusable_square(square):
             return i
     return -1
 
@@ -174,6 +178,25 @@ cdef class Moments:
         merge(&total.c, &part.c)
         return total
 
+    def shifted(self, const double[::1] shift not None):
+        """The same rows under another shift."""
+        cdef Moments other = Moments(self.ncols, self.buffer)
+        if shift.shape[0] != self.c.side:
+            raise ValueError("the shift and the moments have different columns")
+        move_shift(&other.c, &shift[0])
+        return other
+
+    def select(self, columns):
+        """The moments of some regressors, by position. The position −1 gives a column of zeros."""
+        cdef Moments other = Moments(len(columns))
+        wanted = np.concatenate([[-1], columns, [self.ncols]]).astype(np.intp) + 1
+        present = np.flatnonzero(np.append(True, wanted[1:] > 0))
+        other.shift[present] = self.shift[wanted[present]]
+        for mine, theirs in (self.hi, other.hi), (self.lo, other.lo):
+            theirs[np.ix_(present, present)] = mine[np.ix_(wanted[present], wanted[present])]
+        other.c.census[0], other.c.census_lo[0] = self.c.census[0], self.c.census_lo[0]
+        return other
+
     @property
     def ncols(self):
         return self.c.side - 2
@@ -201,3 +224,8 @@ cdef class Moments:
     @property
     def lo(self):
         return self.buffer[self.c.side:].reshape(2, -1)[1, CENSUS:].reshape(self.c.side, -1)
+
+
+def cross_products(matrix, threads=None):
+    """matrixᵀ·matrix, with the same bits for any number of threads."""
+    return Moments.of(Design([matrix], len(matrix), intercept=False), False, threads).hi[1:-1, 1:-1]

@@ -29,9 +29,6 @@ cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17
 # One step of refinement divides the error by about √n; count on no more than this.
 cdef double REFINEMENT_GAIN = 30
 
-cdef enum Verdict:
-    ACCEPT, REFINE, ESCALATE
-
 
 cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
     cdef char* skip = <char*>take(work, m)
@@ -101,16 +98,24 @@ cdef Status solve_state(const State* state, bint intercept, Estimate* fit, Work*
     return finish(state, intercept, fit)
 
 
-cdef Verdict solve_fast(const State* state, const char* skip, Estimate* fit, double* scratch) noexcept nogil:
-    """`scratch` holds m·(m + 1) values."""
-    cdef Py_ssize_t j, m = fit.m, q = state.side
-    cdef double* reach = scratch + m * m
-    cdef double n = state.census.positive
-    cdef double tolerance = min(max(PER_PRODUCT * n * q * q, TIGHTEST), LOOSEST)
-    cdef double se_tolerance = tolerance * max(1, 50 * tolerance / LOOSEST)
+cdef (double, double) tolerances(const State* state) noexcept nogil:
+    """For the coefficients, and for their standard errors."""
+    cdef double products = state.census.positive * state.side * state.side
+    cdef double tolerance = min(max(PER_PRODUCT * products, TIGHTEST), LOOSEST)
+    return tolerance, tolerance * max(1, 50 * tolerance / LOOSEST)
+
+
+cdef bint factor_regressors(const State* state, const char* skip, Estimate* fit, double* reach) noexcept nogil:
     describe(state, fit, False)
-    if not factor_fast(state.hi, q, skip, fit, scratch, reach) <= 2 * se_tolerance:
-        return ESCALATE
+    return factor_fast(state.hi, state.side, skip, fit, reach + fit.m, reach) <= 2 * tolerances(state)[1]
+
+
+cdef Verdict solve_response(const State* state, const char* skip, Estimate* fit,
+                            const double* reach) noexcept nogil:
+    cdef Py_ssize_t j, m = fit.m, q = state.side
+    cdef double n = state.census.positive, tolerance, se_tolerance
+    tolerance, se_tolerance = tolerances(state)
+    fit.shift[m], fit.means[m] = state.shift[m], state.hi[m * q] / state.hi[0]
     memset(fit.coef, 0, m * sizeof(double))
     memset(fit.coef_lo, 0, m * sizeof(double))
     whiten(fit, state.hi + m * q, NULL, fit.effects)
@@ -168,6 +173,11 @@ cdef Status refine(const Columns* design, const State* state, Estimate* fit, Wor
     return finish(state, design.intercept, fit)
 
 
+cdef bint may_span_constant(const State* state, const Estimate* fit, double* part) noexcept nogil:
+    whiten(fit, state.hi, NULL, part)
+    return not sum_squares(part, fit.m) < (1 - 1e-8) * state.hi[0]
+
+
 cdef Verdict find_constant(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
     """For a model with no intercept: do the columns span a constant? The moments cannot tell a constant
     from a column that varies in its eighth digit, so a tile of rows confirms it."""
@@ -177,8 +187,7 @@ cdef Verdict find_constant(const Columns* design, const State* state, Estimate* 
     open_tile(&tile, design, NULL, 0, work)
     if work.failed:
         return ESCALATE
-    whiten(fit, state.hi, NULL, part)
-    if sum_squares(part, m) < (1 - 1e-8) * state.hi[0]:
+    if not may_span_constant(state, fit, part):
         return ACCEPT
     unwhiten(fit, part, part + m, NULL)
     load(&tile, 0, min(tile.capacity, design.nrows))
@@ -209,7 +218,9 @@ cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint ke
         status = measure(design, state, False, work)
     if status != OK:
         return status
-    cdef Verdict verdict = solve_fast(state, skip, fit, scratch)
+    cdef Verdict verdict = ESCALATE
+    if factor_regressors(state, skip, fit, scratch):
+        verdict = solve_response(state, skip, fit, scratch)
     if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
         verdict = ESCALATE
     if verdict == ACCEPT:
@@ -238,7 +249,9 @@ cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Wo
     if not keep:
         state = &own
         open_state(state, design.ncols, doubles(work, state_doubles(design.ncols)))
+    fit.offset = design.centre_sizes if design.centres != NULL else fit.shift
     cdef Status status = NO_MEMORY if work.failed else fit_rows(design, fit, state, keep, work)
+    fit.offset = fit.shift
     release(work, mark)
     return status
 

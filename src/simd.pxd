@@ -49,6 +49,17 @@ cdef extern from "simd/leaves.h" nogil:
         # out[place[i]·ldo + place[j]] += zᵢᵀzⱼ for j <= i
         void (*gram)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
                      const Py_ssize_t* place, double* out, Py_ssize_t ldo, Ahead*) noexcept nogil
+        # out[index[i]·cols + j] += v[i]·z[j·ld + i]. `rows` need not be a multiple of 8.
+        void (*add_rows)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
+                         const int64_t* index, double* out, Ahead*) noexcept nogil
+
+        # out[i] = start + Σ a[j]·b[j] over j <= i; or, backward, out[i] += the sum over j >= i. Returns the sum.
+        double (*running)(const double* a, const double* b, Py_ssize_t rows, int backward, double start,
+                          double* out) noexcept nogil
+        # Each row holds the lower triangle of a symmetric matrix, entry by entry. Applies the sweep operator
+        # to the pivots below m that are not skipped. `scratch` holds 8·side·(side + 3)/2 values.
+        void (*sweep_rows)(const double* a, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t side, Py_ssize_t m,
+                           const char* skip, double* out, double* scratch) noexcept nogil
 
         # (hi, lo) = hi − x, exactly
         void (*dd_subtract)(double* hi, double* lo, const double* x, Py_ssize_t n) noexcept nogil

@@ -32,6 +32,7 @@ cdef struct Estimate:
     double* shift  # m + 1 entries
     double* means  # m + 1 entries: the working columns' means, weighted as in H
     double* root  # m × m, row-major
+    const double* offset  # m + 1 entries: the size of what each column has lost, which is usually its shift
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil
 # Lay an estimate over `estimate_doubles(m)` values, which are left as they are.

@@ -23,6 +23,7 @@ cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept no
     fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
     fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
     fit.means, fit.root = fit.shift + (m + 1), fit.shift + 2 * (m + 1)
+    fit.offset = fit.shift
 
 
 cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
@@ -73,6 +74,23 @@ cdef class Solution:
         cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
+    def with_coef(self, const double[:] coef not None):
+        """A copy whose linear predictor is z·coef."""
+        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer)
+        cdef Py_ssize_t j
+        if coef.shape[0] != self.c.m:
+            raise ValueError("the coefficients and the solution have different columns")
+        for j in range(self.c.m):
+            other.c.coef[j], other.c.coef_lo[j] = coef[j], 0
+        other.c.shift[self.c.m] = 0
+        return other
+
+    def with_stats(self, **changes):
+        """A copy with other values for some statistics."""
+        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+        other.c.stats[0] = self.stats | changes
+        return other
+
     def predictor(self, list row):
         """The linear predictor of one row of the model's own columns."""
         cdef Py_ssize_t j, first = 1 - self.intercept
@@ -100,6 +118,10 @@ cdef class Solution:
     @property
     def coef(self):
         return self.view(self.c.coef, self.c.m)
+
+    @property
+    def coef_lo(self):
+        return self.view(self.c.coef_lo, self.c.m)
 
     @property
     def origin(self):

@@ -37,6 +37,7 @@ cdef struct Columns:
     # An absorbed factor, or NULL: row levels[i] of `centres` (nlevels × (ncols + 1), the response last) is
     # subtracted from row i on loading. Such a design has no intercept, no shift and no slots.
     const double* centres
+    const double* centre_sizes  # ncols + 2 values: how large each column's centres are
     Values levels
     Py_ssize_t nlevels
 
@@ -79,6 +80,8 @@ cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # Have the leaves prefetch these rows while they work on the loaded ones.
 cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# Start fetching rows that the design takes from all over its data.
+cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
                double* out) noexcept nogil
@@ -94,3 +97,5 @@ cdef class Design:
 
     # Describe an array with a row for each row of the data, and keep it alive.
     cdef Values describe(self, array) except *
+    # Offsets that cut all the design's rows into runs, as int64.
+    cdef object runs(self, offsets)

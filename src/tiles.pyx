@@ -13,6 +13,9 @@ import numpy as np
 
 cnp.import_array()
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
+
 cdef enum:
     # A coded block wider than this is cheaper to scatter by code than to multiply out.
     DENSE_CODES = 8
@@ -309,6 +312,32 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
     expect(tile, &design.weights, 0, row, count)
 
 
+cdef inline void fetch_values(const Values* values, Py_ssize_t offset, const int64_t* rows,
+                              Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count if values.data != NULL else 0):
+        prefetch(values.data + offset + rows[i] * values.stride, 0, 2)
+
+
+cdef void fetch_rows(const Columns* design, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Block* block
+    cdef Py_ssize_t b, f, offset, last
+    if design.rows == NULL or count * design.ncols > 2048:  # More would only queue up.
+        return
+    cdef const int64_t* rows = design.rows + design.first + start
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        for f in range(block.nfactors):
+            last = (block.width - 1) * block.factors[f].column_stride
+            offset = 0
+            while offset < last:
+                fetch_values(block.factors + f, offset, rows, count)
+                offset += max(block.factors[f].column_stride, 64)
+            fetch_values(block.factors + f, last, rows, count)
+    fetch_values(&design.response, 0, rows, count)
+    fetch_values(&design.weights, 0, rows, count)
+
+
 cdef int kind_of(cnp.ndarray array) noexcept:
     """The Kind of an array that can be read where it lies, or -1."""
     cdef int number = cnp.PyArray_TYPE(array), size = <int>cnp.PyArray_ITEMSIZE(array)
@@ -378,14 +407,32 @@ cdef class Design:
         self.owners.append(array)
         return Values(array.data, array.strides[0], array.strides[1] if array.ndim == 2 else 0, <Kind>kind)
 
-    def absorb(self, levels, centres):
+    cdef object runs(self, offsets):
+        cuts = np.array(offsets, np.int64)
+        if cuts.ndim != 1 or len(cuts) < 2 or cuts[0] or cuts.max() != self.c.nrows or (np.diff(cuts) < 0).any():
+            raise ValueError("the offsets must rise from 0 to the number of rows")
+        return cuts
+
+    def absorb(self, levels, centres, sizes):
         """From now on, subtract row `levels[i]` of `centres` from the regressors and response of row i."""
         cdef cnp.ndarray table = np.ascontiguousarray(centres, np.float64)
-        if self.c.intercept or table.ndim != 2 or not len(table) or table.shape[1] != self.c.ncols + 1:
+        cdef cnp.ndarray magnitudes = np.concatenate([[0.0], sizes])
+        if self.c.intercept or not len(table) or not centres.shape[1:] == sizes.shape == (self.c.ncols + 1,):
             raise ValueError("the centres do not fit this design")
-        self.owners.append(table)
+        self.owners += [table, magnitudes]
+        self.c.centre_sizes = <const double*>magnitudes.data
         self.c.levels = self.describe(levels)
         self.c.centres, self.c.nlevels = <const double*>table.data, len(table)
+
+    def part(self, Py_ssize_t start, Py_ssize_t count):
+        """The same design on `count` of its rows."""
+        cdef Design other = Design([], self.length)
+        if not 0 <= start <= start + count <= self.c.nrows:
+            raise ValueError("the design does not have those rows")
+        other.c = self.c
+        other.c.first, other.c.nrows = self.c.first + start, count
+        other.owners.append(self)
+        return other
 
     @property
     def nrows(self):

@@ -20,9 +20,14 @@ cdef struct Work:
     bint failed  # some `take` returned NULL: check once, after a run of them
     Py_ssize_t threads
     void* job  # the Job that lends threads and answers Ctrl-C, or NULL
+    bint stopped  # by Ctrl-C
+    double unanswered  # cycles since the calling thread last looked for it
 
 # One thread, and `buffer` (which may be NULL) as its memory.
 cdef void open_work(Work*, void* buffer, size_t size) noexcept nogil
+# For one task of a `run`: one thread, and memory of its own. End it with `close_private`.
+cdef void* open_private(Work*) noexcept nogil
+cdef void close_private(Work*, void* buffer) noexcept nogil
 # Uninitialised memory, aligned to 64 bytes.
 cdef void* take(Work*, size_t size) noexcept nogil
 cdef double* doubles(Work*, Py_ssize_t count) noexcept nogil
@@ -32,6 +37,8 @@ cdef void release(Work*, Mark mark) noexcept nogil
 # Run items 0 to count − 1 on up to `threads` threads. Returns OK or INTERRUPTED. Ctrl-C is answered
 # when the call ends, so a call should take well under a second.
 cdef Status run(Work*, Py_ssize_t threads, Task, void* context, Py_ssize_t count) noexcept nogil
+# For a task that may run long: count the cycles it has spent, and learn whether Ctrl-C has ended the run.
+cdef bint interrupted(Work*, Py_ssize_t worker, double cycles) noexcept nogil
 
 
 # Lends a Work to kernels called from Python: `with Job(threads, rows, width) as job:`. On leaving, it
@@ -40,6 +47,7 @@ cdef class Job:
     cdef Work work
     cdef bint pins_blas
     cdef object error
+    cdef void* buffer
     cdef Task task
     cdef void* context
     cdef Py_ssize_t count, claimed, round, assisting
@@ -48,3 +56,4 @@ cdef class Job:
 
     cdef void drain(self, Py_ssize_t worker, Py_ssize_t round) noexcept nogil
     cdef Status share(self, Py_ssize_t threads) noexcept
+    cdef void answer_signals(self) noexcept

@@ -18,6 +18,8 @@ from fastreg import threads as pool
 
 # With fewer values than this, waking a thread costs more than it saves.
 cdef double THREADED_VALUES = 2e4
+# All that a small fit needs, in one allocation.
+cdef size_t FIRST_BYTES = 48 << 10, PRIVATE_BYTES = 120 << 10
 
 
 cdef inline char* aligned(const void* at) noexcept nogil:
@@ -28,6 +30,18 @@ cdef void open_work(Work* work, void* buffer, size_t size) noexcept nogil:
     work.top.next, work.top.heap = <char*>buffer, NULL
     work.end = <char*>buffer + size if buffer != NULL else NULL
     work.failed, work.threads, work.job = False, 1, NULL
+    work.stopped, work.unanswered = False, 0
+
+
+cdef void* open_private(Work* work) noexcept nogil:
+    cdef void* buffer = malloc(PRIVATE_BYTES)
+    open_work(work, buffer, PRIVATE_BYTES)
+    return buffer
+
+
+cdef void close_private(Work* work, void* buffer) noexcept nogil:
+    release(work, Mark(NULL, NULL))
+    free(buffer)
 
 
 cdef void* take(Work* work, size_t size) noexcept nogil:
@@ -75,10 +89,22 @@ cdef Status run(Work* work, Py_ssize_t threads, Task task, void* context, Py_ssi
         return job.share(min(threads, work.threads, count))
 
 
+cdef bint interrupted(Work* work, Py_ssize_t worker, double cycles) noexcept nogil:
+    if work.job == NULL:
+        return False
+    if worker == 0:
+        work.unanswered += cycles
+        if work.unanswered > 2e8:
+            with gil:
+                (<Job>work.job).answer_signals()
+    return work.stopped
+
+
 @cython.final
 cdef class Job:
     def __cinit__(self, threads, Py_ssize_t rows, Py_ssize_t width):
-        open_work(&self.work, NULL, 0)
+        self.buffer = malloc(FIRST_BYTES)
+        open_work(&self.work, self.buffer, FIRST_BYTES)
         self.pins_blas = width >= LIBRARY_WIDTH
         if threads is not None:
             threads = pool.checked(threads)
@@ -91,6 +117,7 @@ cdef class Job:
             PyThread_acquire_lock(self.finished, WAIT_LOCK)
 
     def __dealloc__(self):
+        free(self.buffer)
         if self.lock != NULL:
             PyThread_free_lock(self.lock)
         if self.finished != NULL:
@@ -102,7 +129,7 @@ cdef class Job:
         return self
 
     def __exit__(self, kind, value, traceback):
-        release(&self.work, Mark(NULL, NULL))
+        release(&self.work, Mark(<char*>self.buffer, NULL))
         if self.pins_blas:
             pool.serial_blas.__exit__()
         if self.error is not None:
@@ -118,7 +145,7 @@ cdef class Job:
         """Run items until none is left. A thread that wakes after its round has closed runs none."""
         cdef Py_ssize_t item
         PyThread_acquire_lock(self.lock, WAIT_LOCK)
-        while self.round == round and self.claimed < self.count:
+        while self.round == round and self.claimed < self.count and not self.work.stopped:
             item = self.claimed
             self.claimed += 1
             self.assisting += 1
@@ -146,8 +173,14 @@ cdef class Job:
                     PyThread_release_lock(self.lock)
                     if waiting:
                         PyThread_acquire_lock(self.finished, WAIT_LOCK)
+        except BaseException as error:
+            self.error, self.work.stopped = error, True
+        self.answer_signals()
+        return INTERRUPTED if self.work.stopped else OK
+
+    cdef void answer_signals(self) noexcept:
+        self.work.unanswered = 0
+        try:
             PyErr_CheckSignals()
         except BaseException as error:
-            self.error = error
-            return INTERRUPTED
-        return OK
+            self.error, self.work.stopped = error, True

@@ -51,6 +51,9 @@ class ArraySpec:
         views = (column for block in blocks for column in (block.T if block.ndim == 2 else [block]))
         return dict(zip(self.variables, views, strict=True))
 
+    def columns_of(self, variable: str) -> list[int]:
+        return [self.plain[variable]]
+
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
         blocks, nrows = self.encode(new)
         return self.split(blocks), nrows

@@ -25,12 +25,13 @@ from fastreg.errors import DataError
 Column: TypeAlias = np.ndarray | Labels
 
 NUMBER = (numbers.Real, decimal.Decimal)
+LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals", "scipy", "dask")
 
 
 @functools.cache
 def _library(cls: type) -> str:
     roots = {base.__module__.partition(".")[0] for base in cls.__mro__}
-    return next((root for root in ("pandas", "polars", "pyarrow", "narwhals", "scipy") if root in roots), "")
+    return next((root for root in LIBRARIES if root in roots), "")
 
 
 def library(value: object) -> str:
@@ -61,6 +62,8 @@ def as_array(values: Any, name: str) -> np.ndarray:
     """An array of any shape. Masked numbers become NaN, and other masked values None."""
     if library(values) == "scipy":
         raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
+    if library(values) == "dask":
+        raise DataError(f"{name} is a Dask collection, which only ols, logit and probit take; compute it first")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         numeric = values.dtype.kind in "iuf"
         filled = np.array(values.data, np.float64 if numeric else object)

@@ -114,3 +114,12 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
         codes[codes == len(levels) - 1] = -1
         levels = levels[:-1]
     return Labels(codes, levels, name)
+
+
+def cross(first: Labels, second: Labels) -> Labels:
+    """Labels for the pairs that occur, in sorted order. A level is first code × second's count + second code."""
+    pairs = first.codes.astype(np.int64) * len(second.levels) + second.codes
+    if min(first.codes.min(initial=0), second.codes.min(initial=0)) >= 0:
+        return compact(factorize(pairs, f"{first.name}:{second.name}"))
+    whole = (first.codes >= 0) & (second.codes >= 0)
+    return compact(factorize(np.where(whole, pairs, -1), f"{first.name}:{second.name}"), whole)

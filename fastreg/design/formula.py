@@ -34,11 +34,15 @@ class FormulaSpec:
     levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # plain values, the base first
     learned: Mapping[Node, tuple[float, ...]] = field(default_factory=dict)
     keep_base: bool = False
+    absorbed: bool = False  # a factor outside the formula stands in for the intercept
+    # While a stream is read: the order that its chunks declare for a factor's levels, seen yet or not.
+    declared: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
         names = tuple((label, tuple(map(level_name, levels))) for label, levels in self.levels.items())
-        return lay_out(self.parsed, self.categorical, names, tuple(self.learned.items()), self.keep_base)
+        constants = tuple(self.learned.items())
+        return lay_out(self.parsed, self.categorical, names, constants, self.keep_base, self.absorbed)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,16 +58,11 @@ class FormulaSpec:
 
     @property
     def intercept(self) -> bool:
-        return self.parsed.intercept
+        return self.parsed.intercept and not self.absorbed
 
     @property
     def formula(self) -> str:
         return self.parsed.text
-
-    @property
-    def stateful(self) -> bool:
-        """Whether a centre, a scale or a polynomial basis depends on all the rows."""
-        return bool(self.parsed.learners)
 
     @property
     def base_levels(self) -> dict[str, Any]:
@@ -97,10 +96,6 @@ class FormulaSpec:
         response, atoms = self.parsed.response, self.parsed.atoms
         atoms = tuple(atom for atom in atoms if atom.node.args or not is_factor(atom, self.categorical))
         return frozenset(variables_of((response, *atoms) if response else atoms))
-
-    def with_levels(self, levels: Mapping[str, tuple[Any, ...]]) -> "FormulaSpec":
-        """The same formula, with other levels (the base first) for some factors."""
-        return replace(self, levels={**self.levels, **levels})
 
     def with_base_columns(self) -> "FormulaSpec":
         """The same formula with a column for every level, so that any choice of bases is a subset by name."""
@@ -161,6 +156,9 @@ class FormulaSpec:
             and [self.layout.parts[i] for i in piece.parts] == [Part(Node("name", value=name))]
         }
 
+    def columns_of(self, variable: str) -> list[int]:
+        return [piece.start + j for piece in self._pieces_of[variable] for j in range(piece.width)]
+
     def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
         values = _Values(self, columns, nrows)
         # The product rule: one entry for each part that involves the variable.
@@ -220,7 +218,7 @@ class FormulaSpec:
         except (ArithmeticError, KeyError, TypeError, ValueError):
             return None
         values = [0.0] * len(self.layout.names)
-        if self.parsed.intercept:
+        if self.intercept:
             values[0] = 1.0
         for position, own, labels, columns in pieces:
             if labels:
@@ -242,19 +240,20 @@ class FormulaSpec:
             "formula": self.parsed.text,
             "dot": list(self.parsed.dot),
             "categorical": sorted(self.categorical),
-            "levels": {label: list(map(dump_level, levels)) for label, levels in self.levels.items()},
+            "levels": _convert(self.levels, dump_level),
+            "declared": _convert(self.declared, dump_level),
             "learned": [list(self.learned[node]) for node in self.parsed.learners],
-            "keep_base": self.keep_base,
+            "absorbed": self.absorbed,
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "FormulaSpec":
         """The inverse of `to_dict`."""
         parsed = parse(saved["formula"], tuple(saved["dot"]))
-        levels = {label: tuple(map(load_level, levels)) for label, levels in saved["levels"].items()}
+        levels, declared = (_convert(saved[key], load_level) for key in ("levels", "declared"))
         constants = (tuple(map(float, values)) for values in saved["learned"])
         learned = dict(zip(parsed.learners, constants, strict=True))
-        return cls(parsed, frozenset(saved["categorical"]), levels, learned, saved["keep_base"])
+        return cls(parsed, frozenset(saved["categorical"]), levels, learned, False, saved["absorbed"], declared)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return spec_from_dict, (self.to_dict(),)
@@ -267,6 +266,10 @@ class FormulaSpec:
 
     def __repr__(self) -> str:
         return f"FormulaSpec({self.formula!r})"
+
+
+def _convert(levels: Mapping[str, Any], convert: Callable[[Any], Any]) -> dict[str, tuple[Any, ...]]:
+    return {label: tuple(map(convert, own)) for label, own in levels.items()}
 
 
 def spec_from_dict(saved: Mapping[str, Any]) -> Spec:

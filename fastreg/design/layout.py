@@ -77,8 +77,12 @@ def lay_out(
     level_names: tuple[tuple[str, tuple[str, ...]], ...],
     constants: tuple[tuple[Node, tuple[float, ...]], ...],
     keep_base: bool,
+    absorbed: bool,
 ) -> Layout:
-    """Name and order the columns. `keep_base` gives every base level a column too."""
+    """Name and order the columns.
+
+    `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
+    """
     levels, learned = dict(level_names), dict(constants)
     parts: list[Part] = []
     numeric: dict[Atom, dict[str, int]] = {}
@@ -91,10 +95,10 @@ def lay_out(
     taken = {atom.label for atom in formula.atoms if atom in numeric or atom.node.args}
     shown = {label: f"C({label})" if label in taken else label for label in levels}
 
-    names = [INTERCEPT] * formula.intercept
+    names = [INTERCEPT] * (formula.intercept and not absorbed)
     terms, pieces, reduced = [], [], set[str]()
     spanned: defaultdict[frozenset[Atom], set[frozenset[str]]] = defaultdict(set)
-    if formula.intercept:
+    if formula.intercept or absorbed:
         spanned[frozenset()].add(frozenset())
     for term in formula.terms:
         # g and C(g) are one factor.

@@ -1,12 +1,14 @@
 """From a parsed formula and its columns to a spec: which variables are factors, their levels, and bases."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from fastreg.design.bases import learn
+from fastreg.design.blocks import MAX_COLUMNS
 from fastreg.design.columns import Column, is_number_text, is_temporal, numeric
 from fastreg.design.expressions import bind, evaluate
 from fastreg.design.factors import Labels, factorize, occurring, sort_levels
@@ -22,11 +24,11 @@ Mode = Literal["single", "batch", "stream", "design"]
 
 
 @functools.lru_cache(maxsize=256)
-def numeric_spec(parsed: Formula) -> FormulaSpec | None:
+def numeric_spec(parsed: Formula, absorbed: bool) -> FormulaSpec | None:
     """The spec of a formula whose columns are all numeric, or None if it still depends on the rows."""
     if parsed.learners or parsed.compared or any(atom.kind == "C" for atom in parsed.atoms):
         return None
-    return FormulaSpec(parsed)
+    return FormulaSpec(parsed, absorbed=absorbed)
 
 
 def categorical_variables(parsed: Formula, columns: Mapping[str, Column]) -> frozenset[str]:
@@ -46,6 +48,7 @@ def learn_spec(
     keep: np.ndarray | None,
     counts: np.ndarray | None,
     mode: Mode,
+    absorbed: bool,
 ) -> tuple[FormulaSpec, dict[str, Column]]:
     """The spec for the kept rows, and the source columns in its terms. Only a stream extends a given spec."""
     categorical = given.categorical if given else categorical_variables(parsed, columns)
@@ -54,15 +57,14 @@ def learn_spec(
     if mode != "batch":
         _check_defined(found, keep)
     if mode == "stream":
-        levels = _learn_levels(parsed, categorical, found, keep, given.levels if given else {})
-        spec = given or FormulaSpec(parsed, categorical)
-        spec = spec if levels == spec.levels else spec.with_levels(levels)
+        levels = _learn_levels(parsed, categorical, found, keep, whole=False)
+        spec = FormulaSpec(parsed, categorical, levels, declared=_declared_orders(columns))
+        spec = merge_specs(given, spec) if given else spec
     elif given:
         spec = given
     else:
-        spec = FormulaSpec(
-            parsed, categorical, _learn_levels(parsed, categorical, found, keep, None), learned
-        )
+        levels = _learn_levels(parsed, categorical, found, keep, whole=True)
+        spec = FormulaSpec(parsed, categorical, levels, learned, absorbed=absorbed)
         _check_informative(spec, columns)
     return spec, spec.conform(columns, found, keep)
 
@@ -111,36 +113,59 @@ def _learn_levels(
     categorical: frozenset[str],
     found: Mapping[str, Labels],
     keep: np.ndarray | None,
-    earlier: Mapping[str, tuple[Any, ...]] | None,
+    whole: bool,
 ) -> dict[str, tuple[Any, ...]]:
-    """The levels of the kept rows, the base first.
-
-    For a chunk of a stream, `earlier` holds the levels so far, and a level may be yet to come.
-    """
+    """The levels of the kept rows, the base first. Unless they are the `whole` data, more may come."""
     factors = {atom.label for atom in parsed.atoms if is_factor(atom, categorical)}
     levels = {}
     for label, labels in found.items():
         present = labels.levels[occurring(labels, keep)]
         if label in categorical:
-            _check_meant_as_factor(parsed, labels, present, whole=earlier is None)
+            _check_meant_as_factor(parsed, labels, present, whole)
         if label in factors:
             check_cells({label: len(present)})
         own = list(dict.fromkeys(map(plain, present)))
-        if earlier and label in earlier:
-            own = _merged(earlier[label], own, labels)
-        levels[label] = _base_first(parsed, label, own, complete=earlier is None)
+        levels[label] = _base_first(parsed, label, own, whole)
     return levels
 
 
-def _merged(earlier: tuple[Any, ...], own: list[Any], labels: Labels) -> list[Any]:
-    """Both sets of levels: in the chunk's order if it declares them all, and otherwise sorted."""
-    union = dict.fromkeys([*earlier, *own])
-    if len(union) == len(earlier):
-        return list(earlier)
-    declared = [level for level in map(plain, labels.levels) if level in union]
-    if len(declared) == len(union):
-        return declared
-    return sort_levels(np.zeros(0, np.intp), list(union), labels.name).levels.tolist()
+def _in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sort_levels(np.zeros(0, np.intp), list(levels), "").levels.tolist())
+
+
+def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]]:
+    """The categories of the columns that declare an order other than the sorted one."""
+    orders = {
+        name: tuple(map(plain, column.levels))
+        for name, column in columns.items()
+        if isinstance(column, Labels) and len(column.levels) <= MAX_COLUMNS
+    }
+    return {name: order for name, order in orders.items() if order != _in_order(order)}
+
+
+def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
+    """The spec for the rows of two parts of a stream: levels in a declared order, else sorted."""
+    if (first.formula, first.parsed.dot) != (second.formula, second.parsed.dot):
+        raise DataError(f"the formulas {first.formula!r} and {second.formula!r} are not the same model")
+    if mixed := first.categorical ^ second.categorical:
+        raise DataError(f"column {min(mixed)!r} is a factor in some chunks and numeric in others")
+    declared, levels = {**second.declared, **first.declared}, {}
+    for label, own in first.levels.items():
+        union = {*own, *second.levels[label]}
+        check_cells({label: len(union)} if label in first.factors else {})
+        order = [level for level in declared.get(label, ()) if level in union]
+        order += _in_order(union.difference(order))
+        levels[label] = _base_first(first.parsed, label, order, complete=False)
+    unchanged = (levels, declared) == (first.levels, first.declared)
+    return first if unchanged else replace(first, levels=levels, declared=declared)
+
+
+def completed(spec: FormulaSpec) -> FormulaSpec:
+    """A stream's spec once no more levels will come, checked as that of the whole data would be."""
+    levels = {label: _base_first(spec.parsed, label, list(own), True) for label, own in spec.levels.items()}
+    spec = replace(spec, levels=levels, declared={})
+    _check_informative(spec, {})
+    return spec
 
 
 def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) -> tuple[Any, ...]:
@@ -191,8 +216,7 @@ def _check_informative(spec: FormulaSpec, columns: Mapping[str, Column]) -> None
                 "so it has nothing to contrast; remove it from the formula"
             )
     for node in spec.parsed.compared:
-        column, text = columns[node.value], node.args[0].value
-        if isinstance(column, Labels) and text not in map(plain, column.levels):
-            raise DataError(
-                f"column {node.value!r} is never {text!r}; its values are {listing(column.levels)}"
-            )
+        column, text = columns.get(node.value), node.args[0].value
+        levels = column.levels if isinstance(column, Labels) else spec.levels.get(node.value, (text,))
+        if text not in map(plain, levels):
+            raise DataError(f"column {node.value!r} is never {text!r}; its values are {listing(levels)}")

@@ -1,7 +1,7 @@
 """The user's arguments as one sample: column descriptors, response, weights, labels and kept rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,10 @@ class Sample:
     index: Any = None  # the pandas index of the input rows
     sources: Mapping[str, Column] | None = None  # a formula's inputs, the response's among them
     data: Any = None  # the user's frame, for keywords that name a column after the fit
+
+    def __reduce__(self) -> Any:
+        # The frame may hold far more than the model's columns, so it stays behind.
+        return Sample, tuple(getattr(self, field.name) for field in fields(self) if field.name != "data")
 
     @property
     def columns(self) -> Mapping[str, Column]:
@@ -175,7 +179,7 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     name = y if isinstance(y, str) else getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
     frame = Frame({})
-    spec, blocks = read_design(X, intercept, name, frame)
+    spec, blocks = read_design(X, intercept and "absorb" not in options.labels, name, frame)
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
         frame.align(X, nrows or 0, "X")
@@ -200,7 +204,8 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     nrows = frame.nrows or 0
 
     categorical = categorical_variables(parsed, columns)
-    spec = None if categorical or (given and given.levels) else numeric_spec(parsed)
+    absorbed = "absorb" in labels
+    spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
     transformed = [(name, columns[name]) for name in parsed.transformed]
     keep = None
     if spec is None or options.mode == "batch" or _any_gaps(labels) or not all_finite(transformed):
@@ -211,7 +216,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     if spec is None:
         observed = observed_rows(keep if keep is None or keep.any() else None, weights)
         counts = weights if options.binary else None
-        spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode)
+        spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode, absorbed)
 
     blocks, response = spec.blocks(columns, nrows), spec.response_values(columns, nrows)
     sample = Sample(

@@ -54,6 +54,9 @@ class Spec(Protocol):
     def plain(self) -> Mapping[str, int]:
         """The variables that are one column as they stand and enter no other, with their positions."""
 
+    def columns_of(self, variable: str) -> list[int]:
+        """The positions of the columns that involve a variable."""
+
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
         """The source columns of new data, and their length."""
 

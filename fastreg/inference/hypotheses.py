@@ -185,7 +185,7 @@ def check_nested(small: Fit, big: Fit) -> None:
 def _same_data(a: Fit, b: Fit) -> dict[str, bool]:
     if not (a.has_rows and b.has_rows):
         x, y = a.solution.stats, b.solution.stats
-        both = x["centred"] == y["centred"] and a.absorbed == b.absorbed
+        both = x["centred"] == y["centred"] and a.absorbed is b.absorbed is None
         totals = [stats["ssr"] + stats["ess"] + stats["llnull"] for stats in (x, y)]
         return {
             "weights": math.isclose(x["weight_sum"], y["weight_sum"]),

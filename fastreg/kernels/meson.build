@@ -1,20 +1,33 @@
 # Builds src/NAME.pyx as fastreg.kernels.NAME.
 kernels = [
+  'batch',
   'blas',
   'cholesky',
+  'effects',
+  'exact_windows',
+  'fitting',
+  'grouping',
+  'irls',
   'leverage',
+  'likelihood',
   'links',
+  'meat',
   'moments',
+  'newton',
   'ols',
   'products',
   'residuals',
+  'responses',
+  'results',
+  'rolling',
+  'secant',
   'simd',
   'solution',
   'sweep',
   'tiles',
   'work',
 ]
-inline_only = ['dd']
+inline_only = ['dd', 'windows']
 
 fs = import('fs')
 src = '../../src'

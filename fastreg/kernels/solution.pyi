@@ -12,6 +12,7 @@ class Solution:
     params: np.ndarray
     bse: np.ndarray
     coef: np.ndarray
+    coef_lo: np.ndarray
     origin: np.ndarray
     effects: np.ndarray
     shift: np.ndarray
@@ -20,4 +21,6 @@ class Solution:
     def __init__(
         self, ncols: int, link: int, intercept: bool, buffer: ArrayLike | None = None, status: int = 0
     ) -> None: ...
+    def with_coef(self, coef: np.ndarray) -> Solution: ...
+    def with_stats(self, **changes: float) -> Solution: ...
     def predictor(self, row: list[float]) -> float: ...

@@ -18,11 +18,13 @@ from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import Solution
 from fastreg.report.hooks import MaketablesHooks
 from fastreg.results.named import Named, named
+from fastreg.results.prediction import predict
 from fastreg.table import Table
 from fastreg.training import Training
 
 if TYPE_CHECKING:
     from fastreg.report.summary import Summary
+    from fastreg.results.absorbed import Absorbed
 
 
 class Fit(MaketablesHooks):
@@ -34,7 +36,8 @@ class Fit(MaketablesHooks):
 
     model: ClassVar[str]  # "ols", "lpm", "logit" or "probit"
     covariance: Covariance = CLASSICAL
-    absorbed: Any = None
+    absorbed: Absorbed | None = None
+    information = "observed"
     ndropped: int = 0
     weighted: bool = False
 
@@ -58,10 +61,11 @@ class Fit(MaketablesHooks):
     @property
     def bse(self) -> Named:
         """The standard errors."""
-        return named(self.solution.bse if self.covariance.meat is None else self._robust_bse, self.spec.names)
+        plain = self.covariance.meat is None and self.absorbed is None
+        return named(self.solution.bse if plain else self._bse, self.spec.names)
 
     @cached_property
-    def _robust_bse(self) -> np.ndarray:
+    def _bse(self) -> np.ndarray:
         return frozen(np.where(np.isnan(self.solution.params), np.nan, self.std_errors(self.root)))
 
     @property
@@ -222,7 +226,7 @@ class Fit(MaketablesHooks):
         if self._training is None:
             raise DataError(
                 "this needs the rows, and a fit that was loaded or streamed has none; "
-                "pass them as fastreg.load(path, data=...)"
+                "give a saved fit its rows with fastreg.load(path, data=...)"
             )
         return self._training
 
@@ -244,8 +248,7 @@ class Fit(MaketablesHooks):
     @property
     def rows(self) -> np.ndarray:
         """The input position of each value in `resid` and `fittedvalues`."""
-        sample = self.training.sample
-        return np.arange(sample.nrows) if sample.rows is None else frozen(sample.rows.view())
+        return frozen(self.training.rows.view())
 
     def align(self, values: Any) -> np.ndarray:
         """Line up values such as `resid` with the input rows, with NaN where a row was dropped."""
@@ -256,7 +259,10 @@ class Fit(MaketablesHooks):
     @cached_property
     def fittedvalues(self) -> np.ndarray:
         """The fitted means, which are probabilities for logit and probit."""
-        return self._rowwise("mean")
+        fitted = self._rowwise("mean")
+        if self.absorbed is None:
+            return fitted
+        return frozen(fitted + self.absorbed.means[self.training.used(self.training.levels), -1])
 
     @cached_property
     def resid(self) -> np.ndarray:
@@ -277,6 +283,7 @@ class Fit(MaketablesHooks):
         alpha: float = 0.05,
         linear: bool = False,
         weights: Any = None,
+        absorb: Any = None,
         threads: int | None = None,
     ) -> Any:
         """The mean for each row of new data, NaN where an input is missing.
@@ -294,12 +301,12 @@ class Fit(MaketablesHooks):
             Give the linear predictor of a logit or probit model, not the probability.
         weights : array or float, optional
             The precision weights of the new observations, for a prediction interval.
+        absorb : array, optional
+            The new rows' levels of an absorbed factor, if `new` has no column of its name.
         threads : int, optional
             The cores to use.
         """
-        from fastreg.results.prediction import predict
-
-        return predict(self, new, interval, alpha, linear, weights, threads)
+        return predict(self, new, interval, alpha, linear, weights, absorb, threads)
 
     # Output
 
@@ -308,6 +315,12 @@ class Fit(MaketablesHooks):
         from fastreg.report.summary import summarize
 
         return summarize(self, alpha)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                frozen(value)
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -6,9 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from fastreg.errors import DataError
 from fastreg.inference.distributions import check_alpha, f_tail, ratio
 from fastreg.inference.hypotheses import whitened_wald
+from fastreg.kernels.residuals import rowwise
 from fastreg.results.fit import Fit
+from fastreg.table import Table
+from fastreg.training import Training, check_binary
 
 
 class LinearFit(Fit):
@@ -24,7 +28,7 @@ class LinearFit(Fit):
     @property
     def ess(self) -> float:
         """The explained sum of squares: about the mean if the columns span a constant, else about zero."""
-        return self._stats["ess"]
+        return self._stats["ess"] + (self.absorbed.between if self.absorbed else 0)
 
     @property
     def scale(self) -> float:
@@ -51,7 +55,7 @@ class LinearFit(Fit):
 
     @property
     def degenerate(self) -> bool:
-        return self.ssr + self.ess == 0
+        return self.ssr + self._stats["ess"] == 0
 
     @property
     def rsquared(self) -> float:
@@ -61,7 +65,21 @@ class LinearFit(Fit):
     @property
     def rsquared_adj(self) -> float:
         """R² with each sum of squares divided by its degrees of freedom."""
-        return float(1 - ratio(self.scale * (self.nobs - self._stats["centred"]), self.ess + self.ssr))
+        centred = self.absorbed is not None or self._stats["centred"]
+        return float(1 - ratio(self.scale * (self.nobs - centred), self.ess + self.ssr))
+
+    @property
+    def rsquared_within(self) -> float:
+        """R² of the variation within the levels of the absorbed factor."""
+        if self.absorbed is None:
+            raise AttributeError("rsquared_within needs a fit with absorb=")
+        return float(ratio(self._stats["ess"], self._stats["ess"] + self.ssr))
+
+    def fixed_effects(self) -> Table:
+        """The intercept of each absorbed level, in a table with `level` and `estimate`."""
+        if self.absorbed is None:
+            raise DataError("this fit has no fixed effects; pass absorb= to estimate them")
+        return Table({"level": self.absorbed.levels, "estimate": self.absorbed.effects}, self.absorbed.name)
 
     @cached_property
     def fvalue(self) -> float:
@@ -99,11 +117,18 @@ class ProbabilityFit(LinearFit):
     """A linear probability model."""
 
     model = "lpm"
+    #: How many fitted values lie outside [0, 1], by more than rounding.
+    n_outside: int | None = None
 
-    @cached_property
-    def n_outside(self) -> int | None:
-        """How many fitted values lie outside [0, 1], by more than rounding. None if the rows are unknown."""
-        return int((np.abs(self.fittedvalues - 0.5) > 0.5 + 1e-12).sum()) if self.has_rows else None
+    def count_outside(self, training: Training) -> int:
+        """The rows of positive weight whose fitted value is no probability."""
+        check_binary(training.sample)
+        if self.absorbed is None:
+            fitted = rowwise(training.design, self.solution, "mean", False, training.threads)[0]
+        else:
+            fitted = self.fittedvalues
+        outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
+        return int(np.count_nonzero(outside if training.weights is None else outside & (training.weights > 0)))
 
     @property
     def conditional_variance(self) -> np.ndarray:

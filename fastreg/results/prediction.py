@@ -1,7 +1,9 @@
 """Predictions and their intervals."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,18 +16,27 @@ from fastreg.kernels import leverage, links
 from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import LINKS
 from fastreg.kernels.tiles import Design
-from fastreg.results.fit import Fit
 from fastreg.table import Table
+
+if TYPE_CHECKING:
+    from fastreg.results.fit import Fit
 
 IDENTITY = LINKS["identity"]
 
 
 def predict(
-    fit: Fit, new: Any, interval: str | None, alpha: float, linear: bool, weights: Any, threads: int | None
+    fit: Fit,
+    new: Any,
+    interval: str | None,
+    alpha: float,
+    linear: bool,
+    weights: Any,
+    absorb: Any,
+    threads: int | None,
 ) -> Any:
     """See `Fit.predict`."""
-    solution = fit.solution
-    if interval is None and type(new) is dict and (row := fit.spec.encode_row(new)) is not None:
+    solution, absorbed = fit.solution, fit.absorbed
+    if interval is absorbed is None and type(new) is dict and (row := fit.spec.encode_row(new)) is not None:
         eta = solution.predictor(row)
         if math.isfinite(eta):
             return np.array(
@@ -34,14 +45,38 @@ def predict(
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
     if new is None:
-        design = fit.checked_training().design
-        weights = fit.training.weights if weights is None else weights
+        training = fit.checked_training()
+        blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
+        weights = training.weights if weights is None else weights
     else:
-        design = Design(*fit.spec.encode(new), intercept=fit.spec.intercept)
+        (blocks, nrows), rows = fit.spec.encode(new), None
+    design = Design(blocks, nrows, intercept=fit.spec.intercept, rows=rows)
     estimate, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
+    if absorbed is not None:
+        codes = training.levels if new is None else absorbed.codes_of(new, absorb, nrows)
+        used = codes if rows is None else codes[rows]
+        estimate += np.where(used < 0, np.nan, absorbed.effects[used])
     if interval is None:
         return estimate
-    return interval_table(fit, estimate, variances(fit, design, threads), interval, alpha, linear, weights)
+    if absorbed is None:
+        variance = variances(fit, design, threads)
+    else:
+        variance = _variances_within_levels(fit, design, codes, threads)
+        variance += np.where(used < 0, np.nan, fit.scale / absorbed.weights[used])
+    return interval_table(fit, estimate, variance, interval, alpha, linear, weights)
+
+
+def _variances_within_levels(fit: Fit, design: Design, codes: np.ndarray, threads: int | None) -> np.ndarray:
+    """The slopes' share. The level's mean is independent of them, under the classical assumptions."""
+    if fit.covariance.meat is not None:
+        raise DataError(
+            f"an absorbed level has no standard error under this covariance ({fit.covariance.description}); "
+            "for intervals, fit with classical errors or put the factor in the formula"
+        )
+    centres = fit.training.centres
+    assert centres is not None
+    design.absorb(codes, *centres)
+    return variances(fit, design, threads)
 
 
 def variances(fit: Fit, design: Design, threads: int | None) -> np.ndarray:

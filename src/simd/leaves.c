@@ -5,6 +5,7 @@
 #include "pack.h"
 #include "precise.h"
 #include "products.h"
+#include "windows.h"
 
 #define TABLE(isa) TABLE_OF(isa)
 #define TABLE_OF(isa) const Leaves fastreg_##isa = {.name = #isa, LEAVES}
@@ -13,6 +14,7 @@
     .combine = combine, .project = project, .scale_by_root = scale_by_root, .row_norms = row_norms,     \
     .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
     .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
+    .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
     .mean = {logit_mean, probit_mean}
 
 TABLE(ISA);

@@ -36,6 +36,12 @@ typedef struct {
     void (*row_norms)(const double *z, Size ld, Size rows, Size cols, double *out);
     void (*gram)(const double *z, Size ld, Size rows, Size cols, const Size *place, double *out, Size ldo,
                  Ahead *ahead);
+    void (*add_rows)(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
+                     double *out, Ahead *ahead);
+
+    double (*running)(const double *a, const double *b, Size rows, int backward, double start, double *out);
+    void (*sweep_rows)(const double *a, Size ld, Size rows, Size side, Size m, const char *skip, double *out,
+                       double *scratch);
 
     void (*dd_subtract)(double *hi, double *lo, const double *x, Size n);
     void (*dd_times)(const double *hi, const double *lo, const double *x, Size n, double *out_hi, double *out_lo);

@@ -93,3 +93,23 @@ static void gram(const double *z, Size ld, Size rows, Size cols, const Size *pla
     UNROLL for (int n = 1; n < GRAM_BLOCK; n++)
         if (cols - i == n) gram_strip(z, ld, rows, i, n, place, out, ldo, ahead);
 }
+
+static void add_rows(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
+                     double *out, Ahead *ahead) {
+    Cursor cursor = claim(ahead, rows / W * cols * W / 8);
+    for (Size i = 0; i < rows; i += W)
+        for (Size j = 0; j < cols; j += W) {
+            Size n = smaller(W, cols - j);
+            vec part[W], factor = load(v + i);
+            UNROLL for (int c = 0; c < W; c++) part[c] = load(z + smaller(j + c, cols - 1) * ld + i) * factor;
+            transpose(part);
+            for (Size line = 0; line < n * W / 8; line++) fetch(&cursor);
+            UNROLL for (int r = 0; r < W; r++) {
+                if (i + r >= rows) break;
+                __builtin_prefetch(out + index[smaller(i + r + 16, rows - 1)] * cols + j + n - 1, 1);
+                double *row = out + index[i + r] * cols + j;
+                if (n == W) store(row, load(row) + part[r]);
+                else for (Size c = 0; c < n; c++) row[c] += part[r][c];
+            }
+        }
+}

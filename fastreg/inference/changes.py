@@ -1,0 +1,147 @@
+"""What a change in one variable does to the mean, and the gradient of that on the working columns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.design.blocks import Block, Coded, Entry, Product
+from fastreg.kernels import links
+from fastreg.kernels.effects import average_effects, column_means
+from fastreg.kernels.solution import LINKS
+from fastreg.kernels.tiles import Design
+from fastreg.results.fit import Fit
+
+
+class Population(NamedTuple):
+    """The rows to average over."""
+
+    blocks: list[Block]
+    nrows: int
+    weights: np.ndarray | None
+    rows: np.ndarray | None
+    threads: int | None
+
+    def design(self) -> Design:
+        return Design(self.blocks, self.nrows, None, self.weights, True, self.rows)
+
+
+class Change(NamedTuple):
+    """A derivative (one scenario), or the steps from a first scenario to each of the others."""
+
+    entries: list[Entry]
+    scenarios: int
+    plain: int | None = None  # the variable's one column, if its derivative is just that coefficient
+    replaced: Sequence[int] = ()  # the columns that the scenarios' entries stand in for
+
+    @property
+    def discrete(self) -> bool:
+        return len(self.replaced) > 0
+
+    @property
+    def count(self) -> int:
+        """How many effects it has."""
+        return self.scenarios - self.discrete
+
+    def unidentified(self, fit: Fit) -> bool:
+        """Whether none of its columns has a coefficient."""
+        columns = [self.plain] if self.plain is not None else self.replaced
+        return len(columns) > 0 and bool(np.isnan(fit.solution.params[list(columns)]).all())
+
+
+def _imagined(entries: list[Entry], population: Population) -> Design:
+    """Each entry as a block, with a column for each of its codes."""
+    blocks: list[Block] = []
+    for factors, codes, columns, _ in entries:
+        width = columns.shape[1]
+        own = np.arange(width, dtype=np.int32)
+        blocks.append(Product(factors) if codes is None else Coded(factors, codes, own, width))
+    return population._replace(blocks=blocks).design()
+
+
+def _spread(fit: Fit, change: Change, sums: list[np.ndarray]) -> np.ndarray:
+    """From sums for each entry, scenario and code, to sums for each scenario and working column."""
+    spread = np.zeros((change.scenarios, len(fit.solution.coef)))
+    for entry, values in zip(change.entries, sums, strict=True):
+        scenario, code = np.nonzero(entry.columns >= 0)
+        columns = entry.columns[scenario, code] + (not fit.spec.intercept)
+        np.add.at(spread, (scenario + entry.first, columns), values[scenario, code])
+    return spread
+
+
+def at_centre(fit: Fit, population: Population, changes: list[Change]) -> tuple[np.ndarray, np.ndarray]:
+    """The effects at the mean row of the design. For least squares that is also their mean over the rows."""
+    solution, first = fit.solution, int(not fit.spec.intercept)
+    coef, shift, linear = solution.coef, solution.shift, solution.link == LINKS["identity"]
+    entries = [entry for change in changes for entry in change.entries]
+    means = column_means(_imagined(entries, population), None, population.threads)[1:] if entries else []
+    parts = iter(np.split(means, np.cumsum([entry.columns.shape[1] for entry in entries])))
+    if not linear:
+        centre = column_means(population.design(), shift, population.threads)
+        _, density, bend = links.mean(solution.link, np.array([centre @ coef]))[:, 0]
+    estimates, gradients = [np.empty(0)], [np.empty((0, len(coef)))]
+    for change in changes:
+        rows = _spread(fit, change, [np.broadcast_to(next(parts), e.columns.shape) for e in change.entries])
+        if change.plain is not None:
+            rows[0, change.plain + first] = 1
+        if linear:
+            gradient = rows[1:] - rows[0] if change.discrete else rows
+            estimate = gradient @ coef
+        elif change.discrete:
+            replaced = np.add(change.replaced, first)
+            rest = centre.copy()
+            rest[replaced] = -shift[replaced]
+            rows += rest
+            eta = rows @ coef
+            # F(a) − F(b) = F(−b) − F(−a): the nearer tail keeps the digits of a small difference.
+            sign = -1 if eta[0] > 0 else 1
+            mean, slope, _ = links.mean(solution.link, sign * eta)
+            rows *= slope[:, None]
+            estimate, gradient = sign * (mean[1:] - mean[0]), rows[1:] - rows[0]
+        else:
+            estimate, gradient = density * (rows @ coef), density * rows + bend * (rows[0] @ coef) * centre
+        estimates.append(estimate)
+        gradients.append(gradient)
+    return np.concatenate(estimates), np.vstack(gradients)
+
+
+def averaged(fit: Fit, population: Population, changes: list[Change]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the rows of each effect on a probability, from one pass."""
+    solution, first = fit.solution, int(not fit.spec.intercept)
+    coef, shift = solution.coef, solution.shift
+    # The kernel takes the derivatives first.
+    order = sorted((i for i, c in enumerate(changes) if c.plain is None and c.count), key=lambda i: changes[i].discrete)
+    entries = [entry for i in order for entry in changes[i].entries]
+    stops = np.cumsum([0, *(len(changes[i].entries) for i in order)])
+    offsets = np.cumsum([0, *(entry.columns.size for entry in entries)])
+    own_coef = np.append(coef[first:], 0)  # where the position −1 finds a zero
+    coefs = np.tile(coef, (1 + len(order), 1))
+    for rest, i in zip(coefs[1:], order, strict=True):
+        replaced = np.add(changes[i].replaced, first, dtype=np.intp, casting="unsafe")
+        rest[0] -= shift[replaced] @ coef[replaced]
+        rest[replaced] = 0
+    sums, totals = average_effects(
+        population.design(),
+        solution,
+        coefs,
+        np.column_stack([stops[:-1], stops[1:], [changes[i].scenarios for i in order]]).astype(np.intp),
+        _imagined(entries, population),
+        np.array([(e.first, len(e.columns), at) for e, at in zip(entries, offsets, strict=False)], np.intp).reshape(-1, 3),
+        np.concatenate([[], *(own_coef[entry.columns].ravel() for entry in entries)]),
+        population.threads,
+    )
+    parts, blocks = iter(np.split(sums, offsets[1:])), np.split(totals[1:], np.cumsum([changes[i].count for i in order]))
+    found = dict(zip(order, blocks, strict=False))
+    for i in order:
+        change, table = changes[i], found[i]
+        rows = _spread(fit, change, [next(parts).reshape(entry.columns.shape) for entry in change.entries])
+        if change.discrete:
+            replaced = np.add(change.replaced, first)
+            table[:, 1 + replaced] = -shift[replaced] * table[:, 1:2]
+        table[:, 1:] += rows[1:] - rows[0] if change.discrete else rows
+    for i, change in enumerate(changes):
+        if change.plain is not None:  # β·mean F′
+            found[i] = totals[:1] * coef[change.plain + first]
+            found[i][0, 1 + change.plain + first] += totals[0, 0]
+    table = np.vstack([totals[:0], *(found[i] for i in sorted(found))])
+    return table[:, 0], table[:, 1:]

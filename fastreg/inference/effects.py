@@ -1,0 +1,149 @@
+"""Marginal effects: which changes to imagine, on which rows. `changes` computes each with its gradient."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.columns import Column, numeric
+from fastreg.design.factors import Labels, compact, factorize
+from fastreg.design.frames import Frame, is_scalar, suggest
+from fastreg.design.levels import level_name
+from fastreg.design.spec import override
+from fastreg.errors import DataError
+from fastreg.inference.changes import Change, Population, at_centre, averaged
+from fastreg.inference.distributions import check_alpha, estimate_columns
+from fastreg.kernels import grouping
+from fastreg.kernels.effects import column_means, indicators
+from fastreg.kernels.tiles import Design
+from fastreg.results.binary import BinaryFit
+from fastreg.results.fit import Fit
+from fastreg.table import Table
+
+MAX_SETTINGS = 100_000
+OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+
+def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
+    """See `Fit.marginal_effects`."""
+    check_alpha(alpha)
+    rows, binary, spec = fit.checked_training(), isinstance(fit, BinaryFit), fit.spec
+    sample, central = rows.sample, isinstance(at, str)
+    # Counts stand for rows. Precision weights do not, so they only leave out the rows of weight 0.
+    weights = sample.weights if binary or sample.weights is None else sample.weights > 0
+    whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
+    columns = sample.columns if at is not None or len(spec.plain) < len(spec.variables) else None
+    steps = _discrete_steps(fit, whole)
+    settings, groups = _settings(fit, at), list(_groups(fit, by, whole))
+    if len(settings) * len(groups) > MAX_SETTINGS:
+        raise DataError(f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}")
+
+    labels = [(name, contrast) for name in spec.variables for contrast in _contrasts(steps.get(name))]
+    estimates, errors, keys = [], [], []
+    for (key, group), setting in itertools.product(groups, settings):
+        held = {name: _mean(name, sample.columns, group) if _is_mean(fit, name, value) else value
+                for name, value in setting.items()}  # fmt: skip
+        own = override(columns, sample.nrows, held) if columns and held else columns
+        group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
+        changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in spec.variables]
+        estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
+        # An effect that needs a collinear column's coefficient is not identified.
+        absent = np.repeat([change.unidentified(fit) for change in changes], [c.count for c in changes])
+        estimates.append(np.where(absent, np.nan, estimate))
+        errors.append(np.where(absent, np.nan, fit.std_errors(fit.solution.root @ gradient.T)))
+        keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
+    names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
+    table = {"term": names, "contrast": contrasts}
+    table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
+    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), fit.df_inference, alpha)
+    return Table(table, "Marginal effects at the means" if central else "Average marginal effects")
+
+
+def _heading(name: str, keyword: str) -> str:
+    return f"{keyword}_{name}" if name in OWN_COLUMNS else name
+
+
+def _discrete_steps(fit: Fit, whole: Population) -> dict[str, tuple[Any, ...]]:
+    """The values of each factor and of each variable that is only ever 0 or 1, the base first."""
+    variables, sample = fit.spec.variables, fit.training.sample
+    steps = {name: levels for name, levels in variables.items() if levels is not None}
+    names = [name for name in variables if name not in steps]
+    blocks = sample.blocks
+    if fit.spec.formula is not None:
+        columns = sample.columns
+        blocks = [numeric(columns[name], name) for name in names]
+    found = indicators(Design(blocks, whole.nrows, rows=whole.rows), whole.threads)
+    return steps | {names[j]: (0, 1) for j in found}
+
+
+def _contrasts(values: tuple[Any, ...] | None) -> list[str]:
+    if values is None:
+        return ["dY/dX"]
+    return [f"{level_name(value)} - {level_name(values[0])}" for value in values[1:]]
+
+
+def _change(
+    fit: Fit, columns: Mapping[str, Column] | None, nrows: int, name: str, values: tuple[Any, ...] | None
+) -> Change:
+    spec = fit.spec
+    if values is None and name in spec.plain:
+        return Change([], 1, spec.plain[name])
+    columns = fit.training.sample.columns if columns is None and spec.formula else columns or {}
+    if values is None:
+        return Change(spec.derivative(columns, nrows, name), 1)
+    return Change(spec.scenarios(columns, nrows, name, values), len(values), None, spec.columns_of(name))
+
+
+def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
+    variables = fit.spec.variables
+    if at is None:
+        return [{}]
+    if isinstance(at, str) and at == "mean":
+        return [{name: "mean" for name, levels in variables.items() if levels is None}]
+    if not isinstance(at, Mapping):
+        raise ValueError(f'at must be "mean" or a dict such as {{"exper": [5, 10]}}, not {at!r}')
+    grid = {name: [values] if is_scalar(values) else list(values) for name, values in at.items()}
+    for name, values in grid.items():
+        if name not in variables:
+            raise DataError(f"at= names {name!r}, which the model does not use; {suggest(str(name), variables)}")
+        numbers = [value for value in values if variables[name] is None and not _is_mean(fit, name, value)]
+        if not values or not all(isinstance(v, int | float | np.number) and math.isfinite(v) for v in numbers):
+            raise DataError(f"at[{name!r}] must hold finite numbers, or a factor's levels, not {at[name]!r}")
+    if (count := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
+        raise DataError(f"at= makes {count:,} combinations; the limit is {MAX_SETTINGS:,}")
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def _is_mean(fit: Fit, name: str, value: Any) -> bool:
+    return isinstance(value, str) and value == "mean" and fit.spec.variables[name] is None
+
+
+def _mean(name: str, columns: Mapping[str, Column], group: Population) -> float:
+    design = group._replace(blocks=[numeric(columns[name], name)]).design()
+    return float(column_means(design, None, group.threads)[1])
+
+
+def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, Any], Population]]:
+    if by is None:
+        yield {}, whole
+        return
+    rows = fit.training
+    sample = rows.sample
+    if isinstance(by, str) and by in sample.columns:
+        column, name = sample.columns[by], by
+    else:
+        frame = Frame({} if sample.data is None else sample.data)
+        frame.nrows, frame.index = sample.nrows, sample.index
+        column, name = frame.argument(by, "by")
+    labels = factorize(column, name)
+    observed = rows.rows if rows.weights is None else rows.rows[rows.weights > 0]
+    labels = compact(Labels(labels.codes[observed], labels.levels, name))
+    if labels.codes.min() < 0:
+        raise DataError(f"the by label {name!r} is missing in row {observed[labels.codes.argmin()]}")
+    if len(labels.levels) > MAX_SETTINGS:
+        raise DataError(f"by={name!r} has {len(labels.levels):,} groups; the limit is {MAX_SETTINGS:,}")
+    order, offsets = grouping.order(labels.codes, len(labels.levels))
+    for level, own in zip(labels.levels, np.split(observed[order], offsets[1:-1]), strict=True):
+        yield {_heading(name, "by"): level}, whole._replace(rows=own)

@@ -1,0 +1,97 @@
+"""Rows by their codes: sums, and order."""
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
+
+from fastreg.kernels.simd cimport leaves
+from fastreg.kernels.sweep cimport Pass, sweep
+from fastreg.kernels.tiles cimport SPARE_VECTORS, Design, read_codes
+from fastreg.kernels.work cimport Job
+
+import numpy as np
+
+ctypedef fused code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef struct Request:
+    Values codes
+    Py_ssize_t ncodes
+
+
+cdef void add_by_code(Tile* tile, const Values* codes, Py_ssize_t ncodes, const double* v, bint response,
+                      double* table) noexcept nogil:
+    cdef Py_ssize_t i, j, ld = tile.ld, cols = tile.dense + response, width = tile.design.ncols + 1 + response
+    cdef int64_t* row = <int64_t*>(tile.spare + (SPARE_VECTORS - 1) * ld)
+    cdef double* out
+    read_codes(tile, codes, ncodes, row)
+    if not tile.slots:
+        leaves.add_rows(tile.z, ld, tile.count, cols, v, row, table, &tile.ahead)
+        return
+    for i in range(tile.count):
+        out = table + row[i] * width
+        for j in range(cols):
+            out[tile.place[j]] += v[i] * tile.z[j * ld + i]
+        for j in range(tile.slots):
+            out[tile.index[j * ld + i]] += v[i] * tile.value[j * ld + i]
+
+
+cdef void add_weighted(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Request* request = <const Request*>args
+    add_by_code(tile, &request.codes, request.ncodes, tile.weight, True, hi)
+
+
+def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
+    """For each code, the weighted sums of the constant, the regressors and the response."""
+    if ncodes < 1:
+        raise ValueError("there are no codes")
+    cdef Py_ssize_t width = design.c.ncols + 2
+    cdef Request request
+    request.codes, request.ncodes = design.describe(codes), ncodes
+    cdef Pass task = Pass(add_weighted, &request, NULL, 0, ncodes * width, 20 + 3 * width)
+    table = np.empty((ncodes, width))
+    cdef double[:, ::1] out = table
+    cdef Job job = Job(threads, design.c.nrows, width)
+    with job, nogil:
+        sweep(&design.c, &task, &out[0, 0], NULL, &job.work)
+    return table
+
+
+def order(const code[:] codes not None, Py_ssize_t ncodes):
+    """The positions of the rows, stably sorted by code, and where each code's run starts and ends.
+
+    Rows whose code is outside [0, ncodes) are left out.
+    """
+    offsets = np.zeros(ncodes + 1, np.int64)
+    cdef int64_t[::1] starts = offsets
+    cdef Py_ssize_t i, at
+    with nogil:
+        for i in range(codes.shape[0]):
+            at = codes[i]
+            if 0 <= at < ncodes:
+                starts[at + 1] += 1
+    np.cumsum(offsets, out=offsets)
+    # Zeros and checks, because another thread could be writing to the user's codes.
+    positions = np.zeros(offsets[ncodes], np.int64)
+    cdef int64_t[::1] rows = positions, free = offsets.copy()
+    with nogil:
+        for i in range(codes.shape[0]):
+            at = codes[i]
+            if 0 <= at < ncodes and free[at] < rows.shape[0]:
+                rows[free[at]] = i
+                free[at] += 1
+    return positions, offsets
+
+
+def nested(inner, Py_ssize_t ninner, outer):
+    """Whether the rows of each inner code all have one outer code."""
+    cdef const int64_t[:] small = inner.astype(np.int64, copy=False), large = outer.astype(np.int64, copy=False)
+    cdef int64_t[::1] home = np.full(ninner, -1, np.int64)
+    cdef Py_ssize_t i, at
+    for i in range(min(small.shape[0], large.shape[0])):
+        at = small[i]
+        if 0 <= at < ninner and home[at] != large[i]:
+            if home[at] >= 0:
+                return False
+            home[at] = large[i]
+    return True
