@@ -1,5 +1,9 @@
 """Least squares, logit and probit, with full inference."""
 
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
 try:
     import fastreg.kernels.simd  # noqa: F401
 except ModuleNotFoundError as error:
@@ -11,29 +15,81 @@ except ModuleNotFoundError as error:
 from fastreg import links
 from fastreg.design.matrix import design_matrix
 from fastreg.errors import CollinearityWarning, ConvergenceError, DataError, FormulaError, SeparationError
-from fastreg.inference.anova import anova
 from fastreg.inference.hypotheses import TestResult, lr_test
 from fastreg.models import logit, lpm, ols, probit
-from fastreg.report.compare import compare
+from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit, ProbabilityFit
 from fastreg.status import Status
 from fastreg.table import Table
 
+if TYPE_CHECKING:
+    from fastreg import batch, diagnostics, plot, stream
+    from fastreg.change.breaks import break_test
+    from fastreg.change.chow import chow
+    from fastreg.inference.anova import anova
+    from fastreg.report.compare import compare
+    from fastreg.saving import load
+
 __all__ = [
+    "BinaryFit",
     "CollinearityWarning",
     "ConvergenceError",
     "DataError",
     "Fit",
     "FormulaError",
     "LinearFit",
+    "LogitFit",
     "ProbabilityFit",
+    "ProbitFit",
     "SeparationError",
     "Status",
     "Table",
     "TestResult",
+    "anova",
+    "batch",
+    "break_test",
+    "chow",
     "compare",
+    "design_matrix",
+    "diagnostics",
+    "get_include",
+    "links",
+    "load",
+    "logit",
     "lpm",
     "lr_test",
     "ols",
+    "plot",
+    "probit",
+    "stream",
 ]
+
+# Imported on first use, so that `import fastreg` stays quick.
+_SUBMODULES = ("batch", "diagnostics", "numba", "plot", "sklearn", "stream")
+_HOMES = {
+    "anova": "inference.anova",
+    "break_test": "change.breaks",
+    "chow": "change.chow",
+    "compare": "report.compare",
+    "load": "saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("fastreg")
+    if name not in _SUBMODULES and name not in _HOMES:
+        raise AttributeError(f"module 'fastreg' has no attribute {name!r}")
+    module = importlib.import_module(f"fastreg.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def get_include() -> str:
+    """The folder of `fastreg.h`, for building an extension against the C API."""
+    return os.path.join(os.path.dirname(__file__), "include")

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.design.spec import Spec
 from fastreg.errors import ConvergenceError, SeparationError
+from fastreg.kernels import ols
 from fastreg.kernels.moments import Moments
 from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import Solution
@@ -41,6 +42,11 @@ def explain(spec: Spec, source: Source, linear: Solution, failed: Solution) -> V
         f"{spec.response!r} is predicted perfectly, in all rows or in some, by {names} (separation), "
         f"{advice}, or drop those columns or rows"
     )
+
+
+def is_separated(rows: Training) -> bool:
+    """Whether some direction separates rows in memory."""
+    return _Programme(rows, ols.fit(rows.design, rows.threads)).shortest([]) is not None
 
 
 def separating_columns(source: Source, linear: Solution, failed: Solution) -> list[int] | None:

@@ -60,17 +60,20 @@ def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
 def order(const code[:] codes not None, Py_ssize_t ncodes):
     """The positions of the rows, stably sorted by code, and where each code's run starts and ends.
 
-    Rows whose code is outside [0, ncodes) are left out.
+    Rows whose code is outside [0, ncodes) are left out. If the rows are in order, the positions are None.
     """
     offsets = np.zeros(ncodes + 1, np.int64)
     cdef int64_t[::1] starts = offsets
-    cdef Py_ssize_t i, at
+    cdef Py_ssize_t i, at, last = 0, descents = 0
     with nogil:
         for i in range(codes.shape[0]):
             at = codes[i]
+            descents, last = descents + (at < last), at
             if 0 <= at < ncodes:
                 starts[at + 1] += 1
     np.cumsum(offsets, out=offsets)
+    if not descents and starts[ncodes] == codes.shape[0]:
+        return None, offsets
     # Zeros and checks, because another thread could be writing to the user's codes.
     positions = np.zeros(offsets[ncodes], np.int64)
     cdef int64_t[::1] rows = positions, free = offsets.copy()

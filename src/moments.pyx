@@ -205,6 +205,10 @@ cdef class Moments:
     def census(self):
         return self.c.census[0]
 
+    @census.setter
+    def census(self, Census values):
+        self.c.census[0] = values
+
     @property
     def status(self):
         return usable(self.c.census, self.c.hi, self.c.side)

@@ -74,6 +74,21 @@ cdef class Solution:
         cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
+    @staticmethod
+    def assemble(Py_ssize_t ncols, Link link, bint intercept, Statistics stats, arrays):
+        """A solution from its statistics and from its arrays by name."""
+        cdef Solution solution = Solution(ncols, link, intercept)
+        solution.c.stats[0] = stats
+        solution.c.params[0] = solution.c.bse[0] = NAN
+        for name, values in arrays.items():
+            target = getattr(solution, name)
+            if target.shape != values.shape:
+                raise ValueError(f"{name} has shape {values.shape}, not {target.shape}")
+            target.flags.writeable = True
+            target[:] = values
+        solution.status = OK if stats.rank == ncols + intercept else COLLINEAR
+        return solution
+
     def with_coef(self, const double[:] coef not None):
         """A copy whose linear predictor is z·coef."""
         cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer)

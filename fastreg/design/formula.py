@@ -97,6 +97,7 @@ class FormulaSpec:
         atoms = tuple(atom for atom in atoms if atom.node.args or not is_factor(atom, self.categorical))
         return frozenset(variables_of((response, *atoms) if response else atoms))
 
+    @cached_property
     def with_base_columns(self) -> "FormulaSpec":
         """The same formula with a column for every level, so that any choice of bases is a subset by name."""
         return replace(self, keep_base=True)

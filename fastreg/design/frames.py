@@ -11,6 +11,9 @@ from fastreg.design.columns import Column, length, library, read_column
 from fastreg.design.factors import Labels
 from fastreg.errors import DataError
 
+# The most columns that a keyword such as `by` may list.
+MAX_LISTED = 16
+
 
 def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
@@ -136,6 +139,22 @@ class Frame:
         if self.nrows is None:
             self.nrows = next((len(v) for v in self.data.values() if not is_scalar(v)), 1)
         return columns | {name: constant(v, self.nrows, name) for name, v in constants.items()}, self.nrows
+
+
+def listed_columns(given: Any) -> list[Any]:
+    """The columns or names of a keyword that takes one or several. A list of labels is one column."""
+    if is_frame(given):
+        frame = Frame(given)
+        return [frame.data[key] for key in frame.originals]
+    if isinstance(given, np.ndarray) and given.ndim == 2:
+        return list(given.T)
+    if isinstance(given, list | tuple) and 0 < len(given) <= MAX_LISTED:
+        names = [item for item in given if isinstance(item, str)]
+        columns = [item for item in given if not is_scalar(item) and not isinstance(item, tuple)]
+        # Labels repeat, and names do not.
+        if len(set(names)) + len(columns) == len(given):
+            return list(given)
+    return [given]
 
 
 def is_scalar(value: Any) -> bool:

@@ -29,7 +29,7 @@ from fastreg.design.spec import Spec
 from fastreg.errors import DataError, FormulaError
 
 # A row without one of these labels is missing data. Any other label must be present.
-DROPPABLE = ("absorb", "by")
+DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
 
 NO_LABELS: Mapping[str, Labels] = {}
 
@@ -63,17 +63,24 @@ class Sample:
         assert self.sources is not None
         return {name: self.sources[name] for name in self.spec.variables}
 
+    def on_rows(self) -> "Sample":
+        """The sample with only those labels that its rows have."""
+        return _restrict(self, self._kept(), self.ndropped)
+
+    def _kept(self) -> np.ndarray | None:
+        if self.rows is None:
+            return None
+        keep = np.zeros(self.nrows, bool)
+        keep[self.rows] = True
+        return keep
+
     def without_nonfinite(self) -> "Sample | None":
         """Find out why a pass met a non-finite value or a negative weight.
 
         Returns the sample without its missing rows under ``missing="drop"``, or None if nothing is
         wrong with the rows in use. Any other fault raises a `DataError` that names column and row.
         """
-        keep = None
-        if self.rows is not None:
-            keep = np.zeros(self.nrows, bool)
-            keep[self.rows] = True
-        keep = complete_rows(self._inputs(), self.missing, keep)
+        keep = complete_rows(self._inputs(), self.missing, self._kept())
         raise_nonfinite(self._inputs(), keep)
         if self.weights is not None:
             raise_negative(self.weights, keep)
@@ -189,7 +196,7 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
     keep = None
-    if options.mode == "batch" or _any_gaps(labels):
+    if _settles_gaps(options) or _any_gaps(labels):
         keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
     return _finish(sample, keep, options.mode)
 
@@ -208,7 +215,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
     transformed = [(name, columns[name]) for name in parsed.transformed]
     keep = None
-    if spec is None or options.mode == "batch" or _any_gaps(labels) or not all_finite(transformed):
+    if spec is None or _settles_gaps(options) or _any_gaps(labels) or not all_finite(transformed):
         inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
@@ -234,14 +241,20 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
     parsed = parse(text, dot)
     if parsed.response is None and options.mode != "design":
         raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
-    if parsed.learners and options.mode == "stream":
+    if options.mode == "stream":
+        refuse_learners(parsed)
+    for name in parsed.mentioned:
+        frame.require(name, FormulaError)
+    return parsed
+
+
+def refuse_learners(parsed: Formula) -> None:
+    """Refuse a formula that a stream cannot compute."""
+    if parsed.learners:
         raise FormulaError(
             f"{next(iter(parsed.learners.values()))} learns from all the rows, but a stream sees one "
             "chunk at a time; use fixed constants, as in I((x - 10) / 2), or poly(x, 2, raw=True)"
         )
-    for name in parsed.mentioned:
-        frame.require(name, FormulaError)
-    return parsed
 
 
 def _response(column: Column, name: str, binary: bool) -> np.ndarray:
@@ -251,6 +264,10 @@ def _response(column: Column, name: str, binary: bool) -> np.ndarray:
             f"compare it with the success, as in I({name} == {plain(column.levels[-1])!r})"
         )
     return numeric(column, name)
+
+
+def _settles_gaps(options: _Options) -> bool:
+    return options.mode == "batch" and options.missing != "keep"
 
 
 def _any_gaps(labels: Mapping[str, Labels]) -> bool:
@@ -270,14 +287,14 @@ def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[
 
 
 def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
-    return [(column.name, column) for keyword, column in labels.items() if keyword in DROPPABLE]
+    return [(column.name, column) for keyword, column in labels.items() if keyword.startswith(DROPPABLE)]
 
 
 def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode) -> Sample:
     """Check the labels of the kept rows, and apply the mask."""
     for keyword, column in sample.labels.items():
         gaps = missing_rows(column)
-        row = None if gaps is None else first_row(gaps, keep)
+        row = None if gaps is None else first_row(gaps, None if sample.missing == "keep" else keep)
         if row is not None:
             raise DataError(
                 f"the {keyword} label {column.name!r} is missing in row {row}; fix or drop that row"

@@ -14,6 +14,10 @@ Named = Iterable[tuple[str, Column]]
 class NoRowsError(DataError):
     """Nothing is left to fit. A stream skips such a chunk."""
 
+    def __init__(self, message: str, ndropped: int = 0) -> None:
+        super().__init__(message)
+        self.ndropped = ndropped
+
 
 def complete_rows(columns: Named, missing: str, keep: np.ndarray | None = None) -> np.ndarray | None:
     """A mask of the kept rows with no missing value, or None if that is every row."""
@@ -28,10 +32,11 @@ def complete_rows(columns: Named, missing: str, keep: np.ndarray | None = None) 
                 'fix that row, or pass missing="drop" to leave such rows out'
             )
         if mask.all() and missing != "keep":
-            raise NoRowsError(f"no rows are left: column {name!r} is missing in every row")
+            raise NoRowsError(f"no rows are left: column {name!r} is missing in every row", len(mask))
         gaps = mask if gaps is None else np.logical_or(gaps, mask, out=gaps)
     if gaps is not None and gaps.all() and missing != "keep":
-        raise NoRowsError("no rows are left: every row has a missing value in one of the model's columns")
+        message = "no rows are left: every row has a missing value in one of the model's columns"
+        raise NoRowsError(message, len(gaps))
     return None if gaps is None else ~gaps
 
 

@@ -71,7 +71,7 @@ def _products(solution: Solution, rows: Training, way: Labels) -> np.ndarray:
     if count <= band:
         return cross_products(meat.scores(rows.design, solution, way.codes, count, rows.threads), rows.threads)
     order, offsets = grouping.order(rows.used(way.codes) // np.int64(band), -(-count // band))
-    order, codes, total = rows.rows[order], way.codes % np.int64(band), np.zeros(solution.root.shape)
+    order, codes, total = rows.rows if order is None else rows.rows[order], way.codes % np.int64(band), np.zeros(solution.root.shape)
     for own in filter(len, np.split(order, offsets[1:-1])):
         sums = meat.scores(rows.restricted(own).design, solution, codes, band, rows.threads)
         total += cross_products(sums, rows.threads)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.design.frames import Frame, is_frame, is_scalar
+from fastreg.design.frames import listed_columns
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 CLUSTER_KEYS = ("cluster", "cluster2")
@@ -21,6 +21,7 @@ class Covariance:
     description: str
     meat: np.ndarray | None = None  # m × m, small-sample factor included; None stands for scale·I
     df: float | None = None  # of t and F for least squares, where it is not the residual df
+    lags: int | None = None
 
 
 CLASSICAL = Covariance("classical", "classical")
@@ -48,21 +49,7 @@ def choose(vcov: Any, cluster: Any, lags: Any, default: str = "classical") -> Ch
         return Choice(kind, None if lags is None else operator.index(lags), {})
     if vcov is not None and kind not in ("classical", "HC1"):
         raise ValueError(f"cluster= is a covariance of its own, so it cannot go with vcov={vcov!r}")
-    return Choice("cluster", None, cluster_labels(cluster))
-
-
-def cluster_labels(cluster: Any) -> dict[str, Any]:
-    """One column of labels, or two. A list is the labels themselves unless it lists columns or names."""
-    ways = [cluster]
-    if is_frame(cluster):
-        frame = Frame(cluster)
-        ways = [frame.data[key] for key in frame.originals]
-    elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
-        ways = list(cluster.T)
-    elif isinstance(cluster, list | tuple) and cluster:
-        columns = all(not is_scalar(way) and not isinstance(way, tuple) for way in cluster[:3])
-        if columns or (len(cluster) <= 3 and any(isinstance(way, str) for way in cluster)):
-            ways = list(cluster)
+    ways = listed_columns(cluster)
     if len(ways) not in (1, 2):
         raise ValueError(f"cluster takes one column or two, not {len(ways)}")
-    return dict(zip(CLUSTER_KEYS, ways, strict=False))
+    return Choice("cluster", None, dict(zip(CLUSTER_KEYS, ways, strict=False)))

@@ -145,5 +145,6 @@ def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, An
     if len(labels.levels) > MAX_SETTINGS:
         raise DataError(f"by={name!r} has {len(labels.levels):,} groups; the limit is {MAX_SETTINGS:,}")
     order, offsets = grouping.order(labels.codes, len(labels.levels))
-    for level, own in zip(labels.levels, np.split(observed[order], offsets[1:-1]), strict=True):
+    observed = observed if order is None else observed[order]
+    for level, own in zip(labels.levels, np.split(observed, offsets[1:-1]), strict=True):
         yield {_heading(name, "by"): level}, whole._replace(rows=own)

@@ -33,7 +33,7 @@ def newey_west(fit: Fit, source: Source, lags: int | None) -> Covariance:
     window.push(np.zeros((len(fit.solution.coef), lags)))
     factor = fit.nobs / fit.df_resid / (lags + 1) if fit.df_resid > 0 else np.nan
     description = f"HAC (Bartlett, {lags} lag{'s' * (lags != 1)})"
-    return Covariance("HAC", description, meat.whitened(window.products, fit.solution) * factor)
+    return Covariance("HAC", description, meat.whitened(window.products, fit.solution) * factor, None, lags)
 
 
 class _Window:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import chdtrc, chdtri
 
-from fastreg.inference.break_laws import ave_f_pvalue, exp_f_pvalue, sup_f_critical, sup_f_pvalue
+from fastreg.change.laws import ave_f_pvalue, exp_f_pvalue, sup_f_critical, sup_f_pvalue
 
 LAWS = [sup_f_pvalue, ave_f_pvalue, exp_f_pvalue]
 

@@ -1,0 +1,267 @@
+"""The result of many fits, as arrays with one row for each."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastreg.batch.keys import Groups, group_rows
+from fastreg.design.factors import factorize, objects
+from fastreg.design.frames import Frame, as_frame, constant, is_frame, is_scalar, listed_columns
+from fastreg.design.levels import listing, plain
+from fastreg.design.sample import Sample
+from fastreg.errors import DataError
+from fastreg.inference.distributions import critical, ratio, two_sided
+from fastreg.kernels import links
+from fastreg.kernels.results import Results
+from fastreg.kernels.solution import LINKS
+from fastreg.kernels.tiles import Design
+from fastreg.method import Method
+from fastreg.report.printable import Printable
+from fastreg.results.fit import frozen
+from fastreg.results.named import Named, named
+from fastreg.status import Status
+from fastreg.table import Table
+
+if TYPE_CHECKING:
+    from fastreg.report.page import Page
+
+# Predictions build this many values of the design at a time.
+PREDICTED_VALUES = 1 << 17
+
+
+class GroupRows(NamedTuple):
+    """The data of a batch by group."""
+
+    sample: Sample
+    groups: Groups
+
+    @property
+    def key_columns(self) -> dict[str, np.ndarray]:
+        return self.groups.columns
+
+    def sample_of(self, i: int) -> Sample:
+        return replace(self.sample, rows=self.groups.rows_of(i))
+
+
+class ResponseRows(NamedTuple):
+    """The data of a batch with many responses."""
+
+    sample: Sample
+    responses: np.ndarray
+    names: np.ndarray
+
+    @property
+    def key_columns(self) -> dict[str, np.ndarray]:
+        return {"response": self.names}
+
+    def sample_of(self, i: int) -> Sample:
+        spec: Any = self.sample.spec
+        name = self.names[i] if isinstance(self.names[i], str) else "y"
+        return replace(self.sample, spec=replace(spec, response=name), response=self.responses[:, i])
+
+
+class WindowRows(NamedTuple):
+    """The data of rolling windows. Each group is a series."""
+
+    sample: Sample
+    groups: Groups
+    window: int
+
+    @property
+    def key_columns(self) -> dict[str, np.ndarray]:
+        return {"row": np.arange(self.sample.nrows)}
+
+    def sample_of(self, i: int) -> Sample:
+        end = i if self.groups.rows is None else int(np.flatnonzero(self.groups.rows == i)[0])
+        origin = self.groups.offsets[np.searchsorted(self.groups.offsets, end, "right") - 1]
+        rows = np.arange(max(origin, end + 1 - self.window), end + 1)
+        return replace(self.sample, rows=rows if self.groups.rows is None else self.groups.rows[rows])
+
+
+class BatchResult(Printable):
+    """Many fits. Row i of every array belongs to `keys[i]`, and what could not be estimated is NaN.
+
+    Attributes
+    ----------
+    params, bse : (m, k) arrays
+        They also take a name: ``result.params["x"]`` is one coefficient in every fit.
+    status : array of `Status` values
+        Only `OK` and `COLLINEAR` come with estimates.
+    rsquared : array
+        McFadden's for logit and probit.
+    """
+
+    def __init__(self, method: Method[Any], rows: GroupRows | ResponseRows | WindowRows, results: Results) -> None:
+        if results.status.max(initial=0) == Status.NO_MEMORY:
+            raise MemoryError("fastreg could not allocate its workspace")
+        self._method, self._rows, self.spec = method, rows, rows.sample.spec
+        self.params, self.bse = (named(frozen(a), self.spec.names) for a in (results.params, results.bse))
+        self.status, self.rsquared = frozen(results.status), frozen(results.rsquared)
+        self._nobs, self._rank, self._loss = results.nobs, results.rank, frozen(results.loss)
+
+    @property
+    def model(self) -> str:
+        """ "ols", "logit" or "probit"."""
+        return self._method.kind.model
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the coefficients."""
+        return list(self.spec.names)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """The groups' keys in order, as tuples if there are several; else positions, or responses' names."""
+        return Groups(self._rows.key_columns, None, np.empty(0)).keys
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    @cached_property
+    def nobs(self) -> np.ndarray:
+        """The observations in each fit: integers, unless counts are fractional."""
+        nobs = np.nan_to_num(self._nobs)
+        whole = nobs.astype(np.int64)
+        return frozen(whole if (whole == nobs).all() else nobs)
+
+    @property
+    def df_resid(self) -> np.ndarray:
+        """The observations less the estimated coefficients."""
+        return self._nobs - self._rank
+
+    @property
+    def ssr(self) -> np.ndarray:
+        """The residual sums of squares of least squares."""
+        if self._method.binary:
+            raise AttributeError(f"a {self.model} batch has llf, not ssr")
+        return self._loss
+
+    @property
+    def llf(self) -> np.ndarray:
+        """The log-likelihoods of logit or probit."""
+        if not self._method.binary:
+            raise AttributeError("a least-squares batch has ssr, not llf")
+        return -self._loss
+
+    @property
+    def _df(self) -> Any:
+        return np.inf if self._method.binary else self.df_resid[:, None]
+
+    @cached_property
+    def tvalues(self) -> Named:
+        """`params / bse`. NaN where the response is constant."""
+        statistic = ratio(self.params, self.bse)
+        statistic[np.isnan(self.rsquared) & (not self._method.binary)] = np.nan
+        return named(frozen(statistic), self.spec.names)
+
+    @cached_property
+    def pvalues(self) -> Named:
+        """The two-sided p-values of `tvalues`."""
+        return named(frozen(two_sided(self.tvalues, self._df)), self.spec.names)
+
+    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
+        """The (m, k, 2) intervals of level 1 − `alpha`."""
+        return np.stack(self._limits(alpha), axis=-1)
+
+    def _limits(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+        distinct, inverse = np.unique(self._df, return_inverse=True)
+        margin = critical(alpha, distinct)[inverse].reshape(-1, 1) * self.bse
+        return self.params - margin, self.params + margin
+
+    def tidy(self, alpha: float = 0.05) -> Table:
+        """A table with a row for each fit and coefficient."""
+        k, (low, high) = len(self.spec.names), self._limits(alpha)
+        values = {"estimate": self.params, "std_error": self.bse, "statistic": self.tvalues}
+        values |= {"p_value": self.pvalues, "conf_low": low, "conf_high": high}
+        columns = {"term": np.tile(np.array(self.spec.names, object), len(self))}
+        columns |= {name: np.asarray(array).ravel() for name, array in values.items()}
+        columns |= {"nobs": np.repeat(self.nobs, k), "status": np.repeat(self._status_names(), k)}
+        return Table({name: np.repeat(keys, k) for name, keys in self._key_columns(columns).items()} | columns)
+
+    def _status_names(self) -> np.ndarray:
+        return np.array([status.name for status in Status], object)[self.status]
+
+    def _key_columns(self, taken: Any) -> dict[str, np.ndarray]:
+        return {f"by_{name}" if name in taken else name: keys for name, keys in self._rows.key_columns.items()}
+
+    def _page(self, digits: int, elide: bool) -> Page:
+        from fastreg.report.statistics import MODEL_NAMES
+
+        columns = {"status": self._status_names(), "nobs": self.nobs}
+        for j, name in enumerate(self.spec.names):
+            columns[f"{name} " if name in columns else name] = self.params[:, j]
+        counts = ", ".join(f"{n:,} {Status(i).name}" for i, n in enumerate(np.bincount(self.status)) if n)
+        title = f"{MODEL_NAMES[self.model]}, {len(self):,} fits: {self.spec.formula or self.spec.response}"
+        notes = [f"{counts}. tidy() has the standard errors ({self._method.choice.kind})."]
+        return Table(self._key_columns(columns) | columns, title, notes)._page(digits, elide)
+
+    @cached_property
+    def _positions(self) -> dict[tuple[Any, ...], int]:
+        columns = (map(plain, keys) for keys in self._rows.key_columns.values())
+        return {key: i for i, key in enumerate(zip(*columns, strict=True))}
+
+    def fit(self, key: Any) -> Any:
+        """The full fit for one key, as the single-fit function gives it; or that function's error."""
+        if isinstance(self._rows, WindowRows):
+            i = range(len(self))[key]
+        else:
+            several = len(self._rows.key_columns) > 1 and isinstance(key, tuple | list)
+            i = self._positions.get(tuple(map(plain, key if several else [key])), -1)
+            if i < 0:
+                raise KeyError(f"no fit has the key {key!r}; the keys are {listing(self.keys)}")
+        sample = replace(self._rows.sample_of(i), missing="raise", labels={}, ndropped=0)
+        fit = self._method.fit(sample)
+        gap = np.abs(fit.params - self.params[i])
+        if (gap > 1e-7 * np.fmax(np.abs(fit.params), fit.bse)).any():
+            raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
+        return fit
+
+    def predict(self, new: Any, by: Any = None, *, linear: bool = False) -> np.ndarray:
+        """The mean for each new row, under the fit of its key.
+
+        The keys are `by`, or the columns of `new` that the batch was grouped by. A row gets NaN if its key
+        or an input is missing, or if its fit failed. With many responses and no `by`, the result is (rows, m).
+        """
+        blocks, nrows = self.spec.encode(new)
+        design = Design(blocks, nrows, intercept=self.spec.intercept)
+        every = by is None and isinstance(self._rows, ResponseRows)
+        positions = np.arange(len(self)) if every else self._locate(new, by, nrows)
+        eta, step = np.empty((nrows, len(self)) if every else nrows), PREDICTED_VALUES // len(self.names) + 1
+        for start in range(0, nrows, step):
+            matrix = design.part(start, min(step, nrows - start)).dense()
+            own = positions if every else positions[start : start + step]
+            failed = (own < 0) | (self.status[own] > Status.COLLINEAR)
+            coef = np.where(failed[:, None], np.nan, np.nan_to_num(self.params[own]))
+            eta[start : start + step] = matrix @ coef.T if every else np.einsum("ij,ij->i", matrix, coef)
+        if linear or not self._method.binary:
+            return eta
+        return links.mean(LINKS[self.model], eta.ravel())[0].reshape(eta.shape)
+
+    def _locate(self, new: Any, by: Any, nrows: int) -> np.ndarray:
+        """The position of each new row's fit, or −1 where its key is missing."""
+        names, new = list(self._rows.key_columns), as_frame(new)
+        frame = Frame(new if is_frame(new) else {})
+        frame.nrows = nrows
+        if by is None and not all(name in frame.keys for name in names):
+            raise DataError(f"the new rows need their keys: pass by=, or include {listing(names)}")
+        given = [by] if len(names) == 1 and by is not None else listed_columns(names if by is None else by)
+        if len(given) != len(names):
+            raise DataError(f"the batch has {len(names)} key columns, but by= has {len(given)}")
+        given = [frame.raw(way) if isinstance(way, str) and way in frame.keys else way for way in given]
+        ways = [
+            factorize(constant(way, nrows, name) if is_scalar(way) else frame.adopt(way, name), name)
+            for way, name in zip(given, names, strict=True)
+        ]
+        groups, positions = group_rows(ways, None), np.full(nrows, -1)
+        keys = zip(*(map(plain, keys) for keys in groups.columns.values()), strict=True)
+        found = np.array([self._positions.get(key, -2) for key in keys], np.intp)
+        positions[slice(None) if groups.rows is None else groups.rows] = np.repeat(found, np.diff(groups.offsets))
+        if positions.min(initial=0) == -2:
+            row = int(positions.argmin())
+            key = listing(objects([way.levels[way.codes[row]] for way in ways]))
+            raise DataError(f"row {row} has the key {key}, which the batch has not seen")
+        return positions

@@ -1,0 +1,1 @@
+"""Tests of structural change: between known groups, and at an unknown date."""

@@ -1,0 +1,71 @@
+"""The Chow test as a test of interactions, which serves subsets and robust covariances."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.arrays import ArraySpec
+from fastreg.design.blocks import Block, Coded, Product
+from fastreg.design.coding import combine
+from fastreg.design.sample import Sample
+from fastreg.design.spec import check_width
+from fastreg.errors import DataError
+from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
+from fastreg.method import PLAIN, Method
+from fastreg.results.fit import Fit
+
+
+def interacted_test(sample: Sample, groups: list[Fit], tested: list[int], method: Method[Any]) -> TestResult:
+    """Fit every column with its interactions, the tested ones last, and test those that can be estimated."""
+    names, count, robust = sample.spec.names, len(groups), method.choice.kind != "classical"
+    check_width(len(names) * count, "; use fewer groups, or test all terms with classical errors")
+    if robust and not method.binary and any(fit.df_resid == 0 for fit in groups):
+        raise DataError(
+            "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
+            "variance; the predictive test needs classical errors"
+        )
+    codes = np.zeros(sample.nrows, np.int32)
+    for code, fit in enumerate(groups):
+        codes[fit.rows] = code
+    free = [j for j in range(len(names)) if j not in tested]
+    first, last = (list(_interactions(sample, codes, count, columns)) for columns in (free, tested))
+
+    def fitted(extra: list[Block], width: int, method: Method[Any]) -> Fit:
+        spec = ArraySpec((*names, *(f"interaction {j}" for j in range(width))), sample.spec.intercept)
+        return method.fit(replace(sample, spec=spec, blocks=sample.blocks + extra, sources=None), warn=False)
+
+    full = fitted(first + last, len(names) * (count - 1), method)
+    start = len(names) + len(free) * (count - 1)
+    rows = np.eye(len(full.names))[start:][~np.isnan(full.params[start:])]
+    if not len(rows):
+        return chi2_result("", np.nan, 0)
+    if method.binary and not robust:
+        small = fitted(first, start - len(names), Method(method.kind, PLAIN, method.threads))
+        return chi2_result("", max(2 * (full.llf - small.llf), 0), len(rows))
+    test = joint_test(full, rows, None, as_f=not method.binary)
+    return replace(test, name=full.covariance.description if robust else "")
+
+
+def _interactions(sample: Sample, codes: np.ndarray, count: int, wanted: list[int]) -> Iterator[Block]:
+    """Each wanted column times the dummies of every group but the first."""
+    dummies = np.arange(-1, count - 1, dtype=np.int32)
+    position = 0
+    for block in [Product(())] * sample.spec.intercept + sample.blocks:
+        if isinstance(block, Coded):
+            own = [j - position for j in wanted if 0 <= j - position < block.width]
+            place = np.full(block.width + 1, -1)
+            place[own] = np.arange(len(own))
+            place = place[block.columns]
+            columns = np.where((place < 0) | (dummies[:, None] < 0), -1, dummies[:, None] * len(own) + place)
+            cells = combine([block.codes, codes], [len(place), count])
+            if own:
+                yield Coded(block.factors, cells, columns.ravel().astype(np.int32), len(own) * (count - 1))
+            position += block.width
+            continue
+        matrix = not isinstance(block, Product) and block.ndim == 2
+        for part in block.T if matrix else [block]:  # type: ignore[union-attr]
+            if position in wanted:
+                yield Coded(part.factors if isinstance(part, Product) else (part,), codes, dummies, count - 1)
+            position += 1

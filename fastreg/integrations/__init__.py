@@ -1,0 +1,1 @@
+"""fastreg for other libraries. Each is imported only by its own module."""
