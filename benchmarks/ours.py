@@ -97,8 +97,9 @@ def _many(job, s, args, options, fr):
 
 
 def _compiled(job, s):
-    import fastreg.numba
     import numba
+
+    import fastreg.numba
 
     kernel = getattr(fastreg.numba, job.model)
 

@@ -15,10 +15,10 @@ from fastreg.design.blocks import Block, Coded, Product
 from fastreg.design.coding import combine
 from fastreg.design.spec import check_width
 from fastreg.errors import DataError
+from fastreg.inference.covariance import Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
-from fastreg.inference.covariance import Choice
 from fastreg.method import PLAIN, Method
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
@@ -107,7 +107,9 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     # The auxiliary fit weights its columns again.
     roots = 1.0 if weights is None else np.sqrt(weights if rows is None else weights[rows], dtype=np.float64)
     lagged = [padded[order - lag : len(padded) - lag] for lag in range(order + 1)]
-    response, *extra = (_spread(fit, rows, column if weights is None else column / roots) for column in lagged)
+    response, *extra = (
+        _spread(fit, rows, column if weights is None else column / roots) for column in lagged
+    )
     auxiliary = _auxiliary(fit, replace(sample, rows=rows), fit.spec.intercept, extra, response)
     statistic = fit.nobs * max(1 - ratio(auxiliary.ssr, fit.ssr), 0) if fit.ssr else np.nan
     return chi2_result("Breusch-Godfrey test", statistic, order, f"no serial correlation up to lag {order}")
@@ -118,7 +120,9 @@ def jarque_bera(fit: LinearFit) -> TestResult:
     _, residuals = _observed(fit)
     z = (residuals - residuals.mean()) * ratio(1, np.sqrt(fit.scale_ml) or np.nan)
     squares = z * z
-    second, third, fourth = (np.einsum("i,i", a, b) / len(z) for a, b in [(z, z), (z, squares), (squares,) * 2])
+    second, third, fourth = (
+        np.einsum("i,i", a, b) / len(z) for a, b in [(z, z), (z, squares), (squares,) * 2]
+    )
     statistic = len(z) * (ratio(third**2, second**3) / 6 + (ratio(fourth, second**2) - 3) ** 2 / 24)
     return chi2_result("Jarque-Bera test", statistic, 2, "the errors are normal")
 
@@ -140,7 +144,9 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     choice = Choice(fit.covariance.kind, fit.covariance.lags, {})
     auxiliary = _auxiliary(fit, sample, fit.spec.intercept, extra, sample.response, choice)
     if np.isnan(auxiliary.params[len(fit.names) :]).all():
-        raise DataError("the powers of the fitted values are collinear with the model, so RESET has nothing to test")
+        raise DataError(
+            "the powers of the fitted values are collinear with the model, so RESET has nothing to test"
+        )
     test = joint_test(auxiliary, np.eye(len(auxiliary.names))[len(fit.names) :], None, as_f=True)
     return replace(test, name="RESET", null="no power of the fitted values is missing from the model")
 
@@ -165,7 +171,7 @@ def vif(fit: Fit) -> Table:
         elif len(own) == 1:
             values.append((root[:, own] ** 2).sum() * (factor[own] ** 2).sum())
         else:
-            sides = (np.linalg.qr(side, mode="r").diagonal() for side in (root[:, own], factor[own].T))
+            sides = (linalg.svdvals(side) for side in (root[:, own], factor[own].T))
             values.append(np.prod(np.multiply(*sides) ** 2))
     names, df = [term.name for term in fit.spec.terms], [len(term.columns) for term in fit.spec.terms]
     return Table({"term": np.array(names, object), "df": df, "vif": values}, "Variance inflation factors")
@@ -199,7 +205,9 @@ def _auxiliary(
     fit: Fit, sample: Any, intercept: bool, extra: list[Any], response: np.ndarray, choice: Choice = PLAIN
 ) -> LinearFit:
     """Least squares on the fit's regressors and some more."""
-    width = intercept + len(fit.names) - fit.spec.intercept + sum(getattr(block, "width", 1) for block in extra)
+    width = (
+        intercept + len(fit.names) - fit.spec.intercept + sum(getattr(block, "width", 1) for block in extra)
+    )
     if width > fit.nobs:
         raise DataError(f"the test needs a regression on {width} columns, and there are only {fit.nobs} rows")
     spec = ArraySpec(tuple(f"column {j}" for j in range(width)), intercept)

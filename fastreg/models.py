@@ -183,5 +183,14 @@ def _fit(
         return dask.fit(method, X, y, data, intercept, {"weights": weights, **labels}, missing)
     binary = method.binary
     return method.fit(
-        prepare(X, y, data=data, intercept=intercept, missing=missing, weights=weights, labels=labels, binary=binary)
+        prepare(
+            X,
+            y,
+            data=data,
+            intercept=intercept,
+            missing=missing,
+            weights=weights,
+            labels=labels,
+            binary=binary,
+        )
     )

@@ -33,7 +33,9 @@ EXTRAS = ("information", "firth", "n_outside")
 
 def save(item: Fit | Accumulator, path: str | os.PathLike[str]) -> None:
     """Write beside the file and rename, so that a reader finds the old file or the new one, whole."""
-    kind, content = ("fit", _dump_fit(item)) if isinstance(item, Fit) else ("accumulator", _dump_accumulator(item))
+    kind, content = (
+        ("fit", _dump_fit(item)) if isinstance(item, Fit) else ("accumulator", _dump_accumulator(item))
+    )
     body = {"fastreg_format": FORMAT, "kind": kind, "content": content}
     text = json.dumps(body | {"sha256": _checksum(body)}, separators=(",", ":"), allow_nan=False)
     target = Path(os.path.realpath(path))
@@ -53,7 +55,12 @@ def save(item: Fit | Accumulator, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], data: Any = None, *, weights: Any = None, absorb: Any = None, cluster: Any = None
+    path: str | os.PathLike[str],
+    data: Any = None,
+    *,
+    weights: Any = None,
+    absorb: Any = None,
+    cluster: Any = None,
 ) -> Any:
     """Read a fit or an accumulator that `save` wrote. Nothing in the file is executed.
 
@@ -69,12 +76,16 @@ def load(
     try:
         body = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not whole JSON, so it is truncated or not a saved fit ({error})") from None
+        raise DataError(
+            f"{path} is not whole JSON, so it is truncated or not a saved fit ({error})"
+        ) from None
     version = body.get("fastreg_format") if isinstance(body, dict) else None
     if type(version) is not int or version < 1:
         raise DataError(f"{path} was not saved by fastreg: it has no format number")
     if version > FORMAT:
-        raise DataError(f"{path} has format {version}, from a newer fastreg; this one reads {FORMAT}, so upgrade it")
+        raise DataError(
+            f"{path} has format {version}, from a newer fastreg; this one reads {FORMAT}, so upgrade it"
+        )
     if body.pop("sha256", None) != _checksum(body):
         raise DataError(f"{path} has been altered since it was saved: its checksum does not match")
     try:
@@ -117,7 +128,8 @@ def _dump_fit(fit: Fit) -> dict[str, Any]:
         "statistics": {name: _number(value) for name, value in solution.stats.items() if name != "digest"},
         **{name: _numbers(getattr(solution, name)) for name in VECTORS},
         "root": _numbers(solution.root[np.tri(len(solution.root), dtype=bool)]),
-        "covariance": vars(covariance) | {"meat": None if covariance.meat is None else _numbers(covariance.meat)},
+        "covariance": vars(covariance)
+        | {"meat": None if covariance.meat is None else _numbers(covariance.meat)},
         "absorbed": absorbed
         and {
             "name": absorbed.name,
@@ -141,10 +153,14 @@ def _load_fit(saved: dict[str, Any]) -> Fit:
     fit.ndropped, fit.weighted = int(saved["ndropped"]), bool(saved["weighted"])
     vars(fit).update({name: saved[name] for name in EXTRAS if hasattr(fit, name)})
     meat = saved["covariance"]["meat"]
-    fit.covariance = Covariance(**saved["covariance"] | {"meat": None if meat is None else _array(meat, m, m)})
+    fit.covariance = Covariance(
+        **saved["covariance"] | {"meat": None if meat is None else _array(meat, m, m)}
+    )
     if absorbed := saved["absorbed"]:
         levels = objects(list(map(load_level, absorbed["levels"])))
-        fit.absorbed = Absorbed(absorbed["name"], levels, _array(absorbed["effects"], len(levels)), absorbed["between"])
+        fit.absorbed = Absorbed(
+            absorbed["name"], levels, _array(absorbed["effects"], len(levels)), absorbed["between"]
+        )
     return fit
 
 
@@ -169,8 +185,12 @@ def _attach(fit: Fit, data: Any, weights: Any, absorb: Any, cluster: Any) -> Non
     ours, theirs = fit.solution, fresh.solution
     close = np.abs(ours.params - theirs.params) <= 1e-9 * np.fmax(np.abs(ours.params), ours.bse)
     same = close | (np.isnan(ours.params) & np.isnan(theirs.params))
-    if not (math.isclose(fresh.nobs, fit.nobs) and same.all() and np.allclose(ours.bse, theirs.bse, 1e-7, 0, True)):
-        raise DataError(f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates")
+    if not (
+        math.isclose(fresh.nobs, fit.nobs) and same.all() and np.allclose(ours.bse, theirs.bse, 1e-7, 0, True)
+    ):
+        raise DataError(
+            f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
+        )
     digest = rowwise(fresh.training.design, ours, None, True)[1]
     fit.solution, fit.absorbed, fit._training = ours.with_stats(digest=digest), fresh.absorbed, fresh.training
     vars(fit).pop("_stats", None)

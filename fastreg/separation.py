@@ -4,6 +4,7 @@ A direction d separates if z·d ≥ 0 on every success and z·d ≤ 0 on every f
 programme asks for the shortest such d on a working set of rows, and adds the rows that its answer gets wrong.
 """
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -75,7 +76,7 @@ def _support(scaled: np.ndarray) -> list[int]:
 class _Programme:
     def __init__(self, source: Source, linear: Solution) -> None:
         self.source, self.linear = source, linear
-        squares, signed = source.reduce(partial(_column_sums, linear.shift), np.add)
+        squares, signed = source.reduce(partial(_column_sums, linear.shift), operator.add)
         self.usable = np.diag(linear.root) != 0
         self.scale = np.sqrt(np.where(self.usable, squares / squares[0], 1))
         self.aim = signed / self.scale  # aim·d = Σ ±z·d, which is positive if d separates
@@ -116,7 +117,11 @@ def _column_sums(shift: np.ndarray, rows: Training) -> np.ndarray:
 
 def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
     """The working columns of rows that the direction takes from their outcome, negated for failures."""
-    change, y, sample = rowwise(rows.design, trial, "linear", False, rows.threads)[0], rows.response, rows.sample
+    change, y, sample = (
+        rowwise(rows.design, trial, "linear", False, rows.threads)[0],
+        rows.response,
+        rows.sample,
+    )
     loss = np.where(change < 0, y > 0, y < 1) * np.abs(change)
     if rows.weights is not None:
         loss[rows.weights == 0] = 0

@@ -19,7 +19,6 @@ from fastreg.kernels.solution import Solution
 from fastreg.kernels.tiles import Design
 from fastreg.status import Status
 
-
 T = TypeVar("T")
 # What `Design.absorb` subtracts from the rows of each level, and its size in each column.
 Centres = tuple[np.ndarray, np.ndarray]

@@ -34,9 +34,9 @@ cdef Status measure(const Columns*, State*, bint precise, Work*) noexcept nogil
 # Whether a column with this sum of squares is not finite, or too large or small to work with.
 cdef bint unusable_square(double) noexcept nogil
 # The first column (0 for the weights) that is not finite, or too large or small to square; else −1.
-cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept nogil
+cdef Py_ssize_t unusable_column(const double* products, Py_ssize_t side) noexcept nogil
 # OK, INVALID or NONFINITE.
-cdef Status usable(const Census*, const double* gram, Py_ssize_t side) noexcept nogil
+cdef Status usable(const Census*, const double* products, Py_ssize_t side) noexcept nogil
 # Express the same rows under another shift.
 cdef void move_shift(State*, const double* shift) noexcept nogil
 # Add `other`, which is moved to this state's shift. A state of no rows takes the other's shift instead.

@@ -9,7 +9,7 @@ from fastreg.kernels.products cimport gram, symmetrize
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.tiles cimport PRECISE, Design, load, open_tile
-from fastreg.kernels.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release, take
+from fastreg.kernels.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release
 
 from libc.stdint cimport int64_t
 
@@ -106,23 +106,23 @@ cdef bint unusable_square(double square) noexcept nogil:
     return not SMALLEST_SQUARE <= square <= LARGEST_SQUARE
 
 
-cdef Py_ssize_t unusable_column(const double* gram, Py_ssize_t side) noexcept nogil:
+cdef Py_ssize_t unusable_column(const double* products, Py_ssize_t side) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double square
     for i in range(side):
-        square = gram[i * side + i]
+        square = products[i * side + i]
         if square == 0:
             # The squares may have underflowed where the other products did not.
             for j in range(side):
-                if fabs(gram[i * side + j]) > 0:
+                if fabs(products[i * side + j]) > 0:
                     return i
         elif unusable_square(square):
             return i
     return -1
 
 
-cdef Status usable(const Census* census, const double* gram, Py_ssize_t side) noexcept nogil:
-    return INVALID if census.negative else NONFINITE if unusable_column(gram, side) >= 0 else OK
+cdef Status usable(const Census* census, const double* products, Py_ssize_t side) noexcept nogil:
+    return INVALID if census.negative else NONFINITE if unusable_column(products, side) >= 0 else OK
 
 
 cdef void move_shift(State* state, const double* shift) noexcept nogil:

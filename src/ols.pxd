@@ -8,6 +8,8 @@ from fastreg.kernels.work cimport Status, Work
 # The estimate is set if the status is OK or COLLINEAR. `state` (which may be NULL) receives the rows'
 # moments, as precise as these rows needed, whatever the status, unless they are unusable.
 cdef Status least_squares(const Columns*, Estimate*, State* state, Work*) noexcept nogil
+# Set the state to the moments of rows that will be merged with others, as precisely as they need.
+cdef Status measure_chunk(const Columns*, State*, Work*) noexcept nogil
 # Solve merged moments, in double-double. With no intercept, their shift must be zero. With fewer rows than
 # columns, the later columns are collinear.
 cdef Status solve_state(const State*, bint intercept, Estimate*, Work*) noexcept nogil

@@ -7,7 +7,7 @@ from fastreg.kernels.dd cimport DD, add, dd, divide, multiply, negate
 from fastreg.kernels.moments cimport Moments, choose_shift, measure, open_state, state_doubles
 from fastreg.kernels.products cimport combine, project
 from fastreg.kernels.residuals cimport residual, tile_flags
-from fastreg.kernels.solution cimport IDENTITY, Solution, publish
+from fastreg.kernels.solution cimport IDENTITY, Solution, estimate_doubles, open_estimate, publish
 from fastreg.kernels.sweep cimport Pass, sweep
 from fastreg.kernels.tiles cimport Design, Tile, load, open_tile
 from fastreg.kernels.work cimport (
@@ -28,6 +28,8 @@ from fastreg.kernels.work cimport (
 cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17
 # One step of refinement divides the error by about √n; count on no more than this.
 cdef double REFINEMENT_GAIN = 30
+# A chunk with fewer products than this is summed in double-double outright, which costs next to nothing.
+cdef double ALWAYS_PRECISE = 2e5
 
 
 cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
@@ -254,6 +256,29 @@ cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Wo
     fit.offset = fit.shift
     release(work, mark)
     return status
+
+
+cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef Py_ssize_t m = design.ncols + 1
+    cdef Estimate fit
+    cdef Status status
+    if <double>design.nrows * (m + 1) * (m + 1) < ALWAYS_PRECISE:
+        status = choose_shift(design, state.shift, work)
+        return measure(design, state, True, work) if status == OK else status
+    open_estimate(&fit, m, doubles(work, estimate_doubles(m)))
+    status = NO_MEMORY if work.failed else least_squares(design, &fit, state, work)
+    release(work, mark)
+    return OK if status <= TOO_FEW_ROWS else status
+
+
+def chunk_moments(Design design not None, threads=None):
+    """The moments of one chunk of a stream. Look at their `status` before using them."""
+    cdef Moments moments = Moments(design.c.ncols)
+    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
+    with job, nogil:
+        measure_chunk(&design.c, &moments.c, &job.work)
+    return moments
 
 
 def fit(Design design not None, threads=None, Moments moments=None):

@@ -1,7 +1,11 @@
 """References and data that several test files use."""
 
 import functools
+import json
 import re
+import subprocess
+import sys
+import textwrap
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +32,38 @@ def _dataset(name):
 
 def dataset(name):
     return _dataset(name).copy()
+
+
+@functools.cache
+def from_r(name):
+    """Values that tests/reference/make.py wrote."""
+    return json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
+
+
+def simulated(n, p, model="ols", seed=0):
+    """Correlated regressors with non-zero means, and a response of that model."""
+    rng = np.random.default_rng([seed, n, p])
+    X = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
+    signal = X @ rng.normal(size=p) / np.sqrt(2 * p) + 0.3
+    y = signal + (rng.logistic if model == "logit" else rng.normal)(size=n)
+    return X + rng.uniform(-3, 3, p), y if model == "ols" else (y > 0) * 1.0
+
+
+def assert_same_fit(found, expected, tolerance=1e-9):
+    """Coefficients relative to the larger of themselves and their errors; errors relative to themselves."""
+    params, bse = np.asarray(expected.params), np.asarray(expected.bse)
+    np.testing.assert_array_equal(np.isnan(found.params), np.isnan(params))
+    assert not (np.abs(found.params - params) > tolerance * np.fmax(np.abs(params), bse)).any()
+    np.testing.assert_allclose(found.bse, bse, tolerance)
+
+
+def run_python(code, **options):
+    """The output of some code in a process of its own."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, timeout=300, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def digits(found, true, scale=None):

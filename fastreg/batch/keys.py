@@ -12,7 +12,7 @@ from fastreg.kernels import grouping
 
 
 class Groups(NamedTuple):
-    """Group g has the input rows `rows[offsets[g]:offsets[g + 1]]`, or that range itself if `rows` is None."""
+    """Group g has the input rows `rows[offsets[g]:offsets[g + 1]]`, or that range if `rows` is None."""
 
     columns: dict[str, np.ndarray]  # each key column's value for each group
     rows: np.ndarray | None

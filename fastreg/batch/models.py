@@ -80,7 +80,7 @@ def logit(
     missing: str | None = None,
     threads: int | None = None,
 ) -> BatchResult:
-    """Fit a logit model many times. See `fastreg.batch.ols` for the inputs, and `fastreg.logit` for the model."""
+    """Fit a logit model many times. See `fastreg.batch.ols` and `fastreg.logit` for the keywords."""
     method = Method(LogitFit, choose(vcov, None, None), threads, information, firth)
     return _fit(method, X, y, by, data, intercept, weights, missing)
 
@@ -105,7 +105,14 @@ def probit(
 
 
 def _fit(
-    method: Method[Any], X: Any, y: Any, by: Any, data: Any, intercept: bool, weights: Any, missing: str | None
+    method: Method[Any],
+    X: Any,
+    y: Any,
+    by: Any,
+    data: Any,
+    intercept: bool,
+    weights: Any,
+    missing: str | None,
 ) -> BatchResult:
     if method.choice.kind == "HAC":
         raise ValueError('a batch takes vcov="classical" or "HC0" to "HC3", not "HAC"')
@@ -155,7 +162,9 @@ def _stacked(X: np.ndarray, y: np.ndarray, weights: Any, read: Callable[..., Sam
     return GroupRows(sample, Groups({"key": np.arange(count)}, sample.rows, offsets))
 
 
-def _responses(X: Any, Y: Any, weights: Any, missing: str | None, read: Callable[..., Sample]) -> ResponseRows:
+def _responses(
+    X: Any, Y: Any, weights: Any, missing: str | None, read: Callable[..., Sample]
+) -> ResponseRows:
     if is_frame(Y):
         frame = Frame(Y)
         keys = np.array(list(frame.keys), object)
@@ -181,7 +190,7 @@ def _responses(X: Any, Y: Any, weights: Any, missing: str | None, read: Callable
 
 def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method[Any]) -> None:
     """Decide exactly where the kernel only suspects separation."""
-    for i in np.flatnonzero(results.status == Status.NOT_CONVERGED) if not method.firth else ():
+    for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist() if not method.firth else ():
         from fastreg.separation import is_separated
 
         if is_separated(Training(rows.sample_of(i), method.threads)):

@@ -95,7 +95,9 @@ class BatchResult(Printable):
         McFadden's for logit and probit.
     """
 
-    def __init__(self, method: Method[Any], rows: GroupRows | ResponseRows | WindowRows, results: Results) -> None:
+    def __init__(
+        self, method: Method[Any], rows: GroupRows | ResponseRows | WindowRows, results: Results
+    ) -> None:
         if results.status.max(initial=0) == Status.NO_MEMORY:
             raise MemoryError("fastreg could not allocate its workspace")
         self._method, self._rows, self.spec = method, rows, rows.sample.spec
@@ -175,18 +177,26 @@ class BatchResult(Printable):
     def tidy(self, alpha: float = 0.05) -> Table:
         """A table with a row for each fit and coefficient."""
         k, (low, high) = len(self.spec.names), self._limits(alpha)
-        values = {"estimate": self.params, "std_error": self.bse, "statistic": self.tvalues}
+        values: dict[str, np.ndarray] = {
+            "estimate": self.params,
+            "std_error": self.bse,
+            "statistic": self.tvalues,
+        }
         values |= {"p_value": self.pvalues, "conf_low": low, "conf_high": high}
         columns = {"term": np.tile(np.array(self.spec.names, object), len(self))}
         columns |= {name: np.asarray(array).ravel() for name, array in values.items()}
         columns |= {"nobs": np.repeat(self.nobs, k), "status": np.repeat(self._status_names(), k)}
-        return Table({name: np.repeat(keys, k) for name, keys in self._key_columns(columns).items()} | columns)
+        return Table(
+            {name: np.repeat(keys, k) for name, keys in self._key_columns(columns).items()} | columns
+        )
 
     def _status_names(self) -> np.ndarray:
         return np.array([status.name for status in Status], object)[self.status]
 
     def _key_columns(self, taken: Any) -> dict[str, np.ndarray]:
-        return {f"by_{name}" if name in taken else name: keys for name, keys in self._rows.key_columns.items()}
+        return {
+            f"by_{name}" if name in taken else name: keys for name, keys in self._rows.key_columns.items()
+        }
 
     def _page(self, digits: int, elide: bool) -> Page:
         from fastreg.report.statistics import MODEL_NAMES
@@ -224,7 +234,7 @@ class BatchResult(Printable):
         """The mean for each new row, under the fit of its key.
 
         The keys are `by`, or the columns of `new` that the batch was grouped by. A row gets NaN if its key
-        or an input is missing, or if its fit failed. With many responses and no `by`, the result is (rows, m).
+        or an input is missing, or if its fit failed. Many responses and no `by` give (rows, m).
         """
         blocks, nrows = self.spec.encode(new)
         design = Design(blocks, nrows, intercept=self.spec.intercept)
@@ -259,7 +269,9 @@ class BatchResult(Printable):
         groups, positions = group_rows(ways, None), np.full(nrows, -1)
         keys = zip(*(map(plain, keys) for keys in groups.columns.values()), strict=True)
         found = np.array([self._positions.get(key, -2) for key in keys], np.intp)
-        positions[slice(None) if groups.rows is None else groups.rows] = np.repeat(found, np.diff(groups.offsets))
+        positions[slice(None) if groups.rows is None else groups.rows] = np.repeat(
+            found, np.diff(groups.offsets)
+        )
         if positions.min(initial=0) == -2:
             row = int(positions.argmin())
             key = listing(objects([way.levels[way.codes[row]] for way in ways]))

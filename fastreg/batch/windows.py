@@ -76,7 +76,7 @@ def check_window_width(spec: Spec) -> None:
     """Refuse a design too wide to solve once for each row."""
     if len(spec.names) > MAX_WINDOW_COLUMNS:
         raise DataError(
-            f"the model has {len(spec.names):,} coefficients, and the limit for windows is {MAX_WINDOW_COLUMNS}"
+            f"the model has {len(spec.names):,} coefficients, and windows allow {MAX_WINDOW_COLUMNS}"
         )
 
 

@@ -41,7 +41,9 @@ class BreakResult(TestResult):
     def ave_f(self) -> TestResult:
         """The test by the mean of the path."""
         statistic = float(self.path["statistic"].mean())
-        return TestResult("ave-F test", statistic, laws.ave_f_pvalue(statistic, self.df, self.trim), self.df, "ave-F")
+        return TestResult(
+            "ave-F test", statistic, laws.ave_f_pvalue(statistic, self.df, self.trim), self.df, "ave-F"
+        )
 
     @functools.cached_property
     def exp_f(self) -> TestResult:
@@ -49,7 +51,9 @@ class BreakResult(TestResult):
         statistic = self.statistic / 2
         if math.isfinite(statistic):
             statistic += math.log(np.exp(self.path["statistic"] / 2 - statistic).mean())
-        return TestResult("exp-F test", statistic, laws.exp_f_pvalue(statistic, self.df, self.trim), self.df, "exp-F")
+        return TestResult(
+            "exp-F test", statistic, laws.exp_f_pvalue(statistic, self.df, self.trim), self.df, "exp-F"
+        )
 
     def critical_value(self, alpha: float = 0.05) -> float:
         """The value that sup-F exceeds with probability `alpha` when there is no break."""

@@ -151,7 +151,9 @@ def chow(
     else:
         test = _f_test(moments, sample.spec.intercept)
     if not np.ravel(test.df)[0]:
-        raise DataError("no tested coefficient can be estimated in two groups, so there is nothing to compare")
+        raise DataError(
+            "no tested coefficient can be estimated in two groups, so there is nothing to compare"
+        )
     short = any(fit.df_resid == 0 for fit in fits.values()) and not method.binary
     name = "Chow test" + " (predictive)" * short + f" ({test.name})" * bool(test.name)
     what = "all coefficients" if everything else ", ".join(sample.spec.names[j] for j in tested)
@@ -169,7 +171,9 @@ def _tested(spec: Spec, terms: Sequence[str] | None) -> list[int]:
     for term in [terms] if isinstance(terms, str) else terms:
         columns = known.get(term) or squeezed.get(str(term).replace(" ", ""))
         if columns is None:
-            raise DataError(f"terms names {term!r}, which the model does not have; {suggest(str(term), known)}")
+            raise DataError(
+                f"terms names {term!r}, which the model does not have; {suggest(str(term), known)}"
+            )
         found.update(columns)
     if not found:
         raise DataError("terms is empty; name what to test, or leave it out to test everything")
@@ -205,7 +209,9 @@ def _fit_groups(
             solution = ols.solve(moments, sample.spec.intercept)
         try:
             failed = solution.status > Status.COLLINEAR
-            fits[key] = plain_method.fit(rows.sample) if failed else method.result(sample.spec, solution, rows, False)
+            fits[key] = (
+                plain_method.fit(rows.sample) if failed else method.result(sample.spec, solution, rows, False)
+            )
         except ValueError as error:
             raise type(error)(f"in the group {key!r}, {error}") from None
         states.append(moments)
@@ -213,7 +219,7 @@ def _fit_groups(
 
 
 def _f_test(moments: list[Moments], intercept: bool) -> TestResult:
-    """F = ((RSS − ΣRSSg)/q) / (ΣRSSg/(n − Σkg)). All come from the same moments, so their rounding cancels."""
+    """F = ((RSS − ΣRSSg)/q) / (ΣRSSg/(n − Σkg)). From the same moments, their rounding cancels."""
     pooled = ols.solve(functools.reduce(operator.add, moments), intercept).stats
     parts = [ols.solve(state, intercept).stats for state in moments]
     ssr, rank = sum(part["ssr"] for part in parts), int(sum(part["rank"] for part in parts))

@@ -113,7 +113,8 @@ class ArraySpec:
         return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"])
 
 
-def _make_spec(names: list[str], intercept: bool, response: str, named: bool) -> ArraySpec:
+def named_spec(names: list[str], intercept: bool, response: str, named: bool = True) -> ArraySpec:
+    """The spec of columns with these names."""
     names = [INTERCEPT] * intercept + names
     if not names:
         raise DataError("X has no columns and intercept=False, so there is nothing to fit")
@@ -127,7 +128,7 @@ def _make_spec(names: list[str], intercept: bool, response: str, named: bool) ->
 def array_spec(width: int, intercept: bool, response: str = "y") -> ArraySpec:
     """The spec of a matrix, whose columns are called x1, x2 and so on."""
     check_width(width + intercept, "; are the rows and columns of X swapped?")
-    return _make_spec([f"x{j + 1}" for j in range(width)], intercept, response, named=False)
+    return named_spec([f"x{j + 1}" for j in range(width)], intercept, response, named=False)
 
 
 def _read_matrix(matrix: np.ndarray) -> tuple[list[Block], int, int]:
@@ -159,5 +160,5 @@ def read_design(X: Any, intercept: bool, response: str, rows: Frame) -> tuple[Ar
     for name, column in columns.items():
         if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":
             raise DataError(f"column {name!r} is categorical; use a formula, or convert it to numbers")
-    spec = _make_spec(list(columns), intercept, response, named=True)
+    spec = named_spec(list(columns), intercept, response)
     return spec, spec.blocks(columns, 0)

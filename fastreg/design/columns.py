@@ -63,7 +63,9 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if library(values) == "scipy":
         raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
     if library(values) == "dask":
-        raise DataError(f"{name} is a Dask collection, which only ols, logit and probit take; compute it first")
+        raise DataError(
+            f"{name} is a Dask collection, which only ols, logit and probit take; compute it first"
+        )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         numeric = values.dtype.kind in "iuf"
         filled = np.array(values.data, np.float64 if numeric else object)

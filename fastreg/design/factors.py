@@ -117,7 +117,7 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
 
 
 def cross(first: Labels, second: Labels) -> Labels:
-    """Labels for the pairs that occur, in sorted order. A level is first code × second's count + second code."""
+    """Labels for the pairs that occur, in sorted order. A level holds both codes, in mixed radix."""
     pairs = first.codes.astype(np.int64) * len(second.levels) + second.codes
     if min(first.codes.min(initial=0), second.codes.min(initial=0)) >= 0:
         return compact(factorize(pairs, f"{first.name}:{second.name}"))

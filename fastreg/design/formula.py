@@ -254,7 +254,9 @@ class FormulaSpec:
         levels, declared = (_convert(saved[key], load_level) for key in ("levels", "declared"))
         constants = (tuple(map(float, values)) for values in saved["learned"])
         learned = dict(zip(parsed.learners, constants, strict=True))
-        return cls(parsed, frozenset(saved["categorical"]), levels, learned, False, saved["absorbed"], declared)
+        return cls(
+            parsed, frozenset(saved["categorical"]), levels, learned, False, saved["absorbed"], declared
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return spec_from_dict, (self.to_dict(),)

@@ -182,10 +182,11 @@ def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) 
 
 
 def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, whole: bool) -> None:
-    """Refuse dates, and measurements stored as text, unless the formula says C()."""
+    """Refuse dates, and measurements stored as text or mixed with it, unless the formula says C()."""
     if any(atom.kind == "C" and atom.label == labels.name for atom in parsed.atoms):
         return
-    if is_temporal(labels):
+    kinds = set(map(type, present[:1000].tolist()))
+    if is_temporal(labels) or {float, str} <= kinds:
         numeric(labels, labels.name)
     sample = present[:: len(present) // 20 + 1]
     numbers = [level for level in sample if is_number_text(level)]

@@ -92,8 +92,9 @@ def _by_refitting(fit: Fit) -> list[tuple[int, float, float]]:
         before = [j for other in fit.spec.terms if not other.atoms >= term.atoms for j in other.columns]
         columns = [-1 if j in lost else j - first for j in (*before, *term.columns)]
         solution = ols.solve(moments.select(columns), fit.spec.intercept)
-        count, added = np.count_nonzero(np.diag(solution.root)[1 + len(before) :]), solution.effects[1 + len(before) :]
-        tests.append((int(count), added @ added, whitened_wald(fit, added, added)))
+        own = slice(1 + len(before), None)
+        squares = solution.effects[own] @ solution.effects[own]
+        tests.append((int(np.count_nonzero(np.diag(solution.root)[own])), squares, ratio(squares, fit.scale)))
     return tests
 
 

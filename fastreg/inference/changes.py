@@ -1,7 +1,7 @@
 """What a change in one variable does to the mean, and the gradient of that on the working columns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Change(NamedTuple):
         return len(self.replaced) > 0
 
     @property
-    def count(self) -> int:
+    def neffects(self) -> int:
         """How many effects it has."""
         return self.scenarios - self.discrete
 
@@ -74,7 +74,7 @@ def at_centre(fit: Fit, population: Population, changes: list[Change]) -> tuple[
     solution, first = fit.solution, int(not fit.spec.intercept)
     coef, shift, linear = solution.coef, solution.shift, solution.link == LINKS["identity"]
     entries = [entry for change in changes for entry in change.entries]
-    means = column_means(_imagined(entries, population), None, population.threads)[1:] if entries else []
+    means: Any = column_means(_imagined(entries, population), None, population.threads)[1:] if entries else []
     parts = iter(np.split(means, np.cumsum([entry.columns.shape[1] for entry in entries])))
     if not linear:
         centre = column_means(population.design(), shift, population.threads)
@@ -110,7 +110,10 @@ def averaged(fit: Fit, population: Population, changes: list[Change]) -> tuple[n
     solution, first = fit.solution, int(not fit.spec.intercept)
     coef, shift = solution.coef, solution.shift
     # The kernel takes the derivatives first.
-    order = sorted((i for i, c in enumerate(changes) if c.plain is None and c.count), key=lambda i: changes[i].discrete)
+    order = sorted(
+        (i for i, c in enumerate(changes) if c.plain is None and c.neffects),
+        key=lambda i: changes[i].discrete,
+    )
     entries = [entry for i in order for entry in changes[i].entries]
     stops = np.cumsum([0, *(len(changes[i].entries) for i in order)])
     offsets = np.cumsum([0, *(entry.columns.size for entry in entries)])
@@ -126,11 +129,16 @@ def averaged(fit: Fit, population: Population, changes: list[Change]) -> tuple[n
         coefs,
         np.column_stack([stops[:-1], stops[1:], [changes[i].scenarios for i in order]]).astype(np.intp),
         _imagined(entries, population),
-        np.array([(e.first, len(e.columns), at) for e, at in zip(entries, offsets, strict=False)], np.intp).reshape(-1, 3),
+        np.array(
+            [(e.first, len(e.columns), at) for e, at in zip(entries, offsets, strict=False)], np.intp
+        ).reshape(-1, 3),
         np.concatenate([[], *(own_coef[entry.columns].ravel() for entry in entries)]),
         population.threads,
     )
-    parts, blocks = iter(np.split(sums, offsets[1:])), np.split(totals[1:], np.cumsum([changes[i].count for i in order]))
+    parts, blocks = (
+        iter(np.split(sums, offsets[1:])),
+        np.split(totals[1:], np.cumsum([changes[i].neffects for i in order])),
+    )
     found = dict(zip(order, blocks, strict=False))
     for i in order:
         change, table = changes[i], found[i]

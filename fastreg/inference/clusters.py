@@ -39,7 +39,9 @@ def clustered(fit: Fit, source: Source) -> Covariance:
     matrix = meat.whitened(products, solution) * (fewest / (fewest - 1))
     if solution.link == LINKS["identity"] and fit.df_resid > 0:
         matrix *= (fit.nobs - 1) / (fit.nobs - _parameters(fit))
-    description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count, _ in ways[:2])
+    description = "clustered by " + " and ".join(
+        f"{name} ({count:,} clusters)" for name, count, _ in ways[:2]
+    )
     if len(ways) > 1:
         values, vectors = np.linalg.eigh(matrix)
         if values[0] < -1e-10 * values[-1]:
@@ -69,9 +71,15 @@ def _parameters(fit: Fit) -> int:
 def _products(solution: Solution, rows: Training, way: Labels) -> np.ndarray:
     count, band = len(way.levels), max(BAND_VALUES // len(solution.coef), 1)
     if count <= band:
-        return cross_products(meat.scores(rows.design, solution, way.codes, count, rows.threads), rows.threads)
+        return cross_products(
+            meat.scores(rows.design, solution, way.codes, count, rows.threads), rows.threads
+        )
     order, offsets = grouping.order(rows.used(way.codes) // np.int64(band), -(-count // band))
-    order, codes, total = rows.rows if order is None else rows.rows[order], way.codes % np.int64(band), np.zeros(solution.root.shape)
+    order, codes, total = (
+        rows.rows if order is None else rows.rows[order],
+        way.codes % np.int64(band),
+        np.zeros(solution.root.shape),
+    )
     for own in filter(len, np.split(order, offsets[1:-1])):
         sums = meat.scores(rows.restricted(own).design, solution, codes, band, rows.threads)
         total += cross_products(sums, rows.threads)

@@ -24,10 +24,12 @@ class DurbinWatson(TestResult):
         vars(self).update(shown, null=f"no {sign}serial correlation", _state=(fit, rows, alternative))
 
     @cached_property
-    def pvalue(self) -> float:  # type: ignore[override]
+    def pvalue(self) -> float:
         fit, rows, alternative = vars(self)["_state"]
         if fit.absorbed is not None:
-            raise DataError("the Durbin-Watson p-value needs the factor in the formula; or use breusch_godfrey")
+            raise DataError(
+                "the Durbin-Watson p-value needs the factor in the formula; or use breusch_godfrey"
+            )
         if math.isnan(self.statistic) or fit.df_resid < 2:
             return math.nan
         law = _exact if fit.nobs < EXACT_BELOW else _normal
@@ -52,7 +54,9 @@ def _exact(d: float, bases: Iterator[np.ndarray], n: int) -> tuple[float, float]
     """Imhof's integral for P(Σ(λ − d)·χ² < 0), over the eigenvalues λ of A on the residual space."""
     basis = next(bases)
     residual_space = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
-    weights = np.linalg.svd(np.diff(residual_space, axis=0, prepend=residual_space[:1]), compute_uv=False) ** 2 - d
+    weights = (
+        np.linalg.svd(np.diff(residual_space, axis=0, prepend=residual_space[:1]), compute_uv=False) ** 2 - d
+    )
     # In log u the integrand is smooth and falls off exponentially, so the trapezoidal rule converges fast.
     step = 0.02
     products = np.exp(np.arange(-40, 45, step))[:, None] * weights

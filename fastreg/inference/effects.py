@@ -38,7 +38,9 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
     steps = _discrete_steps(fit, whole)
     settings, groups = _settings(fit, at), list(_groups(fit, by, whole))
     if len(settings) * len(groups) > MAX_SETTINGS:
-        raise DataError(f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}")
+        raise DataError(
+            f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}"
+        )
 
     labels = [(name, contrast) for name in spec.variables for contrast in _contrasts(steps.get(name))]
     estimates, errors, keys = [], [], []
@@ -50,7 +52,7 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
         changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in spec.variables]
         estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
         # An effect that needs a collinear column's coefficient is not identified.
-        absent = np.repeat([change.unidentified(fit) for change in changes], [c.count for c in changes])
+        absent = np.repeat([change.unidentified(fit) for change in changes], [c.neffects for c in changes])
         estimates.append(np.where(absent, np.nan, estimate))
         errors.append(np.where(absent, np.nan, fit.std_errors(fit.solution.root @ gradient.T)))
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
@@ -107,9 +109,13 @@ def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
     grid = {name: [values] if is_scalar(values) else list(values) for name, values in at.items()}
     for name, values in grid.items():
         if name not in variables:
-            raise DataError(f"at= names {name!r}, which the model does not use; {suggest(str(name), variables)}")
+            raise DataError(
+                f"at= names {name!r}, which the model does not use; {suggest(str(name), variables)}"
+            )
         numbers = [value for value in values if variables[name] is None and not _is_mean(fit, name, value)]
-        if not values or not all(isinstance(v, int | float | np.number) and math.isfinite(v) for v in numbers):
+        if not values or not all(
+            isinstance(v, int | float | np.number) and math.isfinite(v) for v in numbers
+        ):
             raise DataError(f"at[{name!r}] must hold finite numbers, or a factor's levels, not {at[name]!r}")
     if (count := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
         raise DataError(f"at= makes {count:,} combinations; the limit is {MAX_SETTINGS:,}")

@@ -171,7 +171,7 @@ def check_nested(small: Fit, big: Fit) -> None:
         raise DataError(f"a {small.model} fit is not nested in a {big.model} fit")
     if small.nobs != big.nobs:
         raise DataError(
-            f"the fits have {small.nobs:g} and {big.nobs:g} observations; fit both on the same rows and weights"
+            f"the fits have {small.nobs:g} and {big.nobs:g} observations; use the same rows and weights"
         )
     for what, same in _same_data(small, big).items():
         if not same:

@@ -43,7 +43,9 @@ def influence(fit: Fit) -> Table:
         fitted_se, noise = np.sqrt(fit.scale * variances), fit.scale
         squares = fit.resid**2 * inverse_rest * ratio(1 if weights is None else weights, fit.scale)
         # Leaving the row out takes its share from the RSS, and a degree of freedom.
-        others = np.maximum(fit.df_resid - squares, 0) * (1 / (fit.df_resid - 1) if fit.df_resid > 1 else np.nan)
+        others = np.maximum(fit.df_resid - squares, 0) * (
+            1 / (fit.df_resid - 1) if fit.df_resid > 1 else np.nan
+        )
         student = np.copysign(np.sqrt(ratio(squares, others)), fit.resid)
     return Table(
         {

@@ -2,6 +2,7 @@
 kernels = [
   'batch',
   'blas',
+  'capi',
   'cholesky',
   'effects',
   'exact_windows',
@@ -30,6 +31,7 @@ kernels = [
 inline_only = ['dd', 'windows']
 
 fs = import('fs')
+libm = meson.get_compiler('c').find_library('m', required: false)
 src = '../../src'
 cython = [py, '-m', 'cython']
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
@@ -68,15 +70,15 @@ foreach name : kernels
         get_option('boundscheck') ? 'True' : 'False',
       ),
       '--module-name', 'fastreg.kernels.' + name,
-      '-I', meson.project_build_root(),
+      '-I', meson.project_build_root(), '-I', meson.project_source_root(),
       '@INPUT@', '-o', '@OUTPUT@',
     ],
   )
   py.extension_module(
     name, source,
-    include_directories: include_directories(src, '..'),
+    include_directories: include_directories(src, '../include'),
     c_args: ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION'],
-    dependencies: meson.get_compiler('c').find_library('m', required: false),
+    dependencies: libm,
     link_with: name == 'simd' ? leaves : [],
     install: true,
     subdir: 'fastreg/kernels',

@@ -42,7 +42,9 @@ class Absorbed:
         new = as_frame(new)
         frame = Frame(new if is_frame(new) else {})
         if given is None and self.name not in frame.keys:
-            raise DataError(f"the new rows need their level of {self.name!r}: add that column, or pass absorb=")
+            raise DataError(
+                f"the new rows need their level of {self.name!r}: add that column, or pass absorb="
+            )
         given = frame.raw(self.name) if given is None else given
         frame.nrows = nrows
         column = constant(given, nrows, self.name) if is_scalar(given) else frame.adopt(given, self.name)

@@ -128,7 +128,9 @@ class ProbabilityFit(LinearFit):
         else:
             fitted = self.fittedvalues
         outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
-        return int(np.count_nonzero(outside if training.weights is None else outside & (training.weights > 0)))
+        return int(
+            np.count_nonzero(outside if training.weights is None else outside & (training.weights > 0))
+        )
 
     @property
     def conditional_variance(self) -> np.ndarray:

@@ -41,7 +41,9 @@ class Accumulator:
         threads: int | None = None,
     ) -> None:
         if formula is not None and not isinstance(formula, str):
-            raise TypeError(f"Accumulator takes a formula or nothing, not a {type(formula).__name__}; use update")
+            raise TypeError(
+                f"Accumulator takes a formula or nothing, not a {type(formula).__name__}; use update"
+            )
         if formula is not None and not has_dot(formula):
             refuse_learners(parse(formula, ()))
         self.formula, self.intercept, self.missing, self.threads = formula, intercept, missing, threads
@@ -61,7 +63,9 @@ class Accumulator:
             spec = self.state.spec if self.state else None
             X, y = spec if isinstance(spec, FormulaSpec) else self.formula, X
         try:
-            sample = prepare(X, y, intercept=self.intercept, missing=self.missing, weights=weights, mode="stream")
+            sample = prepare(
+                X, y, intercept=self.intercept, missing=self.missing, weights=weights, mode="stream"
+            )
             self._add(State.of(sample, self.threads))
         except NoRowsError as error:
             self.skipped += error.ndropped

@@ -114,7 +114,9 @@ def _fit(
     names = {"weights": weights, **method.choice.labels}
     if not all(isinstance(name, str | None) for name in names.values()):
         raise TypeError("in a stream, weights and cluster are names: their values come with each chunk")
-    return fit_chunks(method, _Series(chunks, formula is not None, names, progress), formula, intercept, missing)
+    return fit_chunks(
+        method, _Series(chunks, formula is not None, names, progress), formula, intercept, missing
+    )
 
 
 class _Series:
@@ -132,18 +134,22 @@ class _Series:
             items = tqdm(items, f"pass {self.passes}", self.count, unit="chunk")
         total = None
         for number, item in enumerate(items):
-            result = function(Chunk(number, None, item, self.names) if self.frames else self._pair(number, item))
+            result = function(
+                Chunk(number, None, item, self.names) if self.frames else self._pair(number, item)
+            )
             total, self.count = result if total is None else combine(total, result), number + 1
         return total
 
     def _pair(self, number: int, item: Any) -> Chunk:
         if not isinstance(item, tuple | list) or len(item) not in (2, 3):
             raise DataError(f"chunk {number} is not an (X, y) pair; frames need a formula before the chunks")
-        X, y, extra = (*item, {})[:3]
+        X, y, extra = item[0], item[1], item[2] if len(item) == 3 else {}
         extra = extra if isinstance(extra, Mapping) else {"weights": extra}
         columns = {"weights": extra.get("weights")}
         for keyword, name in self.names.items():
             if name is not None and name not in extra:
-                raise DataError(f"chunk {number} has no column {name!r}; give it as (X, y, {{{name!r}: values}})")
+                raise DataError(
+                    f"chunk {number} has no column {name!r}; give it as (X, y, {{{name!r}: values}})"
+                )
             columns[keyword] = columns.get(keyword) if name is None else extra[name]
         return Chunk(number, X, y, columns)

@@ -78,7 +78,13 @@ class Reader:
 
     def _sample(self, chunk: Chunk) -> Sample:
         labels = dict(chunk.columns)
-        first = chunk.X if self.formula is None else self.spec if isinstance(self.spec, FormulaSpec) else self.formula
+        first = (
+            chunk.X
+            if self.formula is None
+            else self.spec
+            if isinstance(self.spec, FormulaSpec)
+            else self.formula
+        )
         sample = prepare(
             first,
             chunk.y,
@@ -124,9 +130,11 @@ def needs_passes(method: Method[Any]) -> bool:
 def fit_chunks(
     method: Method[AnyFit], chunks: Chunks, formula: str | None, intercept: bool, missing: str | None
 ) -> AnyFit:
-    """One pass for least squares and the levels, one for each Newton step, and one for a robust covariance."""
+    """One pass for least squares and the levels, one for each Newton step, one for a robust covariance."""
     reader = Reader(formula, intercept, missing, method.binary, method.threads, needs_passes(method))
-    first = chunks.reduce(partial(reader.apply, partial(_state, method.binary)), partial(_combine, State.__add__))
+    first = chunks.reduce(
+        partial(reader.apply, partial(_state, method.binary)), partial(_combine, State.__add__)
+    )
     if first is None or first.value is None:
         raise NoRowsError("the chunks hold no usable rows")
     state: State = first.value

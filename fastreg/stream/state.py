@@ -17,9 +17,6 @@ from fastreg.kernels.solution import Solution
 from fastreg.status import Status
 from fastreg.training import Training, check_solution
 
-# Below this many products a chunk is summed in double-double outright, since that costs next to nothing.
-ALWAYS_PRECISE = 2e5
-
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -84,8 +81,4 @@ def _measure(rows: Training) -> Moments:
         # Which columns will matter is not yet known, so neither is the precision that they need.
         blocks = full.blocks(sample.sources or {}, sample.nrows)
         return Moments.of(Training(replace(sample, blocks=blocks), None).design, True, rows.threads)
-    if rows.design.nrows * (rows.design.ncols + 2) ** 2 < ALWAYS_PRECISE:
-        return Moments.of(rows.design, True, rows.threads)
-    moments = Moments(rows.design.ncols)
-    ols.fit(rows.design, rows.threads, moments)
-    return moments
+    return ols.chunk_moments(rows.design, rows.threads)

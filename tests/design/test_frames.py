@@ -37,7 +37,9 @@ def arrow(kind, encode=False):
 
 
 def masked(values):
-    return {"v": np.ma.array([values[0] if v is None else v for v in values], mask=[v is None for v in values])}
+    return {
+        "v": np.ma.array([values[0] if v is None else v for v in values], mask=[v is None for v in values])
+    }
 
 
 ANY = {
@@ -56,7 +58,7 @@ ANY = {
 TEXT = ANY | {
     **{f"pandas {d}": pandas(d) for d in ("string[python]", "string[pyarrow]", "category")},
     "pandas arrow": pandas(pd.ArrowDtype(pa.string())),
-    "pandas dictionary": pandas(pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))),
+    "pandas dictionary": pandas(pd.ArrowDtype(pa.dictionary(pa.int16(), pa.string()))),
     "polars categorical": polars(pl.Categorical),
     **{f"arrow {kind}": arrow(kind) for kind in (pa.string(), pa.large_string(), pa.string_view())},
     "arrow dictionaries": arrow(pa.string(), encode=True),
@@ -69,7 +71,11 @@ NUMBERS = ANY | {
     **{f"arrow {kind}": arrow(kind) for kind in (pa.uint32(), pa.float32(), pa.decimal128(10, 2))},
     "decimals": lambda values: {"v": [None if v is None else decimal.Decimal(v) for v in values]},
 }
-BOOLS = ANY | {"nullable": pandas("boolean"), "pandas arrow": pandas("bool[pyarrow]"), "arrow": arrow(pa.bool_())}
+BOOLS = ANY | {
+    "nullable": pandas("boolean"),
+    "pandas arrow": pandas("bool[pyarrow]"),
+    "arrow": arrow(pa.bool_()),
+}
 
 gaps = pytest.mark.parametrize("gap", [[], [None]], ids=["complete", "gap"])
 
@@ -153,7 +159,7 @@ def test_dates_and_durations_need_c_or_a_unit(holder, values):
     ("formula", "values", "message"),
     [
         ("v", ["1.5", "2.25", "3", "4.75"], "'v' holds numbers stored as text"),
-        ("v", [1.5, 2.25, "n/a", 4.75, 6.0], "'v' holds numbers stored as text"),
+        ("v", [1.5, 2.25, "n/a", 4.75, 6.0], "'v' must be numeric, but holds text .'n/a'. in row 2"),
         ("log(v)", ["1", "1", "2"], "'v' holds numbers stored as text"),
         ("log(v)", [1, "two", 3], r"holds text \('two'\) in row 1"),
         ("v", ["a", "a"], "'v' has a single level"),
@@ -219,7 +225,12 @@ def test_a_large_chunked_table_gives_the_fit_of_plain_arrays():
     table = pa.Table.from_batches(batches)
     encoded = table.set_column(2, "g", pa.chunked_array([b["g"].dictionary_encode() for b in batches]))
     expected = fr.ols("y ~ g*x", data)
-    for frame in table, encoded, pl.from_arrow(table, rechunk=False), table.to_pandas(types_mapper=pd.ArrowDtype):
+    for frame in (
+        table,
+        encoded,
+        pl.from_arrow(table, rechunk=False),
+        table.to_pandas(types_mapper=pd.ArrowDtype),
+    ):
         fit = fr.ols("y ~ g*x", frame)
         assert fit.names == expected.names
         assert_array_equal(fit.params, expected.params)

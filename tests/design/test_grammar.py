@@ -190,7 +190,18 @@ def test_an_identifier_as_a_factor_is_refused_before_memory_is_spent(term):
     assert peak < 20e6
 
 
-WORDS = [*"yabgh+-*/:^()~.,=<>&|%01`'\" ", "**", "I(", "C(", "log(", "poly(", "center(", "scale(", "2", "ref="]
+WORDS = [
+    *"yabgh+-*/:^()~.,=<>&|%01`'\" ",
+    "**",
+    "I(",
+    "C(",
+    "log(",
+    "poly(",
+    "center(",
+    "scale(",
+    "2",
+    "ref=",
+]
 WORDS += ["'q'", "==", "raw=True", "1e999", "年", "\0", "[", "\n", "9" * 50]
 SEEDS = ["y ~ a * g + I ( b ** 2 )", "log ( y ) ~ 0 + C ( g , ref = 'q' ) / poly ( a , 2 )"]
 SEEDS += ["y ~ ( a + b + h ) ^ 2 - a : b", "~ scale ( a ) : I ( g == 'q' ) + C ( b > 2 ) + ."]

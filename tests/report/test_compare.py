@@ -74,7 +74,10 @@ def test_lpm_logit_and_probit_side_by_side():
     table = fr.compare([model("married ~ educ", WAGES) for model in (fr.lpm, fr.logit, fr.probit)])
     rows = cells(table)
     assert rows[2] == ["", "Linear probability", "Logit", "Probit"]
-    assert [[bool(cell) for cell in row[1:]] for row in rows[-2:]] == [[True, False, False], [False, True, True]]
+    assert [[bool(cell) for cell in row[1:]] for row in rows[-2:]] == [
+        [True, False, False],
+        [False, True, True],
+    ]
     assert "HC1 in (1); classical in (2), (3)" in str(table)
 
 

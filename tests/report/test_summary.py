@@ -69,7 +69,12 @@ def test_notes_on_logit_and_probit():
 
 def test_notes_on_clusters_and_absorbed_effects():
     text = prose(fr.ols("wage ~ educ", WAGES, absorb="numdep", cluster="numdep").summary())
-    for note in ("clustered by numdep", "t with 6 degrees of freedom", "numdep (7 levels)", "Within R-squared"):
+    for note in (
+        "clustered by numdep",
+        "t with 6 degrees of freedom",
+        "numdep (7 levels)",
+        "Within R-squared",
+    ):
         assert note in text
 
 

@@ -1,0 +1,2 @@
+table: object
+addresses: dict[str, int]

@@ -1,0 +1,217 @@
+"""The C API for Numba. Each function works in ``@njit(nogil=True, cache=True)`` code, and in Python.
+
+A failed fit is a status in the result, not an exception. Arrays that do not match raise `ValueError`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import binding
+from numba import njit, types
+
+from fastreg.kernels.capi import addresses
+
+__all__ = [
+    "CLASSICAL",
+    "HC0",
+    "HC1",
+    "HC2",
+    "HC3",
+    "Result",
+    "accumulator",
+    "logit",
+    "merge",
+    "ols",
+    "probit",
+]
+__all__ += ["solve", "update"]
+
+CLASSICAL, HC0, HC1, HC2, HC3 = range(5)
+
+
+class Result(NamedTuple):
+    """One fit, with the intercept first. `status` is a value of `fastreg.Status`; see `fastreg_result`."""
+
+    status: int
+    params: np.ndarray
+    bse: np.ndarray
+    cov: np.ndarray
+    nobs: float
+    rank: float
+    rsquared: float
+    ssr: float
+    llf: float
+
+
+def _bind(name: str, returns: Any, *arguments: Any) -> Any:
+    # An address would keep Numba from caching the caller. A name is looked up again when the cache is loaded.
+    binding.add_symbol(f"fastreg_{name}", addresses[name])
+    return types.ExternalFunction(f"fastreg_{name}", returns(*arguments))
+
+
+_POINTER, _WORK = types.voidptr, (types.voidptr, types.uintp)
+_workspace_size = _bind("workspace_size", types.uintp, types.intp)
+_ols = _bind("ols", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
+_logit = _bind("logit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
+_probit = _bind("probit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
+_size = _bind("accumulator_size", types.uintp, types.intp)
+_init = _bind("accumulator_init", types.intc, _POINTER, types.intp, types.intc)
+_update = _bind("accumulator_update", types.intc, _POINTER, _POINTER, *_WORK)
+_merge = _bind("accumulator_merge", types.intc, _POINTER, _POINTER, *_WORK)
+_solve = _bind("accumulator_solve", types.intc, _POINTER, _POINTER, *_WORK)
+
+_compiled = njit(nogil=True)
+
+
+@_compiled
+def _floats(values: np.ndarray) -> np.ndarray:
+    """Float64, with strides in whole elements."""
+    converted = np.asarray(values, np.float64)
+    for stride in converted.strides:
+        if stride % 8:
+            raise ValueError("the strides of an array must be multiples of 8 bytes; pass a copy")
+    return converted
+
+
+@_compiled
+def _describe(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    """A `fastreg_data`, and the arrays that must outlive its use."""
+    x, response = _floats(X), _floats(y)
+    nrows, ncols = x.shape
+    if response.shape != (nrows,):
+        raise ValueError("y must have one value for each row of X")
+    data = np.zeros(9, np.intp)
+    data[0], data[1], data[2], data[3], data[4] = (
+        nrows,
+        ncols,
+        x.ctypes.data,
+        x.strides[0] // 8,
+        x.strides[1] // 8,
+    )
+    data[5], data[6] = response.ctypes.data, response.strides[0] // 8
+    counts = response if weights is None else _floats(weights)
+    if counts.shape != (nrows,):
+        raise ValueError("weights must have one value for each row of X")
+    if weights is not None:
+        data[7], data[8] = counts.ctypes.data, counts.strides[0] // 8
+    return data, (x, response, counts)
+
+
+@_compiled
+def _workspace(ncols: int) -> np.ndarray:
+    size = _workspace_size(ncols)
+    if not size:
+        raise ValueError("X has more columns than fastreg's limit")
+    return np.empty(size, np.uint8)
+
+
+@_compiled
+def _open_result(k: int) -> np.ndarray:
+    """A `fastreg_result`, followed by the arrays that it points to."""
+    result = np.full(8 + k * (k + 2), np.nan)
+    pointers = result[:3].view(np.intp)
+    for i in range(3):
+        pointers[i] = result.ctypes.data + 8 * (8 + i * k)
+    return result
+
+
+@_compiled
+def _read_result(status: int, result: np.ndarray, k: int, alive: Any) -> Result:
+    """Numba frees an array after its last use, so `alive` carries those that C has read by address."""
+    params, bse, cov = result[8 : 8 + k], result[8 + k : 8 + 2 * k], result[8 + 2 * k :].reshape(k, k)
+    return Result(status, params, bse, cov, result[3], result[4], result[5], result[6], result[7])
+
+
+@_compiled
+def _fit(
+    link: int, X: Any, y: Any, weights: Any, intercept: bool, vcov: int, expected: bool, firth: bool
+) -> Result:
+    data, alive = _describe(X, y, weights)
+    k, work = data[1] + intercept, _workspace(data[1])
+    options, result = (
+        np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp),
+        _open_result(k),
+    )
+    if link == 0:
+        status = _ols(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
+    elif link == 1:
+        status = _logit(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
+    else:
+        status = _probit(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
+    return _read_result(status, result, k, alive)
+
+
+@_compiled
+def ols(X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int = CLASSICAL) -> Result:
+    """Least squares of `y` on the 2-D array `X`. `vcov` is `CLASSICAL`, or `HC0` to `HC3`."""
+    return _fit(0, X, y, weights, intercept, vcov, False, False)
+
+
+@_compiled
+def logit(
+    X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int = CLASSICAL, firth: bool = False
+) -> Result:
+    """A logit fit. The weights are counts."""
+    return _fit(1, X, y, weights, intercept, vcov, False, firth)
+
+
+@_compiled
+def probit(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    intercept: bool = True,
+    vcov: int = CLASSICAL,
+    firth: bool = False,
+    expected: bool = False,
+) -> Result:
+    """A probit fit, with errors from the observed information unless `expected`."""
+    return _fit(2, X, y, weights, intercept, vcov, expected, firth)
+
+
+@_compiled
+def accumulator(ncols: int, intercept: bool = True) -> np.ndarray:
+    """The state of least squares on no rows yet, as a plain array."""
+    state = np.empty(_size(ncols))
+    if not state.size or _init(state.ctypes, ncols, 0 if intercept else 1):
+        raise ValueError("an accumulator cannot have that many columns")
+    return state
+
+
+@_compiled
+def _columns(state: np.ndarray) -> int:
+    whole = state.size >= 3 and state.strides == (8,) and 0 <= state[1] < state.size
+    if not (whole and state.size == _size(int(state[1]))):
+        raise ValueError("this array is not an accumulator")
+    return int(state[1])
+
+
+@_compiled
+def update(state: np.ndarray, X: Any, y: Any, weights: Any = None) -> int:
+    """Add rows to an accumulator, and return the status. Unless that is OK, the state is unchanged."""
+    data, alive = _describe(X, y, weights)
+    work = _workspace(_columns(state))
+    state[0] += 0  # A read-only array is refused here.
+    return _read_status(_update(state.ctypes, data.ctypes, work.ctypes, work.size), alive)
+
+
+@_compiled
+def _read_status(status: int, alive: Any) -> int:
+    return status
+
+
+@_compiled
+def merge(state: np.ndarray, other: np.ndarray) -> int:
+    """Add the rows of another accumulator, and return the status."""
+    work = _workspace(max(_columns(state), _columns(other)))
+    state[0] += 0
+    return _merge(state.ctypes, other.ctypes, work.ctypes, work.size)
+
+
+@_compiled
+def solve(state: np.ndarray) -> Result:
+    """The fit to an accumulator's rows."""
+    ncols = _columns(state)
+    k, work = ncols + int(state[2] != 0), _workspace(ncols)
+    result = _open_result(k)
+    return _read_result(_solve(state.ctypes, result.ctypes, work.ctypes, work.size), result, k, None)

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from support import dataset, from_r
+
+import fastreg as fr
+
+MROZ = dataset("mroz").assign(kids=lambda d: d["kidsge6"].clip(0, 2).astype(str))
+FORMULA = "inlf ~ educ*city + exper + I(exper**2) + exper:kids + kids + log(age)"
+
+
+@pytest.mark.parametrize(("case", "options"), [("average", {}), ("by", {"by": "city"}), ("at", {"at": {"exper": 5}})])
+@pytest.mark.parametrize("model", ["ols", "logit", "probit"])
+def test_effects_agree_with_marginaleffects(model, case, options):
+    fit = getattr(fr, model)(FORMULA, MROZ, **{"information": "expected"} if model == "probit" else {})
+    keys = ["term", "contrast"] + ["city"] * (case == "by")
+    ours = fit.marginal_effects(**options).to_pandas().sort_values(keys)
+    theirs = pd.DataFrame(from_r("modern")["effects"][model][case]).sort_values(keys)
+    assert ours[keys].to_numpy().tolist() == theirs[keys].to_numpy().tolist()
+    # R differentiates numerically.
+    assert_allclose(ours["estimate"], theirs["estimate"], 1e-6)
+    assert_allclose(ours["std_error"], theirs["std.error"], 1e-4)
+
+
+@pytest.mark.parametrize(("information", "error"), [("observed", 0.002227), ("expected", 0.002234)])
+def test_a_quadratic_has_one_effect(information, error):
+    formula = "inlf ~ nwifeinc + educ + exper + I(exper**2) + age + kidslt6 + kidsge6"
+    table = fr.probit(formula, MROZ, information=information).marginal_effects()
+    assert (round(table["estimate"][2], 6), round(table["std_error"][2], 6)) == (0.025583, error)
+
+
+@pytest.mark.parametrize("at", [None, "mean"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("model", ["logit", "probit"])
+def test_arrays_agree_with_statsmodels(model, intercept, at):
+    X, y = MROZ[["educ", "city", "age"]].to_numpy(float), MROZ["inlf"].to_numpy()
+    table = getattr(fr, model)(X, y, intercept=intercept, vcov="HC0").marginal_effects(at)
+    peer = getattr(sm, model.title())(y, sm.add_constant(X) if intercept else X).fit(disp=0, cov_type="HC0")
+    expected = peer.get_margeff(at or "overall", dummy=True)
+    assert list(table["contrast"]) == ["dY/dX", "1 - 0", "dY/dX"]
+    assert_allclose([table["estimate"], table["std_error"]], [expected.margeff, expected.margeff_se], 1e-7)
+
+
+@pytest.mark.parametrize("model", ["lpm", "logit"])
+def test_the_coding_of_a_model_does_not_change_its_effects(model):
+    formulas = ["kids*(exper + I(exper**2))", "0 + kids + kids:poly(exper, 2)", "kids*poly(scale(exper), 2, raw=True)"]
+    for at in None, "mean", {"exper": [3, "mean"], "kids": "1"}:
+        tables = [getattr(fr, model)(f"inlf ~ {f}", MROZ).marginal_effects(at) for f in formulas]
+        for column in "estimate", "std_error":
+            assert_allclose([table[column] for table in tables], [tables[0][column]] * 3, 1e-8)
+
+
+def test_a_polynomial_s_effect_is_its_derivative():
+    fit = fr.ols("hours ~ exper + I(exper**2)", MROZ)
+    table = fit.marginal_effects(at={"exper": [5, 10]})
+    tests = [fit.t_test([0, 1, 2 * x]) for x in (5, 10)]
+    assert list(table["exper"]) == [5, 10]
+    assert_allclose([table["estimate"], table["std_error"]], np.transpose([(t.estimate, t.std_error) for t in tests]))
+
+
+def test_groups_may_come_from_any_column_and_rows_may_be_missing():
+    data = MROZ.assign(educ=MROZ["educ"].mask(MROZ.index % 9 == 0))
+    by_name = fr.logit("inlf ~ educ", data).marginal_effects(by="kids")
+    by_values = fr.logit("inlf ~ educ", data.dropna(subset="educ")).marginal_effects(by=data.dropna(subset="educ").kids)
+    assert list(by_name["kids"]) == ["0", "1", "2"]
+    assert_allclose(by_name["estimate"], by_values["estimate"])
+
+
+def test_a_collinear_variable_has_no_effect_to_report():
+    with pytest.warns(fr.CollinearityWarning):
+        fit = fr.logit("inlf ~ educ + twice", MROZ.assign(twice=2 * MROZ["educ"]))
+    assert np.isnan(fit.marginal_effects()["estimate"]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("at", "message"),
+    [("median", "at must be"), ({"edu": 1}, "did you mean 'educ'"), ({"educ": np.nan}, "finite"), ({"kids": "9"}, "'9'")],
+)
+def test_bad_values_are_named(at, message):
+    with pytest.raises(ValueError, match=message):
+        fr.logit(FORMULA, MROZ).marginal_effects(at)

@@ -1,0 +1,59 @@
+import os
+
+import numpy as np
+import pytest
+from support import assert_same_fit, dataset, simulated
+
+import fastreg as fr
+
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str)).sort_values("kids")
+WAGES = WAGES.reset_index(drop=True)
+
+
+@pytest.mark.parametrize("model", ["ols", "lpm", "logit", "probit"])
+def test_arrays_with_any_chunks(model):
+    X, y = simulated(2000, 3, "logit")
+    w, labels, fit = np.arange(2000) % 3, np.arange(2000) % 40, getattr(fr, model)
+    found = fit(da.from_array(X, (170, 2)), da.from_array(y, 333), weights=w, cluster=da.from_array(labels, 999))
+    assert_same_fit(found, fit(X, y, weights=w, cluster=labels))
+
+
+def test_frames_by_formula_and_by_columns():
+    frame = dd.from_pandas(WAGES, npartitions=11)
+    options = {"vcov": "HC3", "weights": "exper"}
+    assert_same_fit(fr.probit("married ~ kids + educ", frame, **options), fr.probit("married ~ kids + educ", WAGES, **options))
+    some = frame[frame["kids"] != "1"]
+    assert_same_fit(fr.ols(some[["educ"]], some["lwage"]), fr.ols("lwage ~ educ", WAGES.query("kids != '1'")))
+
+
+def test_what_cannot_be_done_is_explained():
+    X, frame = da.arange(20, chunks=5), dd.from_pandas(WAGES, npartitions=3)
+    with pytest.raises(fr.SeparationError, match="'x1'"):
+        fr.logit(X, X > 7)
+    with pytest.raises(fr.DataError, match="19 rows"):
+        fr.ols(X, X[1:])
+    with pytest.raises(fr.DataError, match="not available on Dask"):
+        fr.ols("lwage ~ educ", frame, absorb="kids")
+
+
+def test_a_cluster_gives_the_same_bits_although_a_worker_dies(tmp_path):
+    X, y = simulated(40_000, 3, "logit")
+    marker = str(tmp_path / "died")
+
+    def die_once(block, block_id=None):
+        if block_id == (13, 0) and not os.path.exists(marker):
+            open(marker, "w").close()
+            os._exit(1)
+        return block
+
+    lazy, response = da.from_array(X, (2000, -1)), da.from_array(y, 2000)
+    expected = fr.logit(lazy, response, vcov="HC1")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path, "silence_logs": 100}
+    with distributed.LocalCluster(2, 1, **options) as cluster, distributed.Client(cluster):
+        found = fr.logit(lazy.map_blocks(die_once, meta=X[:0]), response, vcov="HC1")
+    assert os.path.exists(marker)
+    assert_same_fit(found, expected, 0)
+    assert_same_fit(found, fr.logit(X, y, vcov="HC1"))

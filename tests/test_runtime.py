@@ -1,0 +1,169 @@
+"""Threads, forks, interrupts and memory."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import run_python, simulated
+
+import fastreg as fr
+from fastreg.kernels import simd
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer has its own allocator")
+
+X, B = simulated(70_001, 7, "logit")
+WIDE = simulated(3000, 130, "logit")
+KEYS = np.arange(len(B)) * 7919 % 211
+WORK = {
+    "ols": lambda **o: fr.ols(X, B, **o),
+    "ill-conditioned": lambda **o: fr.ols(np.vander(X[:, 0], 9)[:, :-1], B, weights=KEYS, **o),
+    "wide": lambda **o: fr.ols(*WIDE, vcov="HC3", **o),
+    "logit": lambda **o: fr.logit(X, B, vcov="HC2", **o),
+    "wide probit": lambda **o: fr.probit(*WIDE, **o),
+    "firth": lambda **o: fr.probit(X[:9000], B[:9000], firth=True, **o),
+    "factor": lambda **o: fr.logit("y ~ x + C(g)", {"y": B, "x": X[:, 0], "g": KEYS}, **o),
+    "absorbed": lambda **o: fr.ols(X, B, absorb=KEYS, cluster=KEYS % 50, **o),
+    "HAC": lambda **o: fr.ols(X, B, vcov="HAC", **o),
+    "groups": lambda **o: fr.batch.logit(X, B, by=KEYS, **o),
+    "responses": lambda **o: fr.batch.ols(WIDE[0][:, :5], WIDE[0][:, 5:], **o),
+    "rolling": lambda **o: fr.batch.rolling(X, B, window=300, **o),
+}
+
+
+def numbers(fit):
+    return np.array([fit.params, fit.bse])
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_the_thread_count_changes_no_bit(name):
+    alone = numbers(WORK[name](threads=1))
+    for threads in None, 2, 5:
+        assert_array_equal(numbers(WORK[name](threads=threads)), alone)
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_each_instruction_set_agrees_with_the_portable_one(name, isa):
+    found = numbers(WORK[name]())
+    simd.select("portable")
+    assert_allclose(found, numbers(WORK[name]()), 1e-9, 1e-12)
+
+
+def test_eight_python_threads_get_the_bits_of_one():
+    expected = {name: numbers(work()) for name, work in WORK.items()}
+    with ThreadPoolExecutor(8) as pool:
+        for name, found in pool.map(lambda name: (name, numbers(WORK[name]())), list(WORK) * 4):
+            assert_array_equal(found, expected[name])
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
+def test_bad_thread_counts_are_refused(threads):
+    with pytest.raises(ValueError, match="threads must be"):
+        fr.ols(X[:20], B[:20], threads=threads)
+
+
+def test_blas_gets_its_threads_back():
+    import threadpoolctl
+
+    before = threadpoolctl.threadpool_info()
+    WORK["wide"]()
+    assert threadpoolctl.threadpool_info() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_fits_after_a_threaded_parent():
+    code = """
+        import multiprocessing, numpy as np, fastreg as fr
+        X = np.random.default_rng(0).normal(size=(50_000, 60))
+        def fit(_): return fr.ols(X[:, 1:], X[:, 0], threads=2).bse.tolist()
+        first = fit(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(fit, range(2)) == [first] * 2)
+    """
+    assert run_python(code) == "True\n"
+
+
+@linux
+@pytest.mark.parametrize("call", ["fr.ols(X, y)", "fr.logit(X, y)", "fr.batch.ols(X, X[:, :200])"])
+def test_endless_work_answers_ctrl_c(call):
+    code = f"""
+        import signal, numpy as np, fastreg as fr
+        X, y = np.broadcast_to(np.arange(200.0), (10**10, 200)), np.broadcast_to(1.0, 10**10)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        fr.batch, signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(fr.ols([0, 1, 2], [1, 3, 5]).params)
+    """
+    assert run_python(code) == "[1. 2.]\n"
+
+
+PROCESS = """
+        import re, resource, numpy as np, fastreg as fr
+        def megabytes(field): return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+        rng = np.random.default_rng(0)
+"""
+
+
+@linux
+@unsanitized
+def test_extra_memory_does_not_grow_with_the_rows():
+    code = """
+        X = rng.random((3_000_000, 10), np.float32)
+        y = X[:, 0] > rng.random(len(X), np.float32)
+        fr.logit(X[:1000], y[:1000], vcov="HC3")
+        open("/proc/self/clear_refs", "w").write("5")
+        before = megabytes("VmHWM")
+        fr.ols(X, y), fr.logit(X, y, vcov="HC3")
+        print(megabytes("VmHWM") - before)
+    """
+    assert float(run_python(PROCESS + code)) < 8
+
+
+@linux
+@unsanitized
+def test_memory_is_flat_over_a_million_fits():
+    code = """
+        X = rng.normal(size=(24, 2))
+        y = np.arange(24) % 2
+        for count in 1000, 1_000_000:
+            before = megabytes("VmRSS")
+            for i in range(count):
+                (fr.ols if i % 10 else fr.logit)(X, y)
+        print(megabytes("VmRSS") - before)
+    """
+    assert float(run_python(PROCESS + code)) < 2
+
+
+@linux
+@unsanitized
+def test_a_failed_allocation_is_a_memory_error():
+    code = """
+        X, y = np.broadcast_to(1.0, (6000, 4900)), np.arange(6000) % 2
+        fr.batch, fr.ols(rng.normal(size=(6000, 60)), y)
+        resource.setrlimit(resource.RLIMIT_AS, (int(megabytes("VmSize") + 300) << 20,) * 2)
+        for fit in fr.ols, fr.logit, lambda X, y: fr.batch.ols(X, y, by=y):
+            try:
+                fit(X, y)
+            except MemoryError:
+                print("refused")
+    """
+    assert run_python(PROCESS + code) == "refused\n" * 3
+
+
+def test_importing_loads_no_optional_or_slow_library():
+    code = """
+        import sys, fastreg
+        slow = "pandas polars matplotlib sklearn numba dask narwhals scipy.stats scipy.special scipy.optimize"
+        print(*(name for name in slow.split() if name in sys.modules))
+    """
+    assert run_python(code).strip() == ""
+
+
+def test_the_instruction_set_can_be_chosen_by_name():
+    code = "import fastreg; print(fastreg.kernels.simd.current())"
+    assert run_python(code, env=os.environ | {"FASTREG_ISA": "portable"}) == "portable\n"
