@@ -38,10 +38,29 @@ def start(function: Callable[..., None], *args: Any) -> None:
 
 
 @cache
-def _blas() -> Any:
+def _libraries() -> tuple[list[Any], list[Any]]:
+    """The BLAS libraries whose thread count belongs to the process, and those where each thread has its own."""
     import threadpoolctl
 
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    found = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    own = [
+        lib for lib in found if lib.internal_api == "mkl" or getattr(lib, "threading_layer", "") == "openmp"
+    ]
+    return [lib for lib in found if lib not in own], own
+
+
+def _set_counts(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+        if library.internal_api == "openblas":
+            # threadpoolctl would ignore every other thread from now on, and another may be the one to restore it.
+            library.clear_controlling_thread()
+
+
+def _pin(libraries: list[Any]) -> list[tuple[Any, int]]:
+    before = [(library, count) for library in libraries if (count := library.get_num_threads()) != 1]
+    _set_counts([(library, 1) for library, _ in before])
+    return before
 
 
 class _SerialBlas:
@@ -50,25 +69,34 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._before: list[tuple[Any, int]] = []
 
-    def __enter__(self) -> None:
+    def pin(self) -> list[tuple[Any, int]]:
+        """Returns what the same thread must hand to `unpin`."""
+        shared, own = _libraries()
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                self._before = _pin(shared)
             self._users += 1
+        return _pin(own)
 
-    def __exit__(self, *_: object) -> None:
+    def unpin(self, own: list[tuple[Any, int]]) -> None:
+        _set_counts(own)
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                _set_counts(self._before)
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         if self._users:
             self._users = 1
-            self.__exit__()
+            self.unpin([])
+
+
+def pin_worker() -> None:
+    """For the pool's threads, which stay that way."""
+    _pin(_libraries()[1])
 
 
 serial_blas = _SerialBlas()

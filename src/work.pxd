@@ -46,7 +46,7 @@ cdef bint interrupted(Work*, Py_ssize_t worker, double cycles) noexcept nogil
 cdef class Job:
     cdef Work work
     cdef bint pins_blas
-    cdef object error
+    cdef object error, pinned
     cdef void* buffer
     cdef Task task
     cdef void* context

@@ -125,19 +125,21 @@ cdef class Job:
 
     def __enter__(self):
         if self.pins_blas:
-            pool.serial_blas.__enter__()
+            self.pinned = pool.serial_blas.pin()
         return self
 
     def __exit__(self, kind, value, traceback):
         release(&self.work, Mark(<char*>self.buffer, NULL))
         if self.pins_blas:
-            pool.serial_blas.__exit__()
+            pool.serial_blas.unpin(self.pinned)
         if self.error is not None:
             raise self.error
         if self.work.failed:
             raise MemoryError("fastreg could not allocate its workspace")
 
     def assist(self, Py_ssize_t worker, Py_ssize_t round):
+        if self.pins_blas:
+            pool.pin_worker()
         with nogil:
             self.drain(worker, round)
 

@@ -65,7 +65,9 @@ def exactly_conditioned(*recipe):
 @pytest.mark.parametrize("condition", [1, 1e2, 1e3, 1e4, 1e7, 1e10])
 @pytest.mark.parametrize(("n", "p"), [(30, 4), (3000, 9), (40_000, 5)])
 def test_any_condition_number_keeps_the_promised_digits(n, p, condition, noise, isa):
-    assert_promised_digits(fr.ols(*conditioned(n, p, condition, noise)), exactly_conditioned(n, p, condition, noise))
+    assert_promised_digits(
+        fr.ols(*conditioned(n, p, condition, noise)), exactly_conditioned(n, p, condition, noise)
+    )
 
 
 @pytest.mark.parametrize("kind", ["timestamps", "polynomial", "almost perfect"])

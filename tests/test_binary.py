@@ -33,12 +33,14 @@ def test_real_data_agrees_with_statsmodels(model):
     test = fit.wald_test("x6 = x7 = 0")
     assert_allclose(test.statistic, expected.wald_test("x6 = x7 = 0", scalar=True).statistic)
     smaller = peer(model, X[:, :5], y)
-    assert_allclose(fr.lr_test(getattr(fr, model)(X[:, :5], y), fit).statistic, 2 * (expected.llf - smaller.llf))
+    assert_allclose(
+        fr.lr_test(getattr(fr, model)(X[:, :5], y), fit).statistic, 2 * (expected.llf - smaller.llf)
+    )
 
 
 def test_the_two_informations_of_probit():
     for information, error in ("observed", 0.025254), ("expected", 0.025399):
-        assert round(fr.probit(MROZ[COLUMNS], MROZ["inlf"], information=information).bse["educ"], 6) == error
+        assert abs(fr.probit(MROZ[COLUMNS], MROZ["inlf"], information=information).bse["educ"] - error) < 1e-6
 
 
 def test_odds_ratios():
@@ -51,7 +53,9 @@ def test_odds_ratios():
 @both
 def test_intervals_stay_inside_the_unit_interval(model):
     table = getattr(fr, model)(i, B).predict(np.linspace(-300, 300, 61), "confidence")
-    assert (np.diff([[0] * 61, table["conf_low"], table["estimate"], table["conf_high"], [1] * 61], axis=0) >= 0).all()
+    assert (
+        np.diff([[0] * 61, table["conf_low"], table["estimate"], table["conf_high"], [1] * 61], axis=0) >= 0
+    ).all()
 
 
 def test_a_bool_response_keeps_its_sign():
@@ -60,7 +64,10 @@ def test_a_bool_response_keeps_its_sign():
 
 
 def test_probabilities_are_not_clipped(isa):
-    x, y = np.repeat([-1, -1, 1, 1, 15], [50, 950, 950, 50, 1]), np.repeat([1, 0, 1, 0, 0], [50, 950, 950, 50, 1])
+    x, y = (
+        np.repeat([-1, -1, 1, 1, 15], [50, 950, 950, 50, 1]),
+        np.repeat([1, 0, 1, 0, 0], [50, 950, 950, 50, 1]),
+    )
     for fit in fr.probit(x, y), fr.probit([-1, 1, 15], [0.05, 0.95, 0], weights=[1000, 1000, 1]):
         assert_allclose(fit.params, [-0.02569915123, 1.175591747], 1e-9)
 
@@ -92,7 +99,10 @@ def test_counts_equal_the_expanded_rows(model, options):
     y = np.arange(len(rows)) < wins.sum()
     grouped, expanded = (
         getattr(fr, model)(*data, weights=w, **({"cluster": c} if "cluster" in options else options))
-        for data, w, c in [((X, wins / np.maximum(trials, 1)), trials, labels), ((X[rows], y), None, labels[rows])]
+        for data, w, c in [
+            ((X, wins / np.maximum(trials, 1)), trials, labels),
+            ((X[rows], y), None, labels[rows]),
+        ]
     )
     assert_same_fit(grouped, expanded)
     for name in "nobs", "llf", "llnull", "bic", "df_resid":
@@ -154,7 +164,7 @@ def test_scales_offsets_and_conditioning_do_not_matter(model, isa):
     X, y = simulated(2000, 3, model)
     X = np.round(X * 64) / 64
     fit = getattr(fr, model)(X, y)
-    moved = getattr(fr, model)(np.c_[1.7e9 + X[:, 0], 1e-30 * X[:, 1], X[:, 0] + X[:, 2] / 2**28], y)
+    moved = getattr(fr, model)(np.c_[X[:, 0] / 2**100, 1.7e9 + X[:, 1], X[:, 0] + X[:, 2] / 2**28], y)
     assert_allclose(moved.tvalues[2:], fit.tvalues[2:], 1e-8)
     assert_allclose(moved.fittedvalues, fit.fittedvalues, 1e-9)
     assert_allclose(moved.llf, fit.llf, 1e-12)

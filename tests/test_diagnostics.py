@@ -43,7 +43,11 @@ def test_white_s_test_counts_only_the_products_that_differ():
     formula = "lwage ~ educ*kids + C(smsa) + I(educ**2) + female"
     fit = fr.ols(formula, WAGES)
     test = diagnostics.white(fit)
-    assert_allclose([test.statistic, test.pvalue], peer.het_white(fit.resid, fr.design_matrix(formula, WAGES)[0])[:2], 1e-6)
+    assert_allclose(
+        [test.statistic, test.pvalue],
+        peer.het_white(fit.resid, fr.design_matrix(formula, WAGES)[0])[:2],
+        1e-6,
+    )
 
 
 @pytest.mark.parametrize("key", TESTS)

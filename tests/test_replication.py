@@ -8,7 +8,9 @@ from support import dataset, from_r
 
 import fastreg as fr
 
-EXAMPLES = [line.split("\t") for line in (Path(__file__).parent / "reference/textbook.txt").read_text().splitlines()]
+EXAMPLES = [
+    line.split("\t") for line in (Path(__file__).parent / "reference/textbook.txt").read_text().splitlines()
+]
 
 
 @pytest.mark.parametrize("index", range(len(EXAMPLES)), ids=[f"{e[0]} {e[1]}" for e in EXAMPLES])

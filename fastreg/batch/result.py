@@ -171,7 +171,7 @@ class BatchResult(Printable):
 
     def _limits(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         distinct, inverse = np.unique(self._df, return_inverse=True)
-        margin = critical(alpha, distinct)[inverse].reshape(-1, 1) * self.bse
+        margin = np.atleast_1d(critical(alpha, distinct))[inverse].reshape(-1, 1) * self.bse
         return self.params - margin, self.params + margin
 
     def tidy(self, alpha: float = 0.05) -> Table:
@@ -258,7 +258,8 @@ class BatchResult(Printable):
         frame.nrows = nrows
         if by is None and not all(name in frame.keys for name in names):
             raise DataError(f"the new rows need their keys: pass by=, or include {listing(names)}")
-        given = [by] if len(names) == 1 and by is not None else listed_columns(names if by is None else by)
+        given = names if by is None else [by] if len(names) == 1 else by
+        given = given if isinstance(given, list | tuple) else listed_columns(given)
         if len(given) != len(names):
             raise DataError(f"the batch has {len(names)} key columns, but by= has {len(given)}")
         given = [frame.raw(way) if isinstance(way, str) and way in frame.keys else way for way in given]

@@ -83,7 +83,8 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def _from_numpy(values: Any, name: str) -> Column:
-    array = as_array(values, name)
+    pairs = isinstance(values, list) and values and isinstance(values[0], tuple) and len(values[0]) > 1
+    array = objects(values) if pairs else as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastreg.report.cells import Number, cell, number
+from fastreg.report.hooks import HooksOnly
 from fastreg.report.page import Grid, Page, Row
 from fastreg.report.printable import Printable
 from fastreg.report.statistics import LABELS, MODEL_NAMES, statistic, statistic_cell
@@ -42,6 +43,12 @@ class Comparison(Printable):
         ]
         grid = Grid("l" + "c" * len(self.fits), header, sections)
         return Page([grid], self.title, [*self._legend(), *self.notes])
+
+    def to_maketables(self, **options: Any) -> Any:
+        """The fits as a ``maketables.ETable``, for Word, Typst and more. The options are that class's."""
+        import maketables
+
+        return maketables.ETable([HooksOnly(fit) for fit in self.fits], **options)
 
     def _shown(self, name: str) -> str:
         return str(self.rename.get(name, name))

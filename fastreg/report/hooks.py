@@ -18,7 +18,7 @@ _KEYS = {
 
 
 class MaketablesHooks:
-    """Mixed into a fit, so that ``maketables.ETable([fit1, fit2])`` works."""
+    """Mixed into every fit."""
 
     @property
     def __maketables_coef_table__(self: Any) -> Any:
@@ -45,3 +45,15 @@ class MaketablesHooks:
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
         return ["N", "pseudo_r2" if is_binary(self) else "r2"]
+
+
+class HooksOnly:
+    """A fit with nothing but its hooks. maketables takes whatever has `params` for a statsmodels result."""
+
+    def __init__(self, fit: Any) -> None:
+        self._fit = fit
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__maketables_"):
+            raise AttributeError(name)
+        return getattr(self._fit, name)

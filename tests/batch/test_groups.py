@@ -100,7 +100,9 @@ def test_a_stack_of_designs(model):
         assert_same_fit(row(result, i), getattr(fr, model)(X[i], y[i], weights=w))
 
 
-@pytest.mark.parametrize("options", [{}, {"vcov": "HC3"}, {"intercept": False}, {"weights": np.arange(700) % 3}])
+@pytest.mark.parametrize(
+    "options", [{}, {"vcov": "HC3"}, {"intercept": False}, {"weights": np.arange(700) % 3}]
+)
 @pytest.mark.parametrize("order", "CF")
 def test_many_responses(order, options):
     X, y = simulated(700, 3)

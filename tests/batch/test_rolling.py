@@ -14,7 +14,9 @@ def assert_windows(result, X, y, window, rows, weights=None, **options):
         own = slice(max(end + 1 - (window or len(y)), 0), end + 1)
         fit = fr.ols(X[own], y[own], weights=None if weights is None else weights[own], **options)
         assert result.status[end] == bool(fit.collinear)
-        assert not (np.abs(result.params[end] - fit.params) > 1e-9 * np.fmax(np.abs(fit.params), fit.bse)).any()
+        assert not (
+            np.abs(result.params[end] - fit.params) > 1e-9 * np.fmax(np.abs(fit.params), fit.bse)
+        ).any()
         assert_allclose(result.bse[end], fit.bse, 1e-9)
         assert_allclose([result.rsquared[end], result.nobs[end]], [fit.rsquared, fit.nobs], 1e-9, 1e-10)
 
@@ -43,8 +45,9 @@ def test_a_missing_value_affects_only_the_windows_that_hold_it(place):
     X, y = simulated(400, 2)
     clean = fr.batch.rolling(X, y, window=50, min_rows=1)
     X[place, 1] = np.nan
-    for result in fr.batch.rolling(X, y, window=50, min_rows=1), fr.batch.rolling(
-        "y ~ a + b", {"y": y, "a": X[:, 0], "b": X[:, 1]}, window=50, min_rows=1
+    for result in (
+        fr.batch.rolling(X, y, window=50, min_rows=1),
+        fr.batch.rolling("y ~ a + b", {"y": y, "a": X[:, 0], "b": X[:, 1]}, window=50, min_rows=1),
     ):
         held = np.isin(np.arange(400), range(place, place + 50))
         assert_array_equal(result.status == Status.NONFINITE, held)

@@ -11,7 +11,9 @@ PHILLIPS = dataset("phillips")
 def test_the_phillips_curve_agrees_with_strucchange():
     test, expected = fr.break_test("inf ~ unem", PHILLIPS), from_r("classic")["breaks"]
     assert_allclose(test.path["statistic"], expected["path"], 1e-8)
-    assert_allclose([test.statistic, test.ave_f.statistic, test.exp_f.statistic], expected["statistics"], 1e-8)
+    assert_allclose(
+        [test.statistic, test.ave_f.statistic, test.exp_f.statistic], expected["statistics"], 1e-8
+    )
     assert (test.at, round(test.pvalue, 3)) == (expected["breakpoint"], 0.014)
 
 
@@ -30,7 +32,9 @@ def test_the_path_of_a_long_series_does_not_drift(weighted):
     options = {"weights": np.arange(len(y)) % 4 if weighted else None, "missing": "drop"}
     path = fr.break_test(X, y, **options).path
     for row in 0, 70_001, -1:
-        assert_allclose(path["statistic"][row], 4 * fr.chow(X, y, at=path["at"][row], **options).statistic, 1e-8)
+        assert_allclose(
+            path["statistic"][row], 4 * fr.chow(X, y, at=path["at"][row], **options).statistic, 1e-8
+        )
 
 
 def test_the_size_is_near_the_level():
@@ -39,7 +43,9 @@ def test_the_size_is_near_the_level():
     assert 0.02 < np.mean(np.less(statistics, 0.05)) < 0.075
 
 
-@pytest.mark.parametrize(("trim", "message"), [(0, "trim is the share"), (0.6, "at most 0.5"), (0.02, "raise trim")])
+@pytest.mark.parametrize(
+    ("trim", "message"), [(0, "trim is the share"), (0.6, "at most 0.5"), (0.02, "raise trim")]
+)
 def test_a_bad_trim_is_explained(trim, message):
     with pytest.raises(ValueError, match=message):
         fr.break_test("inf ~ unem", PHILLIPS, trim=trim)

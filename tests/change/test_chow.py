@@ -21,8 +21,12 @@ def test_each_form_agrees_with_r():
     assert_allclose(outcome(fr.chow(FORMULA, GPA, by="female", vcov="HC3")), R["HC3"], 1e-8)
     clustered = fr.chow(FORMULA, GPA, by="female", cluster=GPA["frstsem"] + 2 * (GPA["hsrank"] % 20))
     assert_allclose(clustered.statistic, R["cluster"], 1e-8)
-    assert_allclose(outcome(fr.chow("inlf ~ educ + age", dataset("mroz"), by="city", model="probit")), R["probit"], 1e-8)
-    assert_allclose(outcome(fr.chow("inf ~ unem", dataset("phillips"), at=26)), from_r("classic")["breaks"]["at"], 1e-8)
+    assert_allclose(
+        outcome(fr.chow("inlf ~ educ + age", dataset("mroz"), by="city", model="probit")), R["probit"], 1e-8
+    )
+    assert_allclose(
+        outcome(fr.chow("inf ~ unem", dataset("phillips"), at=26)), from_r("classic")["breaks"]["at"], 1e-8
+    )
 
 
 @pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")

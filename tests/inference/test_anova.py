@@ -6,7 +6,9 @@ from support import dataset, from_r
 
 import fastreg as fr
 
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str), sex=lambda d: d["female"] == 1)
+WAGES = dataset("wage1").assign(
+    kids=lambda d: d["numdep"].clip(0, 3).astype(str), sex=lambda d: d["female"] == 1
+)
 FORMULA, R = "lwage ~ educ + kids*sex + educ:sex", from_r("classic")["anova"]
 
 

@@ -45,7 +45,7 @@ def test_tests_and_predictions_use_the_fit_s_covariance():
     for text in "educ = 2*exper", "age = 0, educ = 0.1":
         assert_allclose(fit.f_test(text).pvalue, peer.f_test(text).pvalue)
     assert_allclose(fit.t_test("educ = 2*exper").pvalue, peer.t_test("educ = 2*exper").pvalue)
-    assert_allclose(fit.predict(MROZ, "confidence")["conf_low"], peer.get_prediction(MROZ).conf_int()[:, 0])
+    assert_allclose(fit.predict(MROZ, "confidence")["std_error"], peer.get_prediction(MROZ).se_mean)
     assert_allclose(fit.marginal_effects()["std_error"], peer.bse[1:])
 
 
@@ -77,7 +77,9 @@ def test_working_in_blocks_changes_nothing(options, monkeypatch):
 def test_hac_with_counts_equals_the_repeated_rows():
     data = frame("logit")
     repeated = data.loc[data.index.repeat(data["f"] % 3)]
-    assert_same_fit(fr.logit("y ~ x", data, weights=data["f"] % 3, vcov="HAC"), fr.logit("y ~ x", repeated, vcov="HAC"))
+    assert_same_fit(
+        fr.logit("y ~ x", data, weights=data["f"] % 3, vcov="HAC"), fr.logit("y ~ x", repeated, vcov="HAC")
+    )
 
 
 @pytest.mark.parametrize("convert", [str, float, lambda v: (v, "a"), lambda v: pd.Timestamp(2000 + v, 1, 1)])

@@ -11,7 +11,9 @@ MROZ = dataset("mroz").assign(kids=lambda d: d["kidsge6"].clip(0, 2).astype(str)
 FORMULA = "inlf ~ educ*city + exper + I(exper**2) + exper:kids + kids + log(age)"
 
 
-@pytest.mark.parametrize(("case", "options"), [("average", {}), ("by", {"by": "city"}), ("at", {"at": {"exper": 5}})])
+@pytest.mark.parametrize(
+    ("case", "options"), [("average", {}), ("by", {"by": "city"}), ("at", {"at": {"exper": 5}})]
+)
 @pytest.mark.parametrize("model", ["ols", "logit", "probit"])
 def test_effects_agree_with_marginaleffects(model, case, options):
     fit = getattr(fr, model)(FORMULA, MROZ, **{"information": "expected"} if model == "probit" else {})
@@ -45,7 +47,11 @@ def test_arrays_agree_with_statsmodels(model, intercept, at):
 
 @pytest.mark.parametrize("model", ["lpm", "logit"])
 def test_the_coding_of_a_model_does_not_change_its_effects(model):
-    formulas = ["kids*(exper + I(exper**2))", "0 + kids + kids:poly(exper, 2)", "kids*poly(scale(exper), 2, raw=True)"]
+    formulas = [
+        "kids*(exper + I(exper**2))",
+        "0 + kids + kids:poly(exper, 2)",
+        "kids*poly(scale(exper), 2, raw=True)",
+    ]
     for at in None, "mean", {"exper": [3, "mean"], "kids": "1"}:
         tables = [getattr(fr, model)(f"inlf ~ {f}", MROZ).marginal_effects(at) for f in formulas]
         for column in "estimate", "std_error":
@@ -57,13 +63,17 @@ def test_a_polynomial_s_effect_is_its_derivative():
     table = fit.marginal_effects(at={"exper": [5, 10]})
     tests = [fit.t_test([0, 1, 2 * x]) for x in (5, 10)]
     assert list(table["exper"]) == [5, 10]
-    assert_allclose([table["estimate"], table["std_error"]], np.transpose([(t.estimate, t.std_error) for t in tests]))
+    assert_allclose(
+        [table["estimate"], table["std_error"]], np.transpose([(t.estimate, t.std_error) for t in tests])
+    )
 
 
 def test_groups_may_come_from_any_column_and_rows_may_be_missing():
     data = MROZ.assign(educ=MROZ["educ"].mask(MROZ.index % 9 == 0))
     by_name = fr.logit("inlf ~ educ", data).marginal_effects(by="kids")
-    by_values = fr.logit("inlf ~ educ", data.dropna(subset="educ")).marginal_effects(by=data.dropna(subset="educ").kids)
+    by_values = fr.logit("inlf ~ educ", data.dropna(subset="educ")).marginal_effects(
+        by=data.dropna(subset="educ").kids
+    )
     assert list(by_name["kids"]) == ["0", "1", "2"]
     assert_allclose(by_name["estimate"], by_values["estimate"])
 
@@ -76,7 +86,12 @@ def test_a_collinear_variable_has_no_effect_to_report():
 
 @pytest.mark.parametrize(
     ("at", "message"),
-    [("median", "at must be"), ({"edu": 1}, "did you mean 'educ'"), ({"educ": np.nan}, "finite"), ({"kids": "9"}, "'9'")],
+    [
+        ("median", "at must be"),
+        ({"edu": 1}, "did you mean 'educ'"),
+        ({"educ": np.nan}, "finite"),
+        ({"kids": "9"}, "'9'"),
+    ],
 )
 def test_bad_values_are_named(at, message):
     with pytest.raises(ValueError, match=message):

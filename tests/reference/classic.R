@@ -47,8 +47,8 @@ out$anova <- list(
 diagnostics <- function(formula, data) {
   fit <- lm(formula, data); x <- model.matrix(fit)[, -1]; e <- resid(fit); n <- length(e)
   list(breusch_pagan = test(bptest(fit)), original = test(bptest(fit, studentize = FALSE)),
-       white = test(bptest(fit, ~ poly(x, degree = 2, raw = TRUE))), durbin_watson = test(dwtest(fit)),
-       two_sided = test(dwtest(fit, alternative = "two.sided")), breusch_godfrey = test(bgtest(fit, 3)),
+       white = test(bptest(fit, ~ poly(x, degree = 2, raw = TRUE))), durbin_watson = test(dwtest(fit, iterations = 500)),
+       two_sided = test(dwtest(fit, iterations = 500, alternative = "two.sided")), breusch_godfrey = test(bgtest(fit, 3)),
        reset = test(resettest(fit)), vif = vif(fit),
        jarque_bera = n * (mean(e^3)^2 / mean(e^2)^3 / 6 + (mean(e^4) / mean(e^2)^2 - 3)^2 / 24))
 }

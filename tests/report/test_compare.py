@@ -111,8 +111,8 @@ def test_only_fits_are_compared(fits):
 
 
 def test_maketables_reads_fits(fits):
-    maketables = pytest.importorskip("maketables")
-    table = maketables.ETable(fits, model_stats=["N", "r2", "se_type"], coef_fmt="b:.3f \n (se:.4f)")
+    pytest.importorskip("maketables")
+    table = fr.compare(fits).to_maketables(model_stats=["N", "r2", "se_type"], coef_fmt="b:.3f \n (se:.4f)")
     latex = table.make(type="tex")
     for text in ("lwage", "0.092", "(0.0073)", "526", "0.316", "classical"):
         assert text in latex

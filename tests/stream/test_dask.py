@@ -17,14 +17,19 @@ WAGES = WAGES.reset_index(drop=True)
 def test_arrays_with_any_chunks(model):
     X, y = simulated(2000, 3, "logit")
     w, labels, fit = np.arange(2000) % 3, np.arange(2000) % 40, getattr(fr, model)
-    found = fit(da.from_array(X, (170, 2)), da.from_array(y, 333), weights=w, cluster=da.from_array(labels, 999))
+    found = fit(
+        da.from_array(X, (170, 2)), da.from_array(y, 333), weights=w, cluster=da.from_array(labels, 999)
+    )
     assert_same_fit(found, fit(X, y, weights=w, cluster=labels))
 
 
 def test_frames_by_formula_and_by_columns():
     frame = dd.from_pandas(WAGES, npartitions=11)
     options = {"vcov": "HC3", "weights": "exper"}
-    assert_same_fit(fr.probit("married ~ kids + educ", frame, **options), fr.probit("married ~ kids + educ", WAGES, **options))
+    assert_same_fit(
+        fr.probit("married ~ kids + educ", frame, **options),
+        fr.probit("married ~ kids + educ", WAGES, **options),
+    )
     some = frame[frame["kids"] != "1"]
     assert_same_fit(fr.ols(some[["educ"]], some["lwage"]), fr.ols("lwage ~ educ", WAGES.query("kids != '1'")))
 
@@ -51,7 +56,12 @@ def test_a_cluster_gives_the_same_bits_although_a_worker_dies(tmp_path):
 
     lazy, response = da.from_array(X, (2000, -1)), da.from_array(y, 2000)
     expected = fr.logit(lazy, response, vcov="HC1")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path, "silence_logs": 100}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "local_directory": tmp_path,
+        "silence_logs": 100,
+    }
     with distributed.LocalCluster(2, 1, **options) as cluster, distributed.Client(cluster):
         found = fr.logit(lazy.map_blocks(die_once, meta=X[:0]), response, vcov="HC1")
     assert os.path.exists(marker)

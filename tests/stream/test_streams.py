@@ -21,7 +21,9 @@ def pieces(data, size=50):
     return [data[start : start + size] for start in range(0, len(data), size)]
 
 
-@pytest.mark.parametrize("right", ["kids*educ", "0 + kids + kids:educ", "C(kids, ref='2'):C(smsa) + log1p(educ)", "educ"])
+@pytest.mark.parametrize(
+    "right", ["kids*educ", "0 + kids + kids:educ", "C(kids, ref='2'):C(smsa) + log1p(educ)", "educ"]
+)
 def test_levels_may_first_appear_in_any_chunk(right):
     total, parts = Accumulator(f"lwage ~ {right}"), []
     for chunk in pieces(LATE):
@@ -33,7 +35,9 @@ def test_levels_may_first_appear_in_any_chunk(right):
     for fit in total.fit(), parts[0].fit():
         assert (fit.names, fit.nobs, fit.ndropped) == (expected.names, expected.nobs, 51)
         assert_same_fit(fit, expected, 1e-12)
-        assert_allclose([fit.llf, fit.rsquared, fit.fvalue], [expected.llf, expected.rsquared, expected.fvalue])
+        assert_allclose(
+            [fit.llf, fit.rsquared, fit.fvalue], [expected.llf, expected.rsquared, expected.fvalue]
+        )
         assert_allclose(fit.predict(WAGES), expected.predict(WAGES))
 
 
@@ -65,7 +69,10 @@ def test_a_refused_chunk_changes_nothing(refused):
 
 
 def test_frames_are_matched_by_name():
-    chunks = [(WAGES[:200][["educ", "exper"]], WAGES["female"][:200]), (WAGES[200:][["exper", "educ"]], WAGES["female"][200:])]
+    chunks = [
+        (WAGES[:200][["educ", "exper"]], WAGES["female"][:200]),
+        (WAGES[200:][["exper", "educ"]], WAGES["female"][200:]),
+    ]
     assert_same_fit(fr.stream.logit(chunks), fr.logit("female ~ educ + exper", WAGES))
 
 
@@ -78,7 +85,10 @@ def test_frames_are_matched_by_name():
         (lambda: Accumulator("lwage ~ kids").update(LATE[:5]).fit(), "single level"),
         (lambda: Accumulator("lwage ~ educ").update(WAGES).fit().resid, "needs the rows"),
         (lambda: fr.stream.logit("female ~ educ", iter(pieces(WAGES))), "empty the second time"),
-        (lambda: fr.stream.ols("lwage ~ educ", pieces(WAGES.assign(educ=1 / WAGES["educ"]))), "chunk 7.*row 28"),
+        (
+            lambda: fr.stream.ols("lwage ~ educ", pieces(WAGES.assign(educ=1 / WAGES["educ"]))),
+            "chunk 7.*row 28",
+        ),
         (lambda: fr.stream.logit("numdep ~ educ", pieces(WAGES)), "must be 0/1"),
     ],
 )
@@ -96,7 +106,13 @@ def test_chunks_that_differ_between_passes_are_refused():
     assert fr.stream.ols("lwage ~ educ", iter(pieces(WAGES))).nobs == 526
 
 
-OPTIONS = [{}, {"vcov": "HC3", "weights": "exper"}, {"vcov": "HAC"}, {"cluster": "tenure"}, {"cluster": ["tenure", "exper"]}]
+OPTIONS = [
+    {},
+    {"vcov": "HC3", "weights": "exper"},
+    {"vcov": "HAC"},
+    {"cluster": "tenure"},
+    {"cluster": ["tenure", "exper"]},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS)
