@@ -15,11 +15,11 @@ from fastreg.design.blocks import Block, Coded, Product
 from fastreg.design.coding import combine
 from fastreg.design.spec import check_width
 from fastreg.errors import DataError
-from fastreg.inference.covariance import Choice
+from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
-from fastreg.method import PLAIN, Method
+from fastreg.method import Method
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
 from fastreg.table import Table

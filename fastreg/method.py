@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg.design.sample import Sample
 from fastreg.design.spec import Spec
-from fastreg.inference.covariance import Choice, choose
+from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.kernels import irls, ols
 from fastreg.kernels.solution import LINKS, Solution
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
@@ -18,7 +18,6 @@ from fastreg.training import Source, Training, check_solution, solve
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
 KINDS: dict[str, type[Fit]] = {kind.model: kind for kind in (LinearFit, ProbabilityFit, LogitFit, ProbitFit)}
-PLAIN = choose(None, None, None)
 UNSETTLED = (Status.SEPARATED, Status.NOT_CONVERGED)
 
 

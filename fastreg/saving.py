@@ -24,6 +24,7 @@ from fastreg.results.absorbed import Absorbed
 from fastreg.results.fit import Fit
 from fastreg.stream.accumulator import Accumulator
 from fastreg.stream.state import State, columns_of
+from fastreg.training import agree
 
 FORMAT = 1
 VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")
@@ -183,11 +184,8 @@ def _attach(fit: Fit, data: Any, weights: Any, absorb: Any, cluster: Any) -> Non
         raise TypeError("this fit was made from arrays, so pass data=(X, y)")
     fresh = method.fit(sample, warn=False)
     ours, theirs = fit.solution, fresh.solution
-    close = np.abs(ours.params - theirs.params) <= 1e-9 * np.fmax(np.abs(ours.params), ours.bse)
-    same = close | (np.isnan(ours.params) & np.isnan(theirs.params))
-    if not (
-        math.isclose(fresh.nobs, fit.nobs) and same.all() and np.allclose(ours.bse, theirs.bse, 1e-7, 0, True)
-    ):
+    same_errors = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
+    if not (math.isclose(fresh.nobs, fit.nobs) and agree(theirs, ours.params) and same_errors):
         raise DataError(
             f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
         )

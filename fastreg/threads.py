@@ -1,11 +1,8 @@
-"""The worker threads, and the limit that holds BLAS to one thread. Both survive `fork`."""
+"""How many threads a fit may use, and the limit that holds BLAS to one."""
 
 import operator
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -24,17 +21,6 @@ def available() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(limit) or cores if limit.isdecimal() else cores, MAX_THREADS)
-
-
-@cache
-def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, "fastreg")
-
-
-def start(function: Callable[..., None], *args: Any) -> None:
-    """Call a function on the pool, if a thread can be had. The caller must be able to do without it."""
-    with suppress(RuntimeError):  # The interpreter is exiting, or the system has no more threads.
-        _executor().submit(function, *args)
 
 
 @cache
@@ -100,7 +86,4 @@ def pin_worker() -> None:
 
 
 serial_blas = _SerialBlas()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_executor.cache_clear)
-    os.register_at_fork(after_in_child=serial_blas.after_fork)
+os.register_at_fork(after_in_child=serial_blas.after_fork)

@@ -102,6 +102,12 @@ def solve(
     return training, solution
 
 
+def agree(solution: Solution, params: np.ndarray) -> bool:
+    """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
+    close = np.abs(solution.params - params) <= 3e-9 * np.fmax(np.abs(solution.params), solution.bse)
+    return bool((close | (np.isnan(solution.params) & np.isnan(params))).all())
+
+
 def check_binary(sample: Sample) -> None:
     """Refuse a response that is not 0/1, or a proportion with weights. Missing values are not judged here."""
     y = sample.response

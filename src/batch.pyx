@@ -40,7 +40,7 @@ cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint l
             fetch_rows(plan.design, plan.offsets[g + 1], plan.offsets[g + 2] - plan.offsets[g + 1])
         status = fit_design(&group, &plan.method, &fit, meat, work)
         record_fit(plan.out, g, status, &group, &plan.method, &fit)
-        if interrupted(plan.work, worker, 2e3 + (group.nrows + m) * (20.0 + m * m)):
+        if interrupted(plan.work, worker):
             return
 
 
@@ -66,7 +66,7 @@ def fit(Design design not None, offsets, int link, bint expected, bint firth, in
     plan.design, plan.method = &design.c, checked_method(link, expected, firth, errors)
     plan.offsets, plan.tasks, plan.out, plan.work = &starts[0], &tasks[0], &results.c, &job.work
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, tasks.shape[0] - 1)
+        run(&job.work, job.work.threads, run_task, &plan, tasks.shape[0] - 1, False)
         if not job.work.stopped:
             fit_groups(&plan, 0, count, True, 0, &job.work)
     return results

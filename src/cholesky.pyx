@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.blas cimport invert_factor, root_square
 from fastreg.kernels.dd cimport add, dd, divide, multiply, negate, square_root
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.work cimport INTERRUPTED, NO_MEMORY, OK, Mark, doubles, release, run
+from fastreg.kernels.work cimport INTERRUPTED, NO_MEMORY, OK, Mark, doubles, interrupted, release
 
 cdef double UNIT = 2.0 ** -53
 
@@ -59,7 +59,7 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
 # Gaussian elimination on [H | I], one row at a time. Row i ends as the coefficients that remove the earlier
 # columns from column i (left of the diagonal), what is left of its square (on it), and of its products.
 cdef struct Elimination:
-    Py_ssize_t side, first, last
+    Py_ssize_t side
     char* skip
     double* hi
     double* lo
@@ -95,16 +95,6 @@ cdef bint only_rounding(const Elimination* e, Py_ssize_t i, bint of_inputs) noex
     return not (row[i] > 0 and sqrt(row[i]) > UNIT * (8 * size + 2 * raw_size * of_inputs))
 
 
-cdef void eliminate_rows(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
-    cdef Elimination* e = <Elimination*>context
-    cdef Py_ssize_t i, q = e.side
-    for i in range(e.first, e.last):
-        if not e.skip[i]:
-            eliminate(e, i)
-            e.skip[i] = only_rounding(e, i, True)
-            e.reciprocal[i] = divide(dd(1, 0), dd(e.hi[i * q + i], e.lo[i * q + i]))
-
-
 cdef DD along_row(const Elimination* e, Py_ssize_t i, const double* hi, const double* lo) noexcept nogil:
     """The product of a vector with row i of the unit triangular root."""
     cdef DD total = dd(hi[i], lo[i] if lo != NULL else 0)
@@ -136,11 +126,12 @@ cdef Status factor_precisely(const double* hi, const double* lo, Py_ssize_t ld, 
         e.norm[j] = sqrt(hi[j * q + j])
         e.raw_norm[j] = hypot(e.norm[j], fit.offset[j] * e.norm[0]) if j else 0
         intercept[j], variance[j] = -fit.shift[j] if j else 1, 0
-    # In stretches, between which Ctrl-C is answered.
-    e.last = 0
-    while e.last < m:
-        e.first, e.last = e.last, min(m, e.last + 1 + 200_000_000 // (q * q))
-        if run(work, 1, eliminate_rows, &e, 1) != OK:
+    for i in range(m):
+        if not skip[i]:
+            eliminate(&e, i)
+            skip[i] = only_rounding(&e, i, True)
+            e.reciprocal[i] = divide(dd(1, 0), dd(e.hi[i * q + i], e.lo[i * q + i]))
+        if i > 100 and interrupted(work, 0):
             release(work, mark)
             return INTERRUPTED
 

@@ -42,13 +42,13 @@ cdef const double* load_entry(const Columns* imagined, const Block* block, Tile*
     cdef double* other = value + tile.ld
     cdef Py_ssize_t f, i
     for f in range(block.nfactors):
-        read(imagined, block.factors + f, tile.start, tile.count, 0, other if f else value)
+        read(imagined, block.factors + f, tile.start, tile.count, 0, other if f else value, NULL)
         for i in range(tile.count if f else 0):
             value[i] *= other[i]
     for i in range(tile.count, tile.rows):
         value[i] = 0
     if block.codes.data != NULL:
-        read(imagined, &block.codes, tile.start, tile.count, 0, other)
+        read(imagined, &block.codes, tile.start, tile.count, 0, other, NULL)
         for i in range(tile.count):
             # The codes may lie in the user's memory, so never trust them as an index.
             other[i] = other[i] if 0 <= other[i] < block.ncodes else 0

@@ -1,10 +1,12 @@
-"""Rows by their codes: sums, and order."""
+"""Rows by their codes: sums, moments and order."""
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
+from fastreg.kernels.moments cimport CENSUS, Moments, add_moments, choose_shift
+from fastreg.kernels.products cimport symmetrize
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.sweep cimport Pass, sweep
-from fastreg.kernels.tiles cimport SPARE_VECTORS, Design, read_codes
-from fastreg.kernels.work cimport Job
+from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
+from fastreg.kernels.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, Design, load, read_codes
+from fastreg.kernels.work cimport OK, Job
 
 import numpy as np
 
@@ -55,6 +57,51 @@ def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     with job, nogil:
         sweep(&design.c, &task, &out[0, 0], NULL, &job.work)
     return table
+
+
+cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """Loads the tile's rows a group at a time, while they are in the cache."""
+    cdef const Request* request = <const Request*>args
+    cdef const Columns* design = tile.design
+    cdef Columns group = design[0]
+    cdef Py_ssize_t i, g, size = CENSUS + (design.ncols + 2) * (design.ncols + 2)
+    cdef Py_ssize_t first = design.first + tile.start, count = tile.count
+    cdef int64_t codes[TILE_ROWS]
+    cdef int64_t rows[TILE_ROWS]
+    read_codes(tile, &request.codes, request.ncodes, codes)
+    group.rows, group.first, tile.design = rows, 0, &group
+    for g in range(request.ncodes):
+        group.nrows = 0
+        for i in range(count):
+            rows[group.nrows] = first + i
+            group.nrows += codes[i] == g
+        for i in range(group.nrows if design.rows != NULL else 0):
+            rows[i] = design.rows[rows[i]]
+        if group.nrows:
+            load(tile, 0, group.nrows)
+            add_moments(NULL, tile, hi + g * size, NULL)
+    tile.design = design
+
+
+def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
+    """The float64 moments of each code's rows, from one pass. For a few codes only."""
+    if ncodes < 1:
+        raise ValueError("there are no codes")
+    cdef Py_ssize_t g, side = design.c.ncols + 2, size = CENSUS + side * side
+    cdef double[::1] shift = np.empty(side)
+    cdef double[:, :, ::1] out = np.zeros((2, ncodes, size))
+    cdef Request request
+    cdef Moments state
+    request.codes, request.ncodes = design.describe(codes), ncodes
+    cdef Pass task = Pass(add_by_group, &request, &shift[0], UNLOADED, ncodes * size, gram_cycles(&design.c, 0))
+    cdef Job job = Job(threads, design.c.nrows, side)
+    with job, nogil:
+        if choose_shift(&design.c, &shift[0], &job.work) == OK:
+            sweep(&design.c, &task, &out[0, 0, 0], &out[1, 0, 0], &job.work)
+    states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]])) for g in range(ncodes)]
+    for state in states:
+        symmetrize(state.c.hi, state.c.lo, side)
+    return states
 
 
 def order(const code[:] codes not None, Py_ssize_t ncodes):

@@ -103,7 +103,7 @@ cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, W
     cdef char* skip = open_skip(fit.m, design.intercept, work)
     cdef Search s
     s.source, s.model, s.fit, s.skip = read_design, model, fit, skip
-    s.price = 1 + gram_cycles(design, 0) / (12 + 2 * tile_shape(design, 0)[0])
+    s.price = 1.1 + gram_cycles(design, 0) / (12 + 2 * tile_shape(design, 0)[0])
     open_search(&s, fit.m, work)
     cdef Status status = NO_MEMORY if work.failed else search_design(&s, design, skip, work)
     release(work, mark)
@@ -121,8 +121,10 @@ def fit(Design design not None, Link link, bint expected, bint firth, threads=No
     cdef Model model = binary_model(link, expected, firth)
     cdef Solution solution = Solution.__new__(Solution, design.c.ncols, link, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
-    with job, nogil:
+    job.begin()
+    with nogil:
         solution.status = maximize(&design.c, &model, &solution.c, &job.work)
+    job.end()
     return solution
 
 

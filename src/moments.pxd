@@ -29,6 +29,8 @@ cdef void open_state(State*, Py_ssize_t ncols, double* buffer) noexcept nogil
 cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
 # Count a loaded tile's rows, and add its digest.
 cdef void take_census(Tile*, Census*) noexcept nogil
+# The visit that `measure` makes: the sums are a census and a square.
+cdef void add_moments(const void* unused, Tile*, double* hi, double* lo) noexcept nogil
 # Set the state to the design's rows, under the state's shift. Returns `usable`, unless the sweep fails.
 cdef Status measure(const Columns*, State*, bint precise, Work*) noexcept nogil
 # Whether a column with this sum of squares is not finite, or too large or small to work with.

@@ -274,7 +274,7 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
             s.staleness = min(bend * s.decrement, 1)
         elif passes:
             s.staleness = max(s.decrement / before, 1e-12)
-        wanted = full if firth or s.price < 1.5 or worth_a_hessian(s, goal, bend / 2) else 0
+        wanted = full if firth or s.price < 1.25 or worth_a_hessian(s, goal, bend / 2) else 0
         slope = dot(s.step, s.score, fit.m)
         if passes == 0 and start == DISCRIMINANT:
             discriminate(s)

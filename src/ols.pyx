@@ -281,16 +281,29 @@ def chunk_moments(Design design not None, threads=None):
     return moments
 
 
-def fit(Design design not None, threads=None, Moments moments=None):
-    """Fit a design. `moments`, if given, are set to those of its rows."""
+def fit(Design design not None, threads=None):
+    """Fit a design."""
     cdef Solution solution = Solution.__new__(Solution, design.c.ncols, IDENTITY, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
-    cdef State* state = &moments.c if moments is not None else NULL
-    if state != NULL and state.side != design.c.ncols + 2:
-        raise ValueError("the design and the moments have different columns")
-    with job, nogil:
-        solution.status = least_squares(&design.c, &solution.c, state, &job.work)
+    job.begin()
+    with nogil:
+        solution.status = least_squares(&design.c, &solution.c, NULL, &job.work)
+    job.end()
     return solution
+
+
+def suffice(Moments moments not None, bint intercept):
+    """Whether moments that were summed in float64 are precise enough for their own rows' fit."""
+    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Py_ssize_t m = solution.c.m
+    cdef Job job = Job(1, 1, m)
+    cdef const State* state = &moments.c
+    cdef char* skip
+    cdef double* reach
+    with job:
+        skip, reach = open_skip(m, intercept, &job.work), doubles(&job.work, m * (m + 1))
+        return (not job.work.failed and factor_regressors(state, skip, &solution.c, reach)
+                and solve_response(state, skip, &solution.c, reach) == ACCEPT)
 
 
 def solve(Moments moments not None, bint intercept):

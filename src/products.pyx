@@ -93,9 +93,9 @@ cdef void gram(Tile* tile, const double* weight, bint response, double* hi, doub
     cdef const double* v_lo = NULL
     if not precise:
         if weight != NULL:
-            leaves.scale_by_root(tile.value, ld, tile.rows if tile.slots else 0, tile.slots, weight)
-            leaves.scale_by_root(tile.z, ld, tile.rows, cols, weight)
-        if cols >= 100 * LIBRARY_WIDTH and not tile.slots:
+            leaves.scale_by_root(tile.value, ld, tile.rows if tile.slots else 0, tile.slots, weight, NULL)
+            leaves.scale_by_root(tile.z, ld, tile.rows, cols, weight, &tile.ahead)
+        if cols >= max(leaves.widest_gram, <Py_ssize_t>LIBRARY_WIDTH) and not tile.slots:
             rank_update(tile.z, ld, tile.rows, cols, hi, side)
         else:
             leaves.gram(tile.z, ld, tile.rows, cols, tile.place, hi, side, &tile.ahead)

@@ -116,7 +116,7 @@ cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Wo
         else:
             status = fit_design(&design, &plan.method, fit, meat, work)
         record_fit(plan.out, first + r, status, &design, &plan.method, fit)
-        if interrupted(plan.work, worker, (design.nrows + m) * (10.0 + m * m)):
+        if interrupted(plan.work, worker):
             return
 
 
@@ -146,7 +146,7 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
             and (design.intercept or not may_span_constant(&state, &factored, reach + m))):
         plan.factored = &factored
     if items >= 2 * work.threads or design.nrows < 10_000:
-        run(work, work.threads, run_task, plan, items)
+        run(work, work.threads, run_task, plan, items, False)
         return
     mark = work.top
     for item in range(items):
@@ -161,7 +161,7 @@ def fit(Design design not None, responses, int link, bint expected, bint firth, 
         raise ValueError("the responses must be a matrix with some rows")
     cdef Py_ssize_t count = responses.shape[1]
     cdef Results results = Results(count, design.c.ncols + design.c.intercept)
-    cdef Job job = Job(threads, design.c.nrows * count, design.c.ncols + 2)
+    cdef Job job = Job(threads, <double>design.c.nrows * count, design.c.ncols + 2)
     cdef Plan plan
     plan.design, plan.responses = &design.c, design.describe(responses)
     plan.method, plan.out, plan.work = checked_method(link, expected, firth, errors), &results.c, &job.work

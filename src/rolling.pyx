@@ -30,7 +30,7 @@ from fastreg.kernels.work cimport (
 
 import numpy as np
 
-cdef Py_ssize_t TASK_ROWS = 16384
+cdef Py_ssize_t TASK_ROWS = 2048
 # Float64 may lose this factor of precision in the variances, and the root of the second in the coefficients.
 cdef double VARIANCE_LOSS = 1e5, COEFFICIENT_LOSS = 1e12
 
@@ -207,7 +207,7 @@ cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize
             scan(lanes, start, count, NULL)
         solve_lanes(lanes, plan.skip, i)
         write_stage(plan, lanes, &exact, t, work)
-        if interrupted(plan.work, worker, i * (200.0 + m * m * m / (1.0 if exact.head != NULL else 8.0))):
+        if interrupted(plan.work, worker):
             break
     release(work, mark)
 
@@ -258,5 +258,5 @@ def fit(Design design not None, offsets, Py_ssize_t window, Py_ssize_t min_rows,
     cdef Plan plan = Plan(&design.c, &starts[0], starts.shape[0] - 1, min(window, max(nrows, 1)), min_rows,
                           &mask[0], design.c.rows != NULL and skip is None, &results.c, &job.work)
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, (nrows + TASK_ROWS - 1) // TASK_ROWS)
+        run(&job.work, job.work.threads, run_task, &plan, (nrows + TASK_ROWS - 1) // TASK_ROWS, False)
     return results

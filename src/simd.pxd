@@ -1,14 +1,16 @@
 # The vector leaves. A tile `z` is column-major with leading dimension `ld`; `rows` is a multiple of 8,
 # except when packing. The dd_ leaves work on double-double values, held as two arrays.
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 
 cdef extern from "simd/leaves.h" nogil:
-    # Ranges of memory that leaves prefetch while they compute. They accept NULL for none.
+    # Memory that leaves prefetch while they compute, `step` bytes at each of their turns, which come every few
+    # cycles: first `at` to `end`, then the pairs from `ranges` to `last`. They accept NULL for none.
     ctypedef struct Ahead:
-        const char** starts
-        const Py_ssize_t* bytes
-        Py_ssize_t count, done
+        uintptr_t at, end
+        Py_ssize_t step, turns
+        const uintptr_t* ranges
+        const uintptr_t* last
 
     # `wrong`, `far` and `fractional` are non-zero if any row is: predicted wrongly; so well predicted
     # that score²/curvature <= floor; neither 0 nor 1, which makes the other outputs meaningless.
@@ -24,13 +26,15 @@ cdef extern from "simd/leaves.h" nogil:
 
     ctypedef struct Leaves:
         const char* name
+        Py_ssize_t widest_gram  # from this many columns on, BLAS does it better
         # out[j·ld + i] = x[index[i]][j] − shift[j], from float64 or float32 rows. `index` may be NULL.
         void (*pack_rows)(const char* x, Py_ssize_t stride, const int64_t* index, int single,
                           Py_ssize_t rows, Py_ssize_t cols, const double* shift, double* out,
-                          Py_ssize_t ld) noexcept nogil
-        void (*pack_column)(const char* x, int single, Py_ssize_t rows, double shift, double* out) noexcept nogil
+                          Py_ssize_t ld, Ahead*) noexcept nogil
+        void (*pack_column)(const char* x, int single, Py_ssize_t rows, double shift, double* out,
+                            Ahead*) noexcept nogil
         # A hash that depends on every value and on its position.
-        uint64_t (*digest)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols) noexcept nogil
+        uint64_t (*digest)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, Ahead*) noexcept nogil
         # Adds the counts of positive and of negative weights, and Σ log w over the positive ones.
         void (*weigh)(const double* weight, Py_ssize_t rows, double* positive, double* negative,
                       double* logs) noexcept nogil
@@ -42,11 +46,11 @@ cdef extern from "simd/leaves.h" nogil:
         void (*project)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
                         double* out, Ahead*) noexcept nogil
         void (*scale_by_root)(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
-                              const double* weight) noexcept nogil
+                              const double* weight, Ahead*) noexcept nogil
         # Each row's sum of squares.
         void (*row_norms)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
                           double* out) noexcept nogil
-        # out[place[i]·ldo + place[j]] += zᵢᵀzⱼ for j <= i
+        # out[place[j]·ldo + place[i]] += zᵢᵀzⱼ for j <= i
         void (*gram)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
                      const Py_ssize_t* place, double* out, Py_ssize_t ldo, Ahead*) noexcept nogil
         # out[index[i]·cols + j] += v[i]·z[j·ld + i]. `rows` need not be a multiple of 8.

@@ -48,4 +48,5 @@ cdef class Solution:
     cdef readonly bint intercept
     cdef readonly Status status
 
-    cdef object view(self, double* start, Py_ssize_t count)
+    cdef object view(self, double* start, Py_ssize_t count, kind=*)
+    cdef object labelled(self, double* start, type kind, names)

@@ -1,6 +1,8 @@
 """The result of a fit, as the kernels see it."""
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.type cimport PyType_IsSubtype
 from libc.math cimport NAN, sqrt
 
 from fastreg.kernels.dd cimport DD, add, dd, multiply, two_sum
@@ -9,6 +11,9 @@ from fastreg.kernels.work cimport COLLINEAR, OK
 import numpy as np
 
 cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_New(PyTypeObject*, int, cnp.npy_intp*, int, cnp.npy_intp*, void*, int, int, PyObject*)
 
 LINKS = {"logit": LOGIT, "probit": PROBIT, "identity": IDENTITY}
 
@@ -67,12 +72,25 @@ cdef class Solution:
     def __reduce__(self):
         return Solution, (self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
 
-    cdef object view(self, double* start, Py_ssize_t count):
+    cdef object view(self, double* start, Py_ssize_t count, kind=cnp.ndarray):
         cdef cnp.npy_intp size = count
-        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_DOUBLE, start)
-        cnp.set_array_base(array, self.buffer)
-        cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+        array = PyArray_New(<PyTypeObject*>kind, 1, &size, cnp.NPY_DOUBLE, NULL, start, 0, 0, NULL)
+        cnp.set_array_base(<cnp.ndarray>array, self.buffer)
         return array
+
+    cdef object labelled(self, double* start, type kind, names):
+        if not PyType_IsSubtype(kind, cnp.ndarray):
+            raise TypeError("the kind must be a subclass of ndarray")
+        array = self.view(start + 1 - self.intercept, self.c.m - 1 + self.intercept, kind)
+        array.names = names
+        return array
+
+    def named_params(self, kind, names):
+        """`params` as an array of that kind, with the attribute `names`."""
+        return self.labelled(self.c.params, kind, names)
+
+    def named_bse(self, kind, names):
+        return self.labelled(self.c.bse, kind, names)
 
     @staticmethod
     def assemble(Py_ssize_t ncols, Link link, bint intercept, Statistics stats, arrays):

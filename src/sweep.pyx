@@ -2,15 +2,17 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.tiles cimport PRECISE, load, look_ahead, open_tile, tile_rows, tile_shape
+from fastreg.kernels.tiles cimport PRECISE, TILE_ROWS, UNLOADED, load, look_ahead, open_tile, tile_shape
 from fastreg.kernels.work cimport NO_MEMORY, OK, Mark, doubles, release, run, take
 
 # Sizes of work, in processor cycles.
-cdef double SMALLEST_PART = 1e5, USUAL_PART = 4e5, WORTH_THREADS = 6e5, ROUND = 4e8
+cdef double SMALLEST_PART = 2.5e4, USUAL_PART = 4e5, WORTH_WAKING = 6e5
 # Rounding grows with the rows that a part adds up in plain float64.
 cdef double USUAL_ROWS = 32768
 # The parts of one round keep their sums side by side, in at most this many doubles.
 cdef Py_ssize_t ROUND_DOUBLES = 1 << 19
+# Data this small is likely to be in a cache already, so prefetching it only costs.
+cdef Py_ssize_t CACHED_VALUES = 1 << 18
 
 cdef struct Round:
     const Pass* task
@@ -28,14 +30,14 @@ cdef double gram_cycles(const Columns* design, int flags) noexcept nogil:
 
 cdef double digest(Tile* tile) noexcept nogil:
     cdef Py_ssize_t s, i
-    cdef uint64_t value = leaves.digest(tile.z + tile.ld, tile.ld, tile.rows, tile.dense)
+    cdef uint64_t value = leaves.digest(tile.z + tile.ld, tile.ld, tile.rows, tile.dense, &tile.ahead)
     if tile.weight != tile.z:
-        value = 3 * value + leaves.digest(tile.weight, tile.ld, tile.rows, 1)
+        value = 3 * value + leaves.digest(tile.weight, tile.ld, tile.rows, 1, NULL)
     for s in range(tile.slots):
         for i in range(tile.rows):
             tile.scratch[i] = tile.index[s * tile.ld + i] if i < tile.count else 0
-        value = 3 * value + leaves.digest(tile.scratch, tile.ld, tile.rows, 1)
-        value = 3 * value + leaves.digest(tile.value + s * tile.ld, tile.ld, tile.rows, 1)
+        value = 3 * value + leaves.digest(tile.scratch, tile.ld, tile.rows, 1, NULL)
+        value = 3 * value + leaves.digest(tile.value + s * tile.ld, tile.ld, tile.rows, 1, NULL)
     value = (value ^ (value >> 29)) * (2 * <uint64_t>tile.start + 1) * <uint64_t>0xBF58476D1CE4E5B9ULL
     # 28 bits, so that the sum over 2²⁵ tiles is still exact.
     return <double>(value >> 36)
@@ -44,11 +46,14 @@ cdef double digest(Tile* tile) noexcept nogil:
 cdef void visit_tiles(const Pass* task, Tile* tile, Py_ssize_t first, Py_ssize_t last, double* hi,
                       double* lo) noexcept nogil:
     cdef Py_ssize_t t, start, nrows = tile.design.nrows, step = tile.capacity * tile.design.every
+    cdef bint distant = nrows * tile.dense > CACHED_VALUES
     for t in range(first, last):
         start = t * step
-        load(tile, start, min(tile.capacity, nrows - start))
-        if nrows > step:
+        if distant:
             look_ahead(tile, start + step, min(tile.capacity, nrows - start - step))
+        tile.start, tile.count = start, min(tile.capacity, nrows - start)
+        if not tile.flags & UNLOADED:
+            load(tile, start, tile.count)
         task.visit(task.args, tile, hi, lo)
 
 
@@ -76,7 +81,7 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     cdef Mark mark = work.top
     cdef Status status = OK
     cdef bint precise = task.flags & PRECISE
-    cdef Py_ssize_t i, j, count, size = task.size, step = tile_rows(design) * design.every
+    cdef Py_ssize_t i, j, count, size = task.size, step = TILE_ROWS * design.every
     cdef double* sums
     cdef double rows = <double>design.nrows / design.every
     cdef double cycles = task.cycles + 4 + tile_shape(design, task.flags)[0]
@@ -84,10 +89,9 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     plan.ntiles = (design.nrows + step - 1) // step
     plan.nparts = max(1, min(count_parts(rows, cycles, size), plan.ntiles))
     plan.stride = (size * (1 + precise) + 15) & ~7
-    cdef Py_ssize_t threads = min(work.threads, plan.nparts) if rows * cycles >= WORTH_THREADS else 1
-    cdef Py_ssize_t each = <Py_ssize_t>(ROUND * plan.nparts / max(rows * cycles, 1))
-    each = max(1, min(each, ROUND_DOUBLES // plan.stride // threads)) if work.job != NULL else 1
-    cdef Py_ssize_t together = min(threads * each, plan.nparts)
+    cdef Py_ssize_t threads = min(work.threads, plan.nparts)
+    cdef Py_ssize_t each = max(1, min(ROUND_DOUBLES // plan.stride // threads, 256))
+    cdef Py_ssize_t together = min(threads * each, plan.nparts) if threads > 1 else 1
 
     plan.tiles = <Tile*>take(work, threads * sizeof(Tile))
     plan.sums = doubles(work, together * plan.stride) if plan.nparts > 1 else NULL
@@ -104,7 +108,7 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
         visit_tiles(task, plan.tiles, 0, plan.ntiles, hi, lo)
     while status == OK and plan.nparts > 1 and plan.first < plan.nparts:
         count = min(together, plan.nparts - plan.first)
-        status = run(work, threads, visit_part, &plan, count)
+        status = run(work, threads, visit_part, &plan, count, rows * cycles < WORTH_WAKING)
         for i in range(count if status == OK else 0):
             sums = plan.sums + i * plan.stride
             if lo != NULL:

@@ -2,7 +2,7 @@
 #
 # Every kernel numbers the columns alike: 0 is a constant (whether or not the model has an intercept),
 # 1 to `ncols` are the regressors, and `ncols + 1` is the response.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 from fastreg.kernels.simd cimport Ahead
 from fastreg.kernels.work cimport Work
@@ -44,7 +44,9 @@ cdef struct Columns:
 cdef enum:
     PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
     EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
+    UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
     SPARE_VECTORS = 8
+    TILE_ROWS = 256
 
 cdef struct Tile:
     const Columns* design
@@ -68,23 +70,20 @@ cdef struct Tile:
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
     Ahead ahead
-    const char** ahead_starts
-    Py_ssize_t* ahead_bytes
+    uintptr_t* ranges  # for `ahead`
 
 # How many dense columns and slots a tile has.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
-# Rows in a full tile. It depends on the design's blocks alone.
-cdef Py_ssize_t tile_rows(const Columns*) noexcept nogil
 # `shift` may be NULL for none. Check `work.failed` afterwards.
 cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
-# Have the leaves prefetch these rows while they work on the loaded ones.
+# Have the leaves prefetch these rows while they load and work on the ones before.
 cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # Start fetching rows that the design takes from all over its data.
 cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
-               double* out) noexcept nogil
+               double* out, Ahead*) noexcept nogil
 # The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
 cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil
 

@@ -58,12 +58,12 @@ cdef inline const char* locate(const Columns* design, const Values* values, Py_s
 
 
 cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py_ssize_t count, double shift,
-               double* out) noexcept nogil:
+               double* out, Ahead* ahead) noexcept nogil:
     cdef const int64_t* index
     cdef const char* data = locate(design, values, start, &index)
     cdef Py_ssize_t stride = values.stride
     if values.kind <= FLOAT32 and index == NULL and stride == item_size(values.kind):
-        leaves.pack_column(data, values.kind == FLOAT32, count, shift, out)
+        leaves.pack_column(data, values.kind == FLOAT32, count, shift, out, ahead)
     elif values.kind == FLOAT64:
         convert(<const double*>data, stride, index, count, shift, out)
     elif values.kind == FLOAT32:
@@ -90,7 +90,7 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
     cdef double* codes = tile.scratch
     cdef Py_ssize_t i
     cdef bint valid = True
-    read(tile.design, values, tile.start, tile.count, 0, codes)
+    read(tile.design, values, tile.start, tile.count, 0, codes, &tile.ahead)
     for i in range(tile.count):
         if 0 <= codes[i] < ncodes:
             out[i] = <int64_t>codes[i]
@@ -115,22 +115,18 @@ cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexc
     return dense, slots
 
 
-cdef Py_ssize_t tile_rows(const Columns* design) noexcept nogil:
-    return 256
-
-
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
                     Work* work) noexcept nogil:
     cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
     flags |= EXPAND if design.centres != NULL else 0
     tile.design, tile.flags = design, flags
     tile.dense, tile.slots = tile_shape(design, flags)
-    tile.capacity = min(tile_rows(design), (design.nrows + 7) & ~7)
+    tile.capacity = min(<Py_ssize_t>TILE_ROWS, (design.nrows + 7) & ~7)
     # An odd number of cache lines keeps the columns in different cache sets.
     tile.ld = tile.capacity | 8
     cdef Py_ssize_t ld = tile.ld, size = (tile.dense + 1) * ld
     for b in range(design.nblocks):
-        ranges += design.blocks[b].nfactors
+        ranges += design.blocks[b].nfactors + 1
     tile.shift = shift if shift != NULL else zeros(work, width)
     tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
     tile.low = doubles(work, size) if flags & PRECISE else NULL
@@ -144,9 +140,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     tile.spare = tile.z + size + ld
     tile.value = tile.spare + SPARE_VECTORS * ld
     tile.scratch = tile.value + tile.slots * ld
-    tile.ahead_bytes = tile.place + width
-    tile.ahead_starts = <const char**>(tile.ahead_bytes + ranges)
-    tile.ahead.count = 0
+    tile.ranges, tile.ahead.step, tile.ahead.turns = <uintptr_t*>(tile.place + width), 0, 0
     tile.place[0], tile.place[tile.dense] = 0, width - 1
     for b in range(design.nblocks):
         if not scattered(&design.blocks[b], flags):
@@ -174,10 +168,10 @@ cdef void load_matrix(Tile* tile, const Block* block, const double* shift, doubl
     if values.kind <= FLOAT32 and row_major(block):
         data = locate(tile.design, &values, tile.start, &index)
         leaves.pack_rows(data, values.stride, index, values.kind == FLOAT32, tile.count, block.width, shift,
-                         out, tile.ld)
+                         out, tile.ld, &tile.ahead)
         return
     for j in range(block.width):
-        read(tile.design, &values, tile.start, tile.count, shift[j], out + j * tile.ld)
+        read(tile.design, &values, tile.start, tile.count, shift[j], out + j * tile.ld, &tile.ahead)
         values.data += values.column_stride
 
 
@@ -188,9 +182,9 @@ cdef void load_product(Tile* tile, const Block* block, double shift, double* out
     if block.nfactors == 0:
         fill(out, tile.count, 1 - shift)
         return
-    read(tile.design, block.factors, tile.start, tile.count, 0, out)
+    read(tile.design, block.factors, tile.start, tile.count, 0, out, &tile.ahead)
     for f in range(1, block.nfactors):
-        read(tile.design, block.factors + f, tile.start, tile.count, 0, factor)
+        read(tile.design, block.factors + f, tile.start, tile.count, 0, factor, &tile.ahead)
         subtract = shift if f == block.nfactors - 1 else 0
         for i in range(tile.count):
             out[i] = out[i] * factor[i] - subtract
@@ -202,7 +196,7 @@ cdef void load_coded(Tile* tile, const Block* block, Py_ssize_t column, int32_t*
     cdef double* codes = tile.scratch
     cdef Py_ssize_t i, offset
     load_product(tile, block, 0, value)
-    read(tile.design, &block.codes, tile.start, tile.count, 0, codes)
+    read(tile.design, &block.codes, tile.start, tile.count, 0, codes, &tile.ahead)
     for i in range(tile.count):
         if 0 <= codes[i] < block.ncodes:
             offset = block.columns[<Py_ssize_t>codes[i]]
@@ -243,11 +237,11 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
             out += block.width * ld
         column += block.width
     if design.response.data != NULL:
-        read(design, &design.response, start, count, shift[column], tile.y)
+        read(design, &design.response, start, count, shift[column], tile.y, &tile.ahead)
     else:
         fill(tile.y, count, 0)
     if design.weights.data != NULL:
-        read(design, &design.weights, start, count, 0, tile.weight)
+        read(design, &design.weights, start, count, 0, tile.weight, &tile.ahead)
         fill(tile.weight + count, rows - count, 0)
     if rows > count:
         for j in range(tile.dense + 1):
@@ -268,7 +262,7 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
         tile.y[0] = NAN
     fill(tile.centre, tile.rows, 0)
     leaves.pack_rows(<const char*>design.centres, tile.dense * sizeof(double), level, False, tile.count,
-                     tile.dense, tile.shift, tile.centre + ld, ld)
+                     tile.dense, tile.shift, tile.centre + ld, ld, &tile.ahead)
     for j in range(tile.dense + 1):
         z, centre = tile.z + j * ld, tile.centre + j * ld
         fill(centre + tile.count, tile.rows - tile.count, 0)
@@ -287,29 +281,42 @@ cdef void subtract_exactly(Tile* tile) noexcept nogil:
         leaves.dd_subtract(tile.z + j * tile.ld, tile.low + j * tile.ld, tile.scratch, tile.rows)
 
 
-cdef inline void expect(Tile* tile, const Values* values, Py_ssize_t column, Py_ssize_t row,
-                        Py_ssize_t count) noexcept nogil:
-    if values.data != NULL and values.stride > 0:
-        tile.ahead_starts[tile.ahead.count] = values.data + column * values.column_stride + row * values.stride
-        tile.ahead_bytes[tile.ahead.count] = count * values.stride
-        tile.ahead.count += 1
+cdef inline Py_ssize_t expect(uintptr_t** end, const Values* values, Py_ssize_t column, Py_ssize_t width,
+                              Py_ssize_t row, Py_ssize_t count) noexcept nogil:
+    """Add the range of `width` adjacent columns, unless it is mostly gaps. Returns its bytes."""
+    if values.data == NULL or not 0 < values.stride <= 32 * width:
+        return 0
+    end[0][0] = <uintptr_t>(values.data + column * values.column_stride + row * values.stride)
+    end[0][1] = end[0][0] + count * values.stride
+    end[0] += 2
+    return count * values.stride
 
 
 cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef const Columns* design = tile.design
     cdef const Block* block
-    cdef Py_ssize_t b, f, j, row = design.first + start
-    tile.ahead.starts, tile.ahead.bytes = tile.ahead_starts, tile.ahead_bytes
-    tile.ahead.count, tile.ahead.done = 0, 0
-    if design.rows != NULL or count <= 0:
+    cdef Ahead* ahead = &tile.ahead
+    cdef uintptr_t* end = tile.ranges
+    cdef Py_ssize_t b, f, j, row = design.first + start, size = 0, span = count
+    ahead.step = 0
+    if count > 0 and design.rows != NULL:  # Worth it if they are most of a stretch of the data.
+        row, span = design.rows[row], design.rows[row + count - 1] + 1 - design.rows[row]
+    if not 0 < count <= span <= 3 * count:
         return
     for b in range(design.nblocks):
         block = &design.blocks[b]
+        size += expect(&end, &block.codes, 0, 1, row, span)
         for f in range(block.nfactors):
-            for j in range(1 if block.codes.data != NULL or row_major(block) else block.width):
-                expect(tile, block.factors + f, j, row, count)
-    expect(tile, &design.response, 0, row, count)
-    expect(tile, &design.weights, 0, row, count)
+            if block.codes.data == NULL and row_major(block):
+                size += expect(&end, block.factors, 0, block.width, row, span)
+                continue
+            for j in range(1 if block.codes.data != NULL else block.width):
+                size += expect(&end, block.factors + f, j, 1, row, span)
+    size += expect(&end, &design.response, 0, 1, row, span) + expect(&end, &design.weights, 0, 1, row, span)
+    if size:
+        # The pace that would have spread the last tile's fetches over all its work.
+        ahead.at, ahead.end, ahead.ranges, ahead.last = tile.ranges[0], tile.ranges[1], tile.ranges + 2, end
+        ahead.step, ahead.turns = min(size // ahead.turns + 1, 64) if ahead.turns else 64, 0
 
 
 cdef inline void fetch_values(const Values* values, Py_ssize_t offset, const int64_t* rows,
@@ -471,3 +478,13 @@ cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t
         raise ValueError(f"an index lies outside [{low}, {high})")
     design.owners.append(array)
     return array.data
+
+
+def plain_width(X, y):
+    """The columns of X, if X and y are a matrix and a vector of numbers with the same rows; else 0."""
+    if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
+        return 0
+    cdef cnp.ndarray matrix = X, vector = y
+    if matrix.ndim != 2 or vector.ndim != 1 or not 0 < matrix.shape[0] == vector.shape[0]:
+        return 0
+    return matrix.shape[1] if kind_of(matrix) >= 0 and kind_of(vector) >= 0 else 0

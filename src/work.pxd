@@ -1,13 +1,12 @@
 # What a kernel is lent: memory, and perhaps threads.
+from fastreg.kernels.team cimport Task
+
 
 # fr.Status has the same values.
 cdef enum Status:
     OK, COLLINEAR, TOO_FEW_ROWS, SEPARATED, NOT_CONVERGED, NONFINITE
     INVALID  # a negative weight, or a binary response outside [0, 1]
     NO_MEMORY, INTERRUPTED
-
-# `worker` is below the team's size, and no two running tasks share one.
-ctypedef void (*Task)(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil
 
 # Memory is a stack: the caller's buffer first, then the heap.
 cdef struct Mark:
@@ -21,7 +20,8 @@ cdef struct Work:
     Py_ssize_t threads
     void* job  # the Job that lends threads and answers Ctrl-C, or NULL
     bint stopped  # by Ctrl-C
-    double unanswered  # cycles since the calling thread last looked for it
+    double next_answer  # when to look for it again
+    bint uses_blas
 
 # One thread, and `buffer` (which may be NULL) as its memory.
 cdef void open_work(Work*, void* buffer, size_t size) noexcept nogil
@@ -34,26 +34,20 @@ cdef double* doubles(Work*, Py_ssize_t count) noexcept nogil
 cdef double* zeros(Work*, Py_ssize_t count) noexcept nogil
 # Give back all that was taken since `mark` was copied from `work.top`.
 cdef void release(Work*, Mark mark) noexcept nogil
-# Run items 0 to count − 1 on up to `threads` threads. Returns OK or INTERRUPTED. Ctrl-C is answered
-# when the call ends, so a call should take well under a second.
-cdef Status run(Work*, Py_ssize_t threads, Task, void* context, Py_ssize_t count) noexcept nogil
-# For a task that may run long: count the cycles it has spent, and learn whether Ctrl-C has ended the run.
-cdef bint interrupted(Work*, Py_ssize_t worker, double cycles) noexcept nogil
+# Run items 0 to count − 1 on up to `threads` threads. Returns OK, or INTERRUPTED if Ctrl-C came between two
+# items. `brief` work is not worth waking a thread for.
+cdef Status run(Work*, Py_ssize_t threads, Task, void* context, Py_ssize_t count, bint brief) noexcept nogil
+# For an item that may run long: has Ctrl-C ended the run?
+cdef bint interrupted(Work*, Py_ssize_t worker) noexcept nogil
 
 
-# Lends a Work to kernels called from Python: `with Job(threads, rows, width) as job:`. On leaving, it
-# frees the memory, and raises MemoryError or whatever interrupted the kernel.
+# Lends a Work to kernels called from Python: `with Job(threads, rows, width) as job:`, or between `begin` and
+# `end`. At the end it frees the memory, and raises MemoryError or whatever interrupted the kernel.
 cdef class Job:
     cdef Work work
-    cdef bint pins_blas
     cdef object error, pinned
     cdef void* buffer
-    cdef Task task
-    cdef void* context
-    cdef Py_ssize_t count, claimed, round, assisting
-    cdef void* lock  # guards the four counters
-    cdef void* finished  # released by the last assistant of a round that has closed
 
-    cdef void drain(self, Py_ssize_t worker, Py_ssize_t round) noexcept nogil
-    cdef Status share(self, Py_ssize_t threads) noexcept
+    cdef int begin(self) except -1
+    cdef int end(self) except -1
     cdef void answer_signals(self) noexcept

@@ -1,23 +1,19 @@
 """Memory and threads for the kernels."""
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.pythread cimport (
-    WAIT_LOCK,
-    PyThread_acquire_lock,
-    PyThread_allocate_lock,
-    PyThread_free_lock,
-    PyThread_release_lock,
-)
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from fastreg.kernels.blas cimport LIBRARY_WIDTH
+from fastreg.kernels.team cimport Share, seconds, share
 
-from fastreg import threads as pool
+from fastreg import threads as settings
 
-# With fewer values than this, waking a thread costs more than it saves.
+# With fewer values than this, threads cost more than they save.
 cdef double THREADED_VALUES = 2e4
+# How often Ctrl-C is looked for. It takes the GIL, which may mean a wait.
+cdef double ANSWER_SECONDS = 0.1
 # All that a small fit needs, in one allocation.
 cdef size_t FIRST_BYTES = 48 << 10, PRIVATE_BYTES = 120 << 10
 
@@ -30,7 +26,7 @@ cdef void open_work(Work* work, void* buffer, size_t size) noexcept nogil:
     work.top.next, work.top.heap = <char*>buffer, NULL
     work.end = <char*>buffer + size if buffer != NULL else NULL
     work.failed, work.threads, work.job = False, 1, NULL
-    work.stopped, work.unanswered = False, 0
+    work.stopped = work.uses_blas = False
 
 
 cdef void* open_private(Work* work) noexcept nogil:
@@ -77,111 +73,65 @@ cdef void release(Work* work, Mark mark) noexcept nogil:
     work.top.next = mark.next
 
 
-cdef Status run(Work* work, Py_ssize_t threads, Task task, void* context, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t item
-    if work.job == NULL:
-        for item in range(count):
-            task(context, item, 0)
-        return OK
-    with gil:
-        job = <Job>work.job
-        job.task, job.context, job.count, job.claimed = task, context, count, 0
-        return job.share(min(threads, work.threads, count))
-
-
-cdef bint interrupted(Work* work, Py_ssize_t worker, double cycles) noexcept nogil:
-    if work.job == NULL:
-        return False
-    if worker == 0:
-        work.unanswered += cycles
-        if work.unanswered > 2e8:
-            with gil:
-                (<Job>work.job).answer_signals()
+cdef bint interrupted(Work* work, Py_ssize_t worker) noexcept nogil:
+    if work.job != NULL and worker == 0 and seconds() > work.next_answer:
+        with gil:
+            (<Job>work.job).answer_signals()
     return work.stopped
+
+
+cdef bint should_stop(void* work) noexcept nogil:
+    return interrupted(<Work*>work, 0)
+
+
+cdef Status run(Work* work, Py_ssize_t threads, Task task, void* context, Py_ssize_t count,
+                bint brief) noexcept nogil:
+    cdef Share items = Share(task, context, count, min(threads, work.threads, count), not brief, work.uses_blas,
+                             should_stop, work)
+    if not work.stopped:
+        share(&items)
+    return INTERRUPTED if work.stopped else OK
 
 
 @cython.final
 cdef class Job:
-    def __cinit__(self, threads, Py_ssize_t rows, Py_ssize_t width):
+    def __cinit__(self, threads, double rows, Py_ssize_t width):
         self.buffer = malloc(FIRST_BYTES)
         open_work(&self.work, self.buffer, FIRST_BYTES)
-        self.pins_blas = width >= LIBRARY_WIDTH
+        self.work.uses_blas = width >= LIBRARY_WIDTH
         if threads is not None:
-            threads = pool.checked(threads)
-        if <double>rows * width >= THREADED_VALUES:
-            self.work.threads = threads or pool.available()
-            self.work.job = <void*>self
-            self.lock, self.finished = PyThread_allocate_lock(), PyThread_allocate_lock()
-            if self.lock == NULL or self.finished == NULL:
-                raise MemoryError
-            PyThread_acquire_lock(self.finished, WAIT_LOCK)
+            threads = settings.checked(threads)
+        if rows * width >= THREADED_VALUES:
+            self.work.threads, self.work.job = threads or settings.available(), <void*>self
+            self.work.next_answer = seconds() + ANSWER_SECONDS
 
     def __dealloc__(self):
         free(self.buffer)
-        if self.lock != NULL:
-            PyThread_free_lock(self.lock)
-        if self.finished != NULL:
-            PyThread_free_lock(self.finished)
 
     def __enter__(self):
-        if self.pins_blas:
-            self.pinned = pool.serial_blas.pin()
+        self.begin()
         return self
 
     def __exit__(self, kind, value, traceback):
+        self.end()
+
+    cdef int begin(self) except -1:
+        if self.work.uses_blas:
+            self.pinned = settings.serial_blas.pin()
+        return 0
+
+    cdef int end(self) except -1:
         release(&self.work, Mark(<char*>self.buffer, NULL))
-        if self.pins_blas:
-            pool.serial_blas.unpin(self.pinned)
+        if self.work.uses_blas:
+            settings.serial_blas.unpin(self.pinned)
         if self.error is not None:
             raise self.error
         if self.work.failed:
             raise MemoryError("fastreg could not allocate its workspace")
-
-    def assist(self, Py_ssize_t worker, Py_ssize_t round):
-        if self.pins_blas:
-            pool.pin_worker()
-        with nogil:
-            self.drain(worker, round)
-
-    cdef void drain(self, Py_ssize_t worker, Py_ssize_t round) noexcept nogil:
-        """Run items until none is left. A thread that wakes after its round has closed runs none."""
-        cdef Py_ssize_t item
-        PyThread_acquire_lock(self.lock, WAIT_LOCK)
-        while self.round == round and self.claimed < self.count and not self.work.stopped:
-            item = self.claimed
-            self.claimed += 1
-            self.assisting += 1
-            PyThread_release_lock(self.lock)
-            self.task(self.context, item, worker)
-            PyThread_acquire_lock(self.lock, WAIT_LOCK)
-            self.assisting -= 1
-            if self.round != round and self.assisting == 0:
-                PyThread_release_lock(self.finished)
-        PyThread_release_lock(self.lock)
-
-    cdef Status share(self, Py_ssize_t threads) noexcept:
-        cdef bint waiting
-        try:
-            try:
-                for worker in range(1, threads):
-                    pool.start(self.assist, worker, self.round)
-            finally:
-                # Nothing may interrupt this: the assistants are using the caller's memory.
-                with nogil:
-                    self.drain(0, self.round)
-                    PyThread_acquire_lock(self.lock, WAIT_LOCK)
-                    self.round += 1
-                    waiting = self.assisting
-                    PyThread_release_lock(self.lock)
-                    if waiting:
-                        PyThread_acquire_lock(self.finished, WAIT_LOCK)
-        except BaseException as error:
-            self.error, self.work.stopped = error, True
-        self.answer_signals()
-        return INTERRUPTED if self.work.stopped else OK
+        return 0
 
     cdef void answer_signals(self) noexcept:
-        self.work.unanswered = 0
+        self.work.next_answer = seconds() + ANSWER_SECONDS
         try:
             PyErr_CheckSignals()
         except BaseException as error:

@@ -27,10 +27,21 @@ def test_diagnostics_agree_with_r(name, monkeypatch):
     fit, expected = fr.ols(FORMULAS[name], dataset(name)), from_r("classic")["diagnostics"][name]
     for key, test in TESTS.items():
         result = test(fit)
-        assert_allclose([result.statistic, result.pvalue], expected[key], 1e-8, err_msg=key)
+        assert_allclose(result.statistic, expected[key][0], 1e-8, err_msg=key)
+        # Below 100 rows R's Durbin-Watson p-value moves in its fifth digit with the number of iterations.
+        rough = fit.nobs < 100 and result.distribution == "DW"
+        assert_allclose(result.pvalue, expected[key][1], 1e-4 if rough else 1e-8, err_msg=key)
         assert "p-value" in str(result)
     assert_allclose(diagnostics.jarque_bera(fit).statistic, expected["jarque_bera"], 1e-8)
     assert_allclose(diagnostics.vif(fit)["vif"], expected["vif"], 1e-8)
+
+
+def test_the_exact_durbin_watson_law_has_a_closed_form_for_three_rows():
+    # About the mean, d is a mixture of the eigenvalues 1 and 3.
+    test = diagnostics.durbin_watson(fr.ols("y ~ 1", {"y": [0, 3, 1]}))
+    assert_allclose(
+        test.pvalue, 2 / np.pi * np.arctan(np.sqrt((test.statistic - 1) / (3 - test.statistic))), 1e-12
+    )
 
 
 def test_a_factor_has_a_generalised_inflation_factor():

@@ -48,7 +48,7 @@ def sklearnex(job, s):
     yield from _scikit(linear_model, job, s, ["lbfgs", "newton-cg"] if s.X.size <= SMALL else ["lbfgs"])
     if job.model == "ols":
         precision, y = "float" if s.X.dtype == np.float32 else "double", s.y[:, None]
-        train = partial(daal4py.linear_regression_training, fptype=precision)
+        train = partial(daal4py.linear_regression_training, fptype=precision, interceptFlag=True)
         yield Call("daal4py", lambda: train().compute(s.X, y), lambda result: (result.model.Beta, None))
 
 

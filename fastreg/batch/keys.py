@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.design.factors import Labels, cross, objects
 from fastreg.design.frames import listed_columns
+from fastreg.design.levels import plain
 from fastreg.design.sample import Sample
 from fastreg.kernels import grouping
 
@@ -18,15 +19,17 @@ class Groups(NamedTuple):
     rows: np.ndarray | None
     offsets: np.ndarray
 
-    @property
-    def keys(self) -> np.ndarray:
-        """One value for each group, or a tuple if there are several key columns."""
-        values = list(self.columns.values())
-        return values[0] if len(values) == 1 else objects(list(zip(*map(list, values), strict=True)))
-
     def rows_of(self, group: int) -> np.ndarray:
         start, stop = self.offsets[group : group + 2]
         return np.arange(start, stop) if self.rows is None else self.rows[start:stop]
+
+
+def keys_of(columns: dict[str, np.ndarray]) -> np.ndarray:
+    """One value for each group, or a tuple if there are several key columns."""
+    values = list(columns.values())
+    return (
+        values[0] if len(values) == 1 else objects(list(zip(*(map(plain, v) for v in values), strict=True)))
+    )
 
 
 def by_labels(by: Any) -> dict[str, Any]:
@@ -35,16 +38,23 @@ def by_labels(by: Any) -> dict[str, Any]:
 
 
 def key_labels(sample: Sample) -> list[Labels]:
+    """What `prepare` made of those."""
     return [labels for keyword, labels in sample.labels.items() if keyword.startswith("by")]
 
 
-def group_rows(ways: Sequence[Labels], used: np.ndarray | None) -> Groups:
-    """Sort the input rows `used` (None for all) into groups."""
+def joint_codes(ways: Sequence[Labels]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """One code for each combination of labels that occurs, and each key column's value for each code."""
     joint, columns = ways[0], {ways[0].name: ways[0].levels}
     for way in ways[1:]:
         joint = cross(joint, way)
         earlier, own = np.divmod(joint.levels, len(way.levels))
         columns = {name: values[earlier] for name, values in columns.items()}
-        columns[way.name + "_" * (way.name in columns) * len(columns)] = way.levels[own]
-    order, offsets = grouping.order(joint.codes if used is None else joint.codes[used], len(joint.levels))
+        columns[f"{way.name}{len(columns) + 1}" if way.name in columns else way.name] = way.levels[own]
+    return joint.codes, columns
+
+
+def group_rows(codes: np.ndarray, columns: dict[str, np.ndarray], used: np.ndarray | None) -> Groups:
+    """Sort the input rows `used` (None for all) into the groups of `joint_codes`."""
+    count = len(next(iter(columns.values())))
+    order, offsets = grouping.order(codes if used is None else codes[used], count)
     return Groups(columns, order if used is None else used if order is None else used[order], offsets)

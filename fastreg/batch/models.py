@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, by_labels, group_rows, key_labels
+from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
 from fastreg.design.columns import as_array, read_numeric
 from fastreg.design.frames import Frame, is_frame
@@ -126,7 +126,7 @@ def _fit(
     rows: GroupRows | ResponseRows
     if by is not None:
         sample = read(X, y, weights)
-        rows = GroupRows(sample, group_rows(key_labels(sample), sample.rows))
+        rows = GroupRows(sample, group_rows(*joint_codes(key_labels(sample)), sample.rows))
     elif formula or y is None:
         raise TypeError("a batch needs by= to say which rows go together")
     elif not is_frame(X) and (X := as_array(X, "X")).ndim == 3:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, group_rows
+from fastreg.batch.keys import Groups, group_rows, joint_codes, keys_of
 from fastreg.design.factors import factorize, objects
 from fastreg.design.frames import Frame, as_frame, constant, is_frame, is_scalar, listed_columns
 from fastreg.design.levels import listing, plain
@@ -25,6 +25,7 @@ from fastreg.results.fit import frozen
 from fastreg.results.named import Named, named
 from fastreg.status import Status
 from fastreg.table import Table
+from fastreg.training import agree
 
 if TYPE_CHECKING:
     from fastreg.report.page import Page
@@ -118,7 +119,7 @@ class BatchResult(Printable):
     @cached_property
     def keys(self) -> np.ndarray:
         """The groups' keys in order, as tuples if there are several; else positions, or responses' names."""
-        return Groups(self._rows.key_columns, None, np.empty(0)).keys
+        return keys_of(self._rows.key_columns)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -225,8 +226,7 @@ class BatchResult(Printable):
                 raise KeyError(f"no fit has the key {key!r}; the keys are {listing(self.keys)}")
         sample = replace(self._rows.sample_of(i), missing="raise", labels={}, ndropped=0)
         fit = self._method.fit(sample)
-        gap = np.abs(fit.params - self.params[i])
-        if (gap > 1e-7 * np.fmax(np.abs(fit.params), fit.bse)).any():
+        if not agree(fit.solution, self.params[i]):
             raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
         return fit
 
@@ -267,7 +267,7 @@ class BatchResult(Printable):
             factorize(constant(way, nrows, name) if is_scalar(way) else frame.adopt(way, name), name)
             for way, name in zip(given, names, strict=True)
         ]
-        groups, positions = group_rows(ways, None), np.full(nrows, -1)
+        groups, positions = group_rows(*joint_codes(ways), None), np.full(nrows, -1)
         keys = zip(*(map(plain, keys) for keys in groups.columns.values()), strict=True)
         found = np.array([self._positions.get(key, -2) for key in keys], np.intp)
         positions[slice(None) if groups.rows is None else groups.rows] = np.repeat(

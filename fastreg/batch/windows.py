@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, by_labels, group_rows, key_labels
+from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.batch.result import BatchResult, WindowRows
 from fastreg.design.sample import prepare
 from fastreg.design.spec import Spec
@@ -64,7 +64,7 @@ def rolling(
     check_window_width(sample.spec)
     groups = Groups({}, None, np.array([0, sample.nrows]))
     if by is not None:
-        groups = group_rows(key_labels(sample), None)
+        groups = group_rows(*joint_codes(key_labels(sample)), None)
     longest = min(window or sample.nrows, sample.nrows)
     shortest = min(min_rows or window or 1, sample.nrows + 1)
     design = Training(replace(sample, rows=groups.rows), None).design

@@ -11,24 +11,18 @@ from fastreg.design.blocks import Block, Coded, Product
 from fastreg.design.coding import combine
 from fastreg.design.sample import Sample
 from fastreg.design.spec import check_width
-from fastreg.errors import DataError
+from fastreg.inference.covariance import PLAIN
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
-from fastreg.method import PLAIN, Method
+from fastreg.method import Method
 from fastreg.results.fit import Fit
 
 
-def interacted_test(sample: Sample, groups: list[Fit], tested: list[int], method: Method[Any]) -> TestResult:
+def interacted_test(
+    sample: Sample, codes: np.ndarray, count: int, tested: list[int], method: Method[Any]
+) -> TestResult:
     """Fit every column with its interactions, the tested ones last, and test those that can be estimated."""
-    names, count, robust = sample.spec.names, len(groups), method.choice.kind != "classical"
+    names, robust = sample.spec.names, method.choice.kind != "classical"
     check_width(len(names) * count, "; use fewer groups, or test all terms with classical errors")
-    if robust and not method.binary and any(fit.df_resid == 0 for fit in groups):
-        raise DataError(
-            "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
-            "variance; the predictive test needs classical errors"
-        )
-    codes = np.zeros(sample.nrows, np.int32)
-    for code, fit in enumerate(groups):
-        codes[fit.rows] = code
     free = [j for j in range(len(names)) if j not in tested]
     first, last = (list(_interactions(sample, codes, count, columns)) for columns in (free, tested))
 

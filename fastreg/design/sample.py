@@ -27,6 +27,7 @@ from fastreg.design.screening import (
 )
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError, FormulaError
+from fastreg.kernels.tiles import plain_width
 
 # A row without one of these labels is missing data. Any other label must be present.
 DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
@@ -139,21 +140,9 @@ def prepare(
       chunk's levels to those of a given spec, and a formula that learns from all rows is refused.
     - "design": the formula need not have a response.
     """
-    if (
-        type(first) is np.ndarray
-        and type(second) is np.ndarray
-        and weights is missing is data is None
-        and not labels
-        and mode != "batch"
-        and type(intercept) is bool
-        and first.ndim == 2
-        and second.ndim == 1
-        and first.dtype.kind in "fiub"
-        and second.dtype.kind in "fiub"
-    ):
-        nrows, width = first.shape
-        if nrows == len(second) and nrows and width:
-            return Sample(array_spec(width, intercept), [first], nrows, second, "raise", NO_LABELS)
+    simple = weights is missing is data is None and not labels and mode != "batch" and type(intercept) is bool
+    if simple and (width := plain_width(first, second)):
+        return Sample(array_spec(width, intercept), [first], len(first), second, "raise", NO_LABELS)
 
     if missing not in (None, "drop", "raise") and not (mode == "batch" and missing == "keep"):
         raise ValueError(f'missing must be "drop" or "raise", not {missing!r}')

@@ -35,8 +35,13 @@ class Choice(NamedTuple):
     labels: dict[str, Any]  # for `prepare`, under CLUSTER_KEYS
 
 
+PLAIN = Choice("classical", None, {})
+
+
 def choose(vcov: Any, cluster: Any, lags: Any, default: str = "classical") -> Choice:
     """Check `vcov`, `cluster` and `lags`."""
+    if vcov is cluster is lags is None and default == "classical":
+        return PLAIN
     kind = _SPELLINGS.get(str(default if vcov is None else vcov).lower())
     if kind is None:
         hint = "; for clustered errors pass cluster= alone" if "clu" in str(vcov).lower() else ""

@@ -25,6 +25,7 @@ kernels = [
   'simd',
   'solution',
   'sweep',
+  'team',
   'tiles',
   'work',
 ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from fastreg.design.sample import prepare
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError
 from fastreg.inference import hypotheses
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from fastreg.report.summary import Summary
     from fastreg.results.absorbed import Absorbed
 
+# Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits for a need.
+Arrays = tuple[np.ndarray, np.ndarray, int | None]
+
 
 class Fit(MaketablesHooks):
     """A fitted model.
@@ -41,9 +45,9 @@ class Fit(MaketablesHooks):
     ndropped: int = 0
     weighted: bool = False
 
-    def __init__(self, spec: Spec, solution: Solution, training: Training | None = None) -> None:
+    def __init__(self, spec: Spec, solution: Solution, training: Training | Arrays | None = None) -> None:
         self.spec, self.solution, self._training = spec, solution, training
-        if training is not None:
+        if type(training) is Training:
             self.ndropped, self.weighted = training.sample.ndropped, training.sample.weights is not None
 
     # Coefficients
@@ -56,13 +60,14 @@ class Fit(MaketablesHooks):
     @property
     def params(self) -> Named:
         """The coefficients, by position or by name. NaN for a collinear column."""
-        return named(self.solution.params, self.spec.names)
+        return self.solution.named_params(Named, self.spec.names)
 
     @property
     def bse(self) -> Named:
         """The standard errors."""
-        plain = self.covariance.meat is None and self.absorbed is None
-        return named(self.solution.bse if plain else self._bse, self.spec.names)
+        if self.covariance.meat is self.absorbed is None:
+            return self.solution.named_bse(Named, self.spec.names)
+        return named(self._bse, self.spec.names)
 
     @cached_property
     def _bse(self) -> np.ndarray:
@@ -228,6 +233,9 @@ class Fit(MaketablesHooks):
                 "this needs the rows, and a fit that was loaded or streamed has none; "
                 "give a saved fit its rows with fastreg.load(path, data=...)"
             )
+        if isinstance(self._training, tuple):
+            X, y, threads = self._training
+            self._training = Training(prepare(X, y, intercept=self.spec.intercept), threads)
         return self._training
 
     def checked_training(self) -> Training:

@@ -10,7 +10,8 @@ from fastreg.design.frames import suggest
 class Named(np.ndarray):
     """A float64 array whose last axis has `names`. Whatever is computed from it is a plain array."""
 
-    names: tuple[str, ...] = ()
+    __slots__ = ("names",)
+    names: tuple[str, ...]
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -20,9 +21,10 @@ class Named(np.ndarray):
         return np.asarray(self)[key]
 
     def _position(self, name: str) -> int:
-        if name not in self.names:
-            raise KeyError(f"no coefficient is named {name!r}; {suggest(name, self.names)}")
-        return self.names.index(name)
+        names = getattr(self, "names", ())
+        if name not in names:
+            raise KeyError(f"no coefficient is named {name!r}; {suggest(name, names)}")
+        return names.index(name)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()]
@@ -31,10 +33,14 @@ class Named(np.ndarray):
         return repr(np.asarray(self))
 
     def __reduce__(self) -> Any:
-        return named, (np.asarray(self), self.names)
+        return named, (np.asarray(self), getattr(self, "names", ()))
 
     def __copy__(self) -> "Named":
-        return named(np.array(self), self.names)
+        return self.copy()
+
+    def copy(self, order: Any = "C") -> "Named":
+        """A writable copy, with the names."""
+        return named(np.array(self, order=order), getattr(self, "names", ()))
 
     def __deepcopy__(self, memo: Any) -> "Named":
         return self.__copy__()

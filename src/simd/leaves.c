@@ -8,7 +8,7 @@
 #include "windows.h"
 
 #define TABLE(isa) TABLE_OF(isa)
-#define TABLE_OF(isa) const Leaves fastreg_##isa = {.name = #isa, LEAVES}
+#define TABLE_OF(isa) const Leaves fastreg_##isa = {.name = #isa, .widest_gram = W > 2 ? 2000 : 0, LEAVES}
 #define LEAVES                                                                                          \
     .pack_rows = pack_rows, .pack_column = pack_column, .digest = digest, .weigh = weigh,               \
     .combine = combine, .project = project, .scale_by_root = scale_by_root, .row_norms = row_norms,     \

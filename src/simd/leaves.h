@@ -9,9 +9,9 @@ typedef ptrdiff_t Size;
 
 /* Memory that the next tile will read, fetched while this one is computed on. */
 typedef struct {
-    const char *const *starts;
-    const Size *bytes;
-    Size count, done;
+    uintptr_t at, end;
+    Size step, turns;
+    const uintptr_t *ranges, *last;
 } Ahead;
 
 typedef struct {
@@ -24,15 +24,16 @@ typedef void (*Mean)(const double *eta, Size rows, double *mean, double *density
 
 typedef struct {
     const char *name;
+    Size widest_gram;
     void (*pack_rows)(const char *x, Size stride, const int64_t *index, int single, Size rows, Size cols,
-                      const double *shift, double *out, Size ld);
-    void (*pack_column)(const char *x, int single, Size rows, double shift, double *out);
-    uint64_t (*digest)(const double *z, Size ld, Size rows, Size cols);
+                      const double *shift, double *out, Size ld, Ahead *ahead);
+    void (*pack_column)(const char *x, int single, Size rows, double shift, double *out, Ahead *ahead);
+    uint64_t (*digest)(const double *z, Size ld, Size rows, Size cols, Ahead *ahead);
     void (*weigh)(const double *weight, Size rows, double *positive, double *negative, double *logs);
 
     void (*combine)(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead);
     void (*project)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
-    void (*scale_by_root)(double *z, Size ld, Size rows, Size cols, const double *weight);
+    void (*scale_by_root)(double *z, Size ld, Size rows, Size cols, const double *weight, Ahead *ahead);
     void (*row_norms)(const double *z, Size ld, Size rows, Size cols, double *out);
     void (*gram)(const double *z, Size ld, Size rows, Size cols, const Size *place, double *out, Size ldo,
                  Ahead *ahead);

@@ -86,19 +86,18 @@ INLINE Terms probit_terms(vec z, vec phi, vec excess) {
 /* Short loops, with the outputs as scratch between them, let several rows be in flight at once. */
 INLINE void likelihood(int probit, const double *eta, const double *y, const double *weight, Size rows,
                        double floor, double *score, double *curvature, Tally *tally, Ahead *ahead) {
-    Cursor cursor = claim(ahead, rows / W * (W / 4));
+    Ahead place = resume(ahead);
     for (Size i = 0; i < rows; i += W) {
         vec a = magnitude(load(eta + i));
-        UNROLL for (int line = 0; line < W / 4; line++) fetch(&cursor);
+        fetch(&place, 3);
         store(score + i, probit ? normal_density(a) : exp_negative(-a, splat(0)));
     }
     if (probit)
         for (Size i = 0; i < rows; i += W) store(curvature + i, mills_excess(magnitude(load(eta + i))));
     vec loglik = {0};
     mask wrong = {0}, far = {0}, fractional = {0};
-    cursor = claim(ahead, rows / W * (W / 2));
     for (Size i = 0; i < rows; i += W) {
-        UNROLL for (int line = 0; line < W / 2; line++) fetch(&cursor);
+        fetch(&place, 6);
         vec outcome = load(y + i), w = load(weight + i), sign = 2 * outcome - 1, z = sign * load(eta + i);
         Terms terms = probit ? probit_terms(z, load(score + i), load(curvature + i)) : logit_terms(z, load(score + i));
         vec r = w * terms.slope;
@@ -109,6 +108,7 @@ INLINE void likelihood(int probit, const double *eta, const double *y, const dou
         far |= (w > 0.0) & (r * terms.slope <= floor * terms.curvature);
         fractional |= (outcome != 0.0) & (outcome != 1.0);
     }
+    suspend(ahead, &place);
     tally->loglik += total(loglik);
     tally->wrong -= total(__builtin_convertvector(wrong, vec));
     tally->far -= total(__builtin_convertvector(far, vec));

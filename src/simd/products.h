@@ -1,32 +1,31 @@
 /* Products of a tile with a vector and with itself. */
 
-INLINE void combine_rows(const double *z, Size ld, Size cols, const double *c, double *out, int n, Ahead *ahead) {
+INLINE void combine_rows(const double *z, Size ld, Size cols, const double *c, double *out, int n, Ahead *place) {
     vec sum[8] = {{0}};
-    const int lines = n * W / 16;
-    Cursor cursor = claim(ahead, cols * lines);
     for (Size j = 0; j < cols; j++) {
         vec factor = splat(c[j]);
-        UNROLL for (int r = 0; r < lines; r++) fetch(&cursor);
+        if (n > 1) fetch(place, 2);
         UNROLL for (int r = 0; r < n; r++) sum[r] = madd(load(z + j * ld + r * W), factor, sum[r]);
     }
     UNROLL for (int r = 0; r < n; r++) store(out + r * W, sum[r]);
 }
 
 static void combine(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead) {
+    Ahead place = resume(ahead);
     Size i = 0;
-    for (; i + 8 * W <= rows; i += 8 * W) combine_rows(z + i, ld, cols, c, out + i, 8, ahead);
-    for (; i < rows; i += W) combine_rows(z + i, ld, cols, c, out + i, 1, NULL);
+    for (; i + 8 * W <= rows; i += 8 * W) combine_rows(z + i, ld, cols, c, out + i, 8, &place);
+    for (; i < rows; i += W) combine_rows(z + i, ld, cols, c, out + i, 1, &place);
+    suspend(ahead, &place);
 }
 
 INLINE void project_columns(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, int n,
-                            Ahead *ahead) {
+                            Ahead *place) {
     vec sum[8] = {{0}};
     const double *column[8];
     UNROLL for (int j = 0; j < n; j++) column[j] = z + smaller(j, cols - 1) * ld;
-    Cursor cursor = claim(ahead, rows / W * (n * W / 16));
     for (Size i = 0; i < rows; i += W) {
         vec factor = load(v + i);
-        UNROLL for (int r = 0; r < n * W / 16; r++) fetch(&cursor);
+        fetch(place, n / 4);
         UNROLL for (int j = 0; j < n; j++) sum[j] = madd(load(column[j] + i), factor, sum[j]);
     }
     UNROLL for (int j = 0; j < n; j += W)
@@ -34,17 +33,29 @@ INLINE void project_columns(const double *z, Size ld, Size rows, Size cols, cons
 }
 
 static void project(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead) {
+    Ahead place = resume(ahead);
     for (Size j = 0; j < cols; j += 8) {
-        if (cols - j > 4) project_columns(z + j * ld, ld, rows, cols - j, v, out + j, 8, ahead);
-        else project_columns(z + j * ld, ld, rows, cols - j, v, out + j, 4, ahead);
+        if (cols - j > 4) project_columns(z + j * ld, ld, rows, cols - j, v, out + j, 8, &place);
+        else project_columns(z + j * ld, ld, rows, cols - j, v, out + j, 4, &place);
+    }
+    suspend(ahead, &place);
+}
+
+INLINE void scale_rows(double *z, Size ld, Size cols, const double *weight, int n, Ahead *place) {
+    vec factor[4];
+    UNROLL for (int r = 0; r < n; r++) factor[r] = root(load(weight + r * W));
+    for (Size j = 0; j < cols; j++) {
+        if (n > 1) fetch(place, 1);
+        UNROLL for (int r = 0; r < n; r++) store(z + j * ld + r * W, load(z + j * ld + r * W) * factor[r]);
     }
 }
 
-static void scale_by_root(double *z, Size ld, Size rows, Size cols, const double *weight) {
-    for (Size i = 0; i < rows; i += W) {
-        vec factor = root(load(weight + i));
-        for (Size j = 0; j < cols; j++) store(z + j * ld + i, load(z + j * ld + i) * factor);
-    }
+static void scale_by_root(double *z, Size ld, Size rows, Size cols, const double *weight, Ahead *ahead) {
+    Ahead place = resume(ahead);
+    Size i = 0;
+    for (; i + 4 * W <= rows; i += 4 * W) scale_rows(z + i, ld, cols, weight + i, 4, &place);
+    for (; i < rows; i += W) scale_rows(z + i, ld, cols, weight + i, 1, &place);
+    suspend(ahead, &place);
 }
 
 static void row_norms(const double *z, Size ld, Size rows, Size cols, double *out) {
@@ -55,55 +66,76 @@ static void row_norms(const double *z, Size ld, Size rows, Size cols, double *ou
     }
 }
 
-/* Columns i.. against columns j..: n by GRAM_BLOCK sums in registers, or a triangle of side n. */
-INLINE void gram_block(const double *z, Size ld, Size rows, Size i, Size j, int n, int diagonal, const Size *place,
-                       double *out, Size ldo, Ahead *ahead) {
-    enum { B = GRAM_BLOCK };
-    const int width = diagonal ? n : B;
-    vec sum[16] = {{0}};
-    const double *left = z + i * ld, *right = z + j * ld;
-    Cursor cursor = claim(ahead, rows / W * (W / 4));
-    for (Size r = 0; r < rows; r += W) {
-        vec other[B];
-        UNROLL for (int line = 0; line < W / 4; line++) fetch(&cursor);
-        UNROLL for (int b = 0; b < width; b++) other[b] = load(right + b * ld + r);
+/* A tile, and where its products go. */
+typedef struct {
+    const double *z;
+    Size ld, rows;
+    const Size *place;
+    double *out;
+    Size ldo;
+    Ahead ahead;
+} Gram;
+
+/* Columns i to i + n against columns j to j + width, with every sum in a register. If i is j, a triangle. */
+INLINE void gram_block(Gram *g, Size i, int n, Size j, int width, int triangle) {
+    const int height = n > 4 ? 8 : 4;
+    vec sum[32] = {{0}};
+    const double *left = g->z + i * g->ld, *right = g->z + j * g->ld;
+    for (Size r = 0; r < g->rows; r += W) {
+        vec other[4];
+        fetch(&g->ahead, n * width > 8 && !triangle ? 2 : 1);
+        UNROLL for (int b = 0; b < width; b++) other[b] = load(right + b * g->ld + r);
         UNROLL for (int a = 0; a < n; a++) {
-            vec own = diagonal ? other[a] : load(left + a * ld + r);
+            vec own = triangle ? other[a] : held(load(left + a * g->ld + r));
             UNROLL for (int b = 0; b < width; b++)
-                if (b <= a || !diagonal) sum[a * B + b] = madd(own, other[b], sum[a * B + b]);
+                if (b <= a || !triangle) sum[b * height + a] = madd(own, other[b], sum[b * height + a]);
         }
     }
-    double folded[16];
-    UNROLL for (int s = 0; s < n * B; s += W) store(folded + s, fold(sum + s));
-    UNROLL for (int a = 0; a < n; a++)
-        UNROLL for (int b = 0; b < width; b++)
-            if (b <= a || !diagonal) out[place[i + a] * ldo + place[j + b]] += folded[a * B + b];
+    double folded[32];
+    UNROLL for (int s = 0; s < width * height; s += W) store(folded + s, fold(sum + s));
+    const int whole = n == W && !triangle && g->place[i + n - 1] == g->place[i] + n - 1;
+    UNROLL for (int b = 0; b < width; b++) {
+        double *row = g->out + g->place[j + b] * g->ldo;
+        if (whole) store(row + g->place[i], load(row + g->place[i]) + load(folded + b * height));
+        else UNROLL for (int a = triangle ? b : 0; a < n; a++) row[g->place[i + a]] += folded[b * height + a];
+    }
 }
 
-INLINE void gram_strip(const double *z, Size ld, Size rows, Size i, int n, const Size *place, double *out, Size ldo,
-                       Ahead *ahead) {
-    for (Size j = 0; j < i; j += GRAM_BLOCK) gram_block(z, ld, rows, i, j, n, 0, place, out, ldo, ahead);
-    gram_block(z, ld, rows, i, i, n, 1, place, out, ldo, ahead);
+/* Columns i to i + n, which stay in the nearest cache, against themselves and all before them. */
+INLINE void gram_strip(Gram *g, Size i, int n) {
+    const int width = (n + 1) * 4 < REGISTERS ? 4 : 3;
+    Size j = 0;
+    for (; j + width <= i; j += width) gram_block(g, i, n, j, width, 0);
+    UNROLL for (int rest = 1; rest < width; rest++)
+        if (width == 3 && i - j == rest) gram_block(g, i, n, j, rest, 0);
+    gram_block(g, i, n < 4 ? n : 4, i, n < 4 ? n : 4, 1);
+    if (n > 4) {
+        gram_block(g, i + 4, n - 4, i, 4, 0);
+        gram_block(g, i + 4, n - 4, i + 4, n - 4, 1);
+    }
 }
 
 static void gram(const double *z, Size ld, Size rows, Size cols, const Size *place, double *out, Size ldo,
                  Ahead *ahead) {
+    enum { STRIP = REGISTERS / 4 };
+    Gram g = {z, ld, rows, place, out, ldo, resume(ahead)};
     Size i = 0;
-    for (; i + GRAM_BLOCK <= cols; i += GRAM_BLOCK) gram_strip(z, ld, rows, i, GRAM_BLOCK, place, out, ldo, ahead);
-    UNROLL for (int n = 1; n < GRAM_BLOCK; n++)
-        if (cols - i == n) gram_strip(z, ld, rows, i, n, place, out, ldo, ahead);
+    for (; i + STRIP <= cols; i += STRIP) gram_strip(&g, i, STRIP);
+    UNROLL for (int n = 1; n < STRIP; n++)
+        if (cols - i == n) gram_strip(&g, i, n);
+    suspend(ahead, &g.ahead);
 }
 
 static void add_rows(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead) {
-    Cursor cursor = claim(ahead, rows / W * cols * W / 8);
+    Ahead place = resume(ahead);
     for (Size i = 0; i < rows; i += W)
         for (Size j = 0; j < cols; j += W) {
             Size n = smaller(W, cols - j);
             vec part[W], factor = load(v + i);
             UNROLL for (int c = 0; c < W; c++) part[c] = load(z + smaller(j + c, cols - 1) * ld + i) * factor;
             transpose(part);
-            for (Size line = 0; line < n * W / 8; line++) fetch(&cursor);
+            fetch(&place, W);
             UNROLL for (int r = 0; r < W; r++) {
                 if (i + r >= rows) break;
                 __builtin_prefetch(out + index[smaller(i + r + 16, rows - 1)] * cols + j + n - 1, 1);
@@ -112,4 +144,5 @@ static void add_rows(const double *z, Size ld, Size rows, Size cols, const doubl
                 else for (Size c = 0; c < n; c++) row[c] += part[r][c];
             }
         }
+    suspend(ahead, &place);
 }

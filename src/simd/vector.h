@@ -11,16 +11,16 @@
 #include <immintrin.h>
 #define W 8
 #define LANES(f, h) f(h, 0), f(h, 1), f(h, 2), f(h, 3), f(h, 4), f(h, 5), f(h, 6), f(h, 7)
-#define GRAM_BLOCK 4
+#define REGISTERS 32
 #elif defined(ISA_avx2)
 #include <immintrin.h>
 #define W 4
 #define LANES(f, h) f(h, 0), f(h, 1), f(h, 2), f(h, 3)
-#define GRAM_BLOCK 3 /* 4 x 4 sums would not fit in sixteen registers */
+#define REGISTERS 16
 #else
 #define W 2
 #define LANES(f, h) f(h, 0), f(h, 1)
-#define GRAM_BLOCK 3
+#define REGISTERS 16
 #endif
 
 typedef double vec __attribute__((vector_size(8 * W)));
@@ -72,6 +72,14 @@ INLINE vec madd(vec a, vec b, vec c) { return a * b + c; }
 #endif
 #endif
 
+/* Keeps a loaded value in a register, where the compiler would load it again for each use. */
+INLINE vec held(vec v) {
+#ifdef __x86_64__
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
 INLINE vec pick(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 INLINE vec magnitude(vec a) { return (vec)((mask)a & INT64_MAX); }
@@ -114,22 +122,21 @@ INLINE vec fold(vec v[W]) {
     return v[0];
 }
 
-/* The next `lines` cache lines of `ahead`, as a start and a step that is 0 once none are left.
-   A leaf fetches them from inside its loop, so that memory and arithmetic overlap. */
-typedef struct {
-    uintptr_t at;
-    Size step;
-} Cursor;
+/* A leaf prefetches from inside its loops, so that memory and arithmetic overlap. It keeps its place in
+   registers between `resume` and `suspend`. */
+INLINE Ahead resume(const Ahead *ahead) { return ahead ? *ahead : (Ahead){0}; }
 
-INLINE Cursor claim(Ahead *ahead, Size lines) {
-    if (!ahead || !ahead->count) return (Cursor){(uintptr_t)&fastreg_leaves, 0};
-    Cursor cursor = {(uintptr_t)ahead->starts[0] + ahead->done, 64};
-    ahead->done += 64 * lines;
-    if (ahead->done >= ahead->bytes[0]) ahead->starts++, ahead->bytes++, ahead->count--, ahead->done = 0;
-    return cursor;
+INLINE void suspend(Ahead *ahead, const Ahead *place) {
+    if (ahead) *ahead = *place;
 }
 
-INLINE void fetch(Cursor *cursor) {
-    __builtin_prefetch((const void *)cursor->at, 0, 2);
-    cursor->at += cursor->step;
+INLINE void fetch(Ahead *place, int turns) {
+    place->turns += turns;
+    if (!place->step) return;
+    UNROLL for (int t = 0; t < turns; t++) __builtin_prefetch((const void *)(place->at + t * place->step), 0, 2);
+    place->at += turns * place->step;
+    if (__builtin_expect(place->at >= place->end, 0)) {
+        if (place->ranges == place->last) place->step = 0;
+        else place->at = place->ranges[0], place->end = place->ranges[1], place->ranges += 2;
+    }
 }

@@ -1,0 +1,93 @@
+"""The rows of a sample in groups, and each group's solution."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastreg.batch.keys import Groups, group_rows
+from fastreg.design.levels import plain
+from fastreg.design.sample import Sample
+from fastreg.errors import DataError
+from fastreg.kernels import grouping, ols
+from fastreg.kernels.moments import Moments
+from fastreg.kernels.solution import Solution
+from fastreg.method import Method
+from fastreg.status import Status
+from fastreg.training import Training, agree, check_binary
+
+MAX_GROUPS = 10_000
+# Up to this many groups are told apart tile by tile, which is quicker than sorting the rows.
+FEW_GROUPS = 8
+
+
+class Split:
+    """`solutions` holds the groups that have observations, by code. Least squares keeps their `moments` too."""
+
+    def __init__(self, sample: Sample, codes: np.ndarray, keys: np.ndarray, method: Method[Any]) -> None:
+        if len(keys) > MAX_GROUPS:
+            raise DataError(f"by= makes {len(keys):,} groups, and the limit is {MAX_GROUPS:,}")
+        self.keys = [key if isinstance(key, tuple) else plain(key) for key in keys]
+        self.sample, self.codes = sample, codes
+        self.method = Method(method.kind, threads=method.threads, information=method.information)
+        while (found := self._solve()) is None:
+            self.sample = Training(self.sample, method.threads).cleaned(method.binary).sample
+            vars(self).pop("groups", None)
+        self.solutions, self.moments = found
+        if method.kind.model == "lpm":
+            check_binary(self.sample)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return group_rows(self.codes, {"code": np.arange(len(self.keys))}, self.sample.rows)
+
+    def _rows(self, code: int) -> Training:
+        return Training(replace(self.sample, rows=self.groups.rows_of(code), ndropped=0), self.method.threads)
+
+    def _solve(self) -> tuple[dict[int, Solution], list[Moments]] | None:
+        """None if some row cannot be used."""
+        solutions, states, count, intercept = {}, [], len(self.keys), self.sample.spec.intercept
+        rough = []
+        if count <= FEW_GROUPS and not self.method.binary:
+            rough = grouping.moments(
+                Training(self.sample, None).design, self.codes, count, self.method.threads
+            )
+        for code in range(count):
+            if self.method.binary:
+                solution = self.method.kernel(self._rows(code))
+            else:
+                enough = rough and rough[code].status == Status.OK and ols.suffice(rough[code], intercept)
+                state = (
+                    rough[code] if enough else ols.chunk_moments(self._rows(code).design, self.method.threads)
+                )
+                if state.status != Status.OK:
+                    return None
+                solution = ols.solve(state, intercept)
+                states.append(state)
+            if solution.status >= Status.NONFINITE:
+                return None
+            if solution.status <= Status.COLLINEAR:
+                solutions[code] = solution
+            elif solution.stats["nobs"] or solution.status != Status.TOO_FEW_ROWS:
+                self._complete(code, self.method)  # which says why there is no estimate
+        return solutions, states
+
+    def check_unchanged(self) -> None:
+        """Refuse to go on from data that is no longer what was tested."""
+        again = self._solve()
+        if again is None or not all(agree(again[0].get(c, s), s.params) for c, s in self.solutions.items()):
+            raise DataError("the data has changed since the test; test it again, or test a copy")
+
+    def fit(self, code: int, method: Method[Any]) -> Any:
+        """A group's full fit. With fewer rows than coefficients, the later ones are collinear."""
+        solution = self.solutions[code]
+        if solution.stats["nobs"] < len(self.sample.spec.names):
+            return method.result(self.sample.spec, solution, None, warn=False)
+        return self._complete(code, method)
+
+    def _complete(self, code: int, method: Method[Any]) -> Any:
+        try:
+            return method.fit(self._rows(code).sample.on_rows(), warn=False)
+        except ValueError as error:
+            raise type(error)(f"in the group {self.keys[code]!r}, {error}") from None
