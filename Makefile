@@ -1,32 +1,66 @@
 PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+PIP = $(VENV)/bin/python -m pip -q
 
-.PHONY: help setup demo test lint wheel bench survey
+.PHONY: help setup demo test lint smoke wheel docs bench survey sanitize
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 10
 
-setup: $(VENV)/ready ## Make an environment with an editable install, which rebuilds itself on import
+setup: $(VENV)/ready ## Make .venv, with an editable install that rebuilds itself on import
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	python -m pip install -q uv
-	uv pip install -q -p $(VENV) --group build --group test --group lint
-	uv pip install -q -p $(VENV) --no-build-isolation -e . -Cbuild-dir=build/dev
+	$(PIP) install "pip>=25.1"
+	$(PIP) install --no-compile --group build --group test --group lint
+	$(PIP) install --no-build-isolation -e . -Cbuild-dir=build/dev
 	touch $@
 
 demo: setup ## Fit a real data set, and time a million rows
-	python examples/demo.py
+	$(VENV)/bin/python examples/demo.py
 
-test: setup ## Run the tests
-	python -m pytest -q -n auto
+test: setup ## Run the tests, the manual's examples, and the examples of the C API against a wheel
+	$(VENV)/bin/python -m pytest -q -n auto
 
 lint: setup ## Run ruff, cython-lint and mypy
-	ruff check .
-	ruff format --check .
-	cython-lint src/*.pyx src/*.pxd fastreg/*.pxd
-	mypy
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/cython-lint src/*.pyx src/*.pxd fastreg/*.pxd
+	$(VENV)/bin/mypy
 
-wheel: setup ## Build the sdist, and the wheel from it, in dist/
-	python -m build --no-isolation
+smoke: setup ## Run every benchmark once on small data, and a few through asv
+	$(VENV)/bin/python -m benchmarks.run all --smoke > /dev/null
+	mkdir -p .asv
+	export HOME=$(CURDIR)/.asv FASTREG_BENCH_SMOKE=1; asv machine --yes > /dev/null && \
+		asv run --python=same --quick --dry-run --show-stderr
+
+wheel: setup ## Build the sdist of the last commit, and the wheel from it, in dist/
+	$(VENV)/bin/python -m build --no-isolation
+
+docs: setup ## Build the manual in site/
+	$(PIP) install --group docs
+	$(VENV)/bin/mkdocs build --strict
+
+.venv-peers/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip -q install -r $<
+	touch $@
+
+bench: setup .venv-peers/ready ## Time the headline cases beside the peers, and check that they agree
+	$(VENV)/bin/python -m benchmarks.run --python .venv-peers/bin/python
+
+survey: setup .venv-peers/ready ## Likewise every feature, interface and awkward shape
+	$(VENV)/bin/python -m benchmarks.run survey --python .venv-peers/bin/python
+
+# A second environment has the sanitized build and borrows the first one's packages.
+sanitize: setup ## Run the tests under AddressSanitizer and UBSan, with bounds checks (Linux, GCC)
+	$(PYTHON) -m venv --without-pip build/sanitize/env
+	$(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))" \
+		> $$(echo build/sanitize/env/lib/*/site-packages)/borrowed.pth
+	build/sanitize/env/bin/python -m pip -q install --no-build-isolation --no-deps --ignore-installed . \
+		-Cbuild-dir=build/sanitize/objects -Csetup-args=-Db_sanitize=address,undefined \
+		-Csetup-args=-Dboundscheck=true -Csetup-args=-Dbuildtype=debugoptimized -Csetup-args=-Doptimization=1
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" PYTHONSAFEPATH=1 \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+		build/sanitize/env/bin/python -m pytest -q -n auto -m "not packaging" --capture=sys

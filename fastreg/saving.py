@@ -170,7 +170,7 @@ def _attach(fit: Fit, data: Any, weights: Any, absorb: Any, cluster: Any) -> Non
     spec: Any = fit.spec
     if fit.weighted and weights is None:
         raise DataError("the fit was weighted, so pass its weights= along with data=")
-    labels = choose(None, cluster, None).labels
+    labels = dict(choose(None, cluster, None).labels)
     if fit.absorbed is not None:
         labels["absorb"] = fit.absorbed.name if absorb is None else absorb
     method = method_of(fit)

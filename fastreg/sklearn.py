@@ -129,6 +129,10 @@ class _Classifier(ClassifierMixin, _Estimator):
                 found = f"{len(classes)} class{'es' * (len(classes) != 1)}"
                 raise DataError(f"Only binary classification is supported. y has {found}")
             success = y == classes[1]
+        if sample_weight is not None and (counts := np.asarray(sample_weight)).shape == y.shape:
+            counted = success[counts != 0]
+            if len(counted) and (counted.all() or not counted.any()):
+                raise DataError("only 1 class is left in the rows whose sample_weight is not zero")
         choice = choose(self.vcov, None, None)
         method = Method(KINDS[self._model], choice, self.threads, self.information, self.firth)
         params = self._fit(method, X, success, sample_weight)

@@ -15,6 +15,7 @@ from fastreg.design.screening import NoRowsError
 from fastreg.design.spec import Spec
 from fastreg.errors import CollinearityWarning, DataError
 from fastreg.kernels.moments import Moments
+from fastreg.kernels.residuals import finite_rows
 from fastreg.kernels.solution import Solution
 from fastreg.kernels.tiles import Design
 from fastreg.status import Status
@@ -80,8 +81,10 @@ class Training:
 
     def cleaned(self, binary: bool = False) -> "Training":
         """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
-        sample = self.sample.without_nonfinite()
-        if sample is not None:
+        sample = None
+        if self.sample.missing == "drop":
+            sample = self.sample.without_gaps(finite_rows(self.design, self.threads))
+        if (sample := sample or self.sample.without_nonfinite()) is not None:
             return Training(sample, self.threads)
         if binary:
             check_binary(self.sample)

@@ -21,8 +21,7 @@ cdef struct Plan:
     Work* work
 
 
-cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint large, Py_ssize_t worker,
-                     Work* work) noexcept nogil:
+cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint large, Work* work) noexcept nogil:
     """Those of these groups that are large, or those that are not."""
     cdef Columns group = plan.design[0]
     cdef Py_ssize_t g, m = group.ncols + 1
@@ -40,7 +39,7 @@ cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint l
             fetch_rows(plan.design, plan.offsets[g + 1], plan.offsets[g + 2] - plan.offsets[g + 1])
         status = fit_design(&group, &plan.method, &fit, meat, work)
         record_fit(plan.out, g, status, &group, &plan.method, &fit)
-        if interrupted(plan.work, worker):
+        if large and interrupted(plan.work, 0):
             return
 
 
@@ -48,7 +47,7 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     cdef const Plan* plan = <const Plan*>context
     cdef Work work
     cdef void* buffer = open_private(&work)
-    fit_groups(plan, plan.tasks[item], plan.tasks[item + 1], False, worker, &work)
+    fit_groups(plan, plan.tasks[item], plan.tasks[item + 1], False, &work)
     close_private(&work, buffer)
 
 
@@ -68,5 +67,5 @@ def fit(Design design not None, offsets, int link, bint expected, bint firth, in
     with job, nogil:
         run(&job.work, job.work.threads, run_task, &plan, tasks.shape[0] - 1, False)
         if not job.work.stopped:
-            fit_groups(&plan, 0, count, True, 0, &job.work)
+            fit_groups(&plan, 0, count, True, &job.work)
     return results

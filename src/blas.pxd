@@ -3,9 +3,9 @@
 
 cdef enum:
     # From this many columns on, the routines below may call the library, so it must be pinned to one thread.
-    LIBRARY_WIDTH = 48
+    LIBRARY_WIDTH = 64
 
-# a = L⁻¹, where a = L·Lᵀ. False if `a` is not positive definite.
+# a = L⁻¹, where the full matrix a = L·Lᵀ. False if `a` is not positive definite.
 cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil
 # out = wᵀw, both triangles.
 cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil

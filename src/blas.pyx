@@ -1,5 +1,4 @@
-from libc.math cimport sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dsyrk, dtrmm
 from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 
@@ -8,45 +7,27 @@ from fastreg.kernels.simd cimport leaves
 
 cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil:
     cdef int n = <int>m, info = 0
-    cdef Py_ssize_t i, j, t
-    cdef double total
+    cdef Py_ssize_t i
     if m >= LIBRARY_WIDTH:
         dpotrf("U", &n, a, &n, &info)
         if info == 0:
             dtrtri("U", "N", &n, a, &n, &info)
+        for i in range(m):
+            memset(a + i * m + i + 1, 0, (m - i - 1) * sizeof(double))
         return info == 0
-    # Column by column, so that the sums of one column are independent. The diagonal holds 1/Lⱼⱼ.
-    for j in range(m):
-        for i in range(j, m):
-            total = a[i * m + j]
-            for t in range(j):
-                total -= a[i * m + t] * a[j * m + t]
-            if i == j and not total > 0:
-                return False
-            a[i * m + j] = 1 / sqrt(total) if i == j else total * a[j * m + j]
-    for i in range(m):
-        for j in range(i):
-            total = 0
-            for t in range(j, i):
-                total -= a[i * m + t] * a[t * m + j]
-            a[i * m + j] = total * a[i * m + i]
-    return True
+    return leaves.invert_factor(a, m)
 
 
 cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil:
     cdef int n = <int>m, info = 0
-    cdef Py_ssize_t i, j, t
-    cdef double total
-    if m >= LIBRARY_WIDTH:
-        memcpy(out, w, m * m * sizeof(double))
-        dlauum("U", &n, out, &n, &info)
+    cdef Py_ssize_t i, j
+    if m < LIBRARY_WIDTH:
+        leaves.root_square(w, m, out)
+        return
+    memcpy(out, w, m * m * sizeof(double))
+    dlauum("U", &n, out, &n, &info)
     for i in range(m):
-        for j in range(i + 1):
-            if m < LIBRARY_WIDTH:
-                total = 0
-                for t in range(i, m):
-                    total += w[t * m + i] * w[t * m + j]
-                out[i * m + j] = total
+        for j in range(i):
             out[j * m + i] = out[i * m + j]
 
 

@@ -15,13 +15,11 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
     cdef double* root = fit.root
     cdef double* row
     cdef double total, lost, variance, worst = 0
-    memset(root, 0, m * m * sizeof(double))
     for i in range(m):
-        if skip[i]:
-            root[i * m + i] = 1
-            continue
-        for j in range(i + 1):
-            root[i * m + j] = 0 if skip[j] else gram[i * ld + j]
+        memcpy(root + i * m, gram + i * ld, m * sizeof(double))
+    for i in range(m):
+        for j in range(m if skip[i] else 0):
+            root[i * m + j] = root[j * m + i] = i == j
     if not invert_factor(root, m):
         return INFINITY
     for i in range(m):

@@ -6,7 +6,7 @@ from fastreg.kernels.products cimport symmetrize
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, Design, load, read_codes
-from fastreg.kernels.work cimport OK, Job
+from fastreg.kernels.work cimport NO_MEMORY, Job
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     cdef Pass task = Pass(add_by_group, &request, &shift[0], UNLOADED, ncodes * size, gram_cycles(&design.c, 0))
     cdef Job job = Job(threads, design.c.nrows, side)
     with job, nogil:
-        if choose_shift(&design.c, &shift[0], &job.work) == OK:
+        if choose_shift(&design.c, &shift[0], &job.work) != NO_MEMORY:
             sweep(&design.c, &task, &out[0, 0, 0], &out[1, 0, 0], &job.work)
     states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]])) for g in range(ncodes)]
     for state in states:

@@ -47,6 +47,8 @@ cdef Status climb_from_subsample(Search* s, const Columns* design, bint rough, W
         subsample.every *= every
         status = climb_from_subsample(s, &subsample, True, work)
     s.rows = <void*>design
+    s.price = 1.1 + ((gram_cycles(design, 0) + 0.1 * fit.m * fit.m * fit.m / max(rows, 1))
+                     / (12 + 2 * tile_shape(design, 0)[0]))
     if status >= NONFINITE:
         return status
     if status == OK:
@@ -103,7 +105,6 @@ cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, W
     cdef char* skip = open_skip(fit.m, design.intercept, work)
     cdef Search s
     s.source, s.model, s.fit, s.skip = read_design, model, fit, skip
-    s.price = 1.1 + gram_cycles(design, 0) / (12 + 2 * tile_shape(design, 0)[0])
     open_search(&s, fit.m, work)
     cdef Status status = NO_MEMORY if work.failed else search_design(&s, design, skip, work)
     release(work, mark)

@@ -26,6 +26,7 @@ cdef Py_ssize_t state_doubles(Py_ssize_t ncols) noexcept nogil
 cdef void open_state(State*, Py_ssize_t ncols, double* buffer) noexcept nogil
 
 # Round numbers near the column means, from a few rows. Zeros for a model with no intercept.
+# NONFINITE says that those rows are not all finite; the shift is set all the same.
 cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
 # Count a loaded tile's rows, and add its digest.
 cdef void take_census(Tile*, Census*) noexcept nogil

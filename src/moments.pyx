@@ -43,7 +43,7 @@ cdef double round_centre(const double* values, const double* weight, Py_ssize_t 
         offset = values[i] - values[first] if weight[i] > 0 else 0
         total, used, low, high = total + offset, used + (weight[i] > 0), min(low, offset), max(high, offset)
     cdef double mean = values[first] + total / max(used, 1), rounder = (high - low) * 2.0 ** 46
-    return 0 if 8 * fabs(mean) < high - low or not isfinite(mean + rounder) else (mean + rounder) - rounder
+    return 0 if 8 * fabs(mean) < high - low else (mean + rounder) - rounder
 
 
 cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
@@ -52,13 +52,15 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
     cdef Columns sample = design[0]
     cdef Tile tile
     cdef Mark mark = work.top
+    cdef bint finite = True
     for j in range(design.ncols + 2):
         shift[j] = 0
     if not design.intercept or count == 0:
         return OK
+    cdef Py_ssize_t gap = design.nrows // count
     for i in range(count):
         # Spread evenly, but out of step with rows that alternate.
-        at = design.first + i * (design.nrows // count) + (i * i + i // 2) % (design.nrows // count)
+        at = design.first + i * gap + ((i * i + i // 2) & 7) * min(gap, 8) // 8
         rows[i] = design.rows[at] if design.rows != NULL else at
     sample.rows, sample.first, sample.nrows = rows, 0, count
     open_tile(&tile, &sample, shift, 0, work)
@@ -66,13 +68,15 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
         load(&tile, 0, count)
         for j in range(1, tile.dense + 1):
             shift[tile.place[j]] = round_centre(tile.z + j * tile.ld, tile.weight, count)
+            if not isfinite(shift[tile.place[j]]):
+                shift[tile.place[j]], finite = 0, False
         for i in range(design.nblocks):
             if design.blocks[i].codes.data != NULL:
                 for j in range(design.blocks[i].width):
                     shift[column + j] = 0
             column += design.blocks[i].width
     release(work, mark)
-    return NO_MEMORY if work.failed else OK
+    return NO_MEMORY if work.failed else OK if finite else NONFINITE
 
 
 cdef void take_census(Tile* tile, Census* census) noexcept nogil:
@@ -167,7 +171,7 @@ cdef class Moments:
         cdef Moments moments = Moments(design.c.ncols)
         cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
         with job, nogil:
-            if choose_shift(&design.c, moments.c.shift, &job.work) == OK:
+            if choose_shift(&design.c, moments.c.shift, &job.work) != NO_MEMORY:
                 measure(&design.c, &moments.c, precise, &job.work)
         return moments
 

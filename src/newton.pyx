@@ -185,11 +185,11 @@ cdef double tolerance(const Search* s) noexcept nogil:
 cdef bint worth_a_hessian(const Search* s, double goal, double bend) noexcept nogil:
     """Whether a fresh Hessian at the next point saves more passes than it costs. Newton's method takes a
     decrement d to bend·d²; a stale Hessian takes it to staleness·d."""
-    cdef double expected = s.decrement * s.staleness
-    if expected <= goal or s.staleness > 0.5:
+    cdef double stale = min(s.staleness, 0.9), expected = s.decrement * stale
+    if expected * min(s.price, 3) <= goal:  # The last pass must have one. If it is dear, be sure.
         return True
-    cdef double digits = log(goal / expected), fresh = min(2 * bend * expected, 0.5)
-    return s.price - 1 + ceil(digits / log(fresh)) <= ceil(digits / log(s.staleness))
+    cdef double digits = log(goal / max(expected, 2 * goal)), fresh = min(2 * bend * expected, 0.5)
+    return s.price - 1 + ceil(digits / log(fresh)) <= ceil(digits / log(stale))
 
 
 cdef Status rule_out_separation(Search* s, Work* work) noexcept nogil:
@@ -230,7 +230,7 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
     cdef double objective, slope, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
     cdef Status status
     wanted = COUNT | (full if start != ROUGH or s.price < 3 else 0)
-    s.objective, s.decrement, fit.stats.iterations = -INFINITY, INFINITY, 0
+    s.loglik, s.objective, s.decrement, fit.stats.iterations = 0, -INFINITY, INFINITY, 0
     for passes in range(MAX_ROUGH_PASSES if rough else MAX_PASSES):
         status = look(s, wanted, work)
         if status == OK and passes == 0:
@@ -271,7 +271,7 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
             move(s, 1)
             return OK
         if exact:
-            s.staleness = min(bend * s.decrement, 1)
+            s.staleness = min(bend * s.decrement, 0.3)
         elif passes:
             s.staleness = max(s.decrement / before, 1e-12)
         wanted = full if firth or s.price < 1.25 or worth_a_hessian(s, goal, bend / 2) else 0

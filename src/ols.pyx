@@ -13,6 +13,7 @@ from fastreg.kernels.tiles cimport Design, Tile, load, open_tile
 from fastreg.kernels.work cimport (
     COLLINEAR,
     NO_MEMORY,
+    NONFINITE,
     OK,
     TOO_FEW_ROWS,
     Job,
@@ -216,7 +217,7 @@ cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint ke
     cdef char* skip = open_skip(m, design.intercept, work)
     cdef double* scratch = doubles(work, m * (m + 1))
     cdef Status status = NO_MEMORY if work.failed else choose_shift(design, state.shift, work)
-    if status == OK:
+    if status == OK or (status == NONFINITE and keep):
         status = measure(design, state, False, work)
     if status != OK:
         return status
@@ -265,7 +266,7 @@ cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexc
     cdef Status status
     if <double>design.nrows * (m + 1) * (m + 1) < ALWAYS_PRECISE:
         status = choose_shift(design, state.shift, work)
-        return measure(design, state, True, work) if status == OK else status
+        return measure(design, state, True, work) if status != NO_MEMORY else status
     open_estimate(&fit, m, doubles(work, estimate_doubles(m)))
     status = NO_MEMORY if work.failed else least_squares(design, &fit, state, work)
     release(work, mark)

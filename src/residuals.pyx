@@ -91,3 +91,30 @@ def rowwise(Design design not None, Solution solution not None, what, bint check
     with job, nogil:
         sweep(&design.c, &task, total, total + 1, &job.work)
     return out, total[0]
+
+
+cdef struct Screen:
+    const double* zeros
+    char* out
+
+
+cdef void mark_finite(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Screen* screen = <const Screen*>args
+    cdef char* out = screen.out + tile.start
+    cdef double* total = tile.spare
+    cdef Py_ssize_t i
+    combine(tile, screen.zeros, NULL, total, NULL)  # 0·x is NaN unless x is finite.
+    for i in range(tile.count):
+        out[i] = total[i] + 0 * tile.y[i] + 0 * tile.weight[i] == 0
+
+
+def finite_rows(Design design not None, threads=None):
+    """A mask of the design's rows whose regressors, response and weight are all finite."""
+    cdef cnp.ndarray out = np.empty(design.c.nrows, bool), zeros = np.zeros(design.c.ncols + 1)
+    cdef Screen screen
+    screen.zeros, screen.out = <double*>zeros.data, out.data
+    cdef Pass task = Pass(mark_finite, &screen, NULL, 0, 0, 4)
+    cdef Job job = Job(threads, <double>design.c.nrows * (design.c.ncols + 2), 1)
+    with job, nogil:
+        sweep(&design.c, &task, NULL, NULL, &job.work)
+    return out

@@ -77,7 +77,7 @@ cdef double* measure_responses(const Plan* plan, Py_ssize_t first, Py_ssize_t co
     blocks[wide.nblocks].factors, blocks[wide.nblocks].codes.data = &values, NULL
     wide.blocks, wide.nblocks, wide.ncols = blocks, wide.nblocks + 1, wide.ncols + count
     cdef Pass task = Pass(add_products, &count, shift, 0, count * (m + 1), count * (1 + m / 8.0))
-    if choose_shift(&wide, shift, work) != OK or sweep(&wide, &task, sums, NULL, work) != OK:
+    if choose_shift(&wide, shift, work) == NO_MEMORY or sweep(&wide, &task, sums, NULL, work) != OK:
         return NULL
     return sums
 

@@ -12,6 +12,7 @@ from fastreg.kernels.windows cimport Segment, entering, leaving, leaving_stages
 from fastreg.kernels.work cimport (
     COLLINEAR,
     INVALID,
+    NO_MEMORY,
     NONFINITE,
     OK,
     TOO_FEW_ROWS,
@@ -185,7 +186,7 @@ cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize
     # Row t holds the sums of the rows that leave after stage t.
     cdef double* tails = zeros(work, max(stages, 1) * nsums)
     pivot.first, pivot.nrows, exact.segment, exact.head = s.pivot, 1, s, NULL
-    if work.failed or choose_shift(&pivot, lanes.shift, work) != OK:
+    if work.failed or choose_shift(&pivot, lanes.shift, work) == NO_MEMORY:
         return
     for t in range(stages - 1, 0, -1):
         start, count = leaving(s, t)

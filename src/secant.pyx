@@ -34,7 +34,13 @@ cdef void corrected_step(const Secants* secants, const Estimate* fit, const doub
         amount = share[t % PAIRS] = dot(pair, step, m) / dot(pair, pair + m, m)
         for j in range(m):
             step[j] -= amount * pair[m + j]
+    # The latest pair also says how far the information is off in scale.
+    pair = secants.pairs + (secants.count - 1) % PAIRS * 2 * m
+    whiten(fit, pair + m, NULL, scratch)
+    amount = dot(pair, pair + m, m) / dot(scratch, scratch, m)
     whiten(fit, step, NULL, scratch)
+    for j in range(m):
+        scratch[j] *= amount
     memset(step, 0, m * sizeof(double))
     unwhiten(fit, scratch, step, NULL)
     for t in range(oldest, secants.count):

@@ -57,6 +57,10 @@ cdef extern from "simd/leaves.h" nogil:
         void (*add_rows)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
                          const int64_t* index, double* out, Ahead*) noexcept nogil
 
+        # As in blas.pxd, for at most 64 columns.
+        int (*invert_factor)(double* a, Py_ssize_t m) noexcept nogil
+        void (*root_square)(const double* w, Py_ssize_t m, double* out) noexcept nogil
+
         # out[i] = start + Σ a[j]·b[j] over j <= i; or, backward, out[i] += the sum over j >= i. Returns the sum.
         double (*running)(const double* a, const double* b, Py_ssize_t rows, int backward, double start,
                           double* out) noexcept nogil

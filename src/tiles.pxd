@@ -79,7 +79,7 @@ cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # Have the leaves prefetch these rows while they load and work on the ones before.
 cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
-# Start fetching rows that the design takes from all over its data.
+# Start fetching a few rows that will be wanted soon.
 cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,

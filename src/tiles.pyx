@@ -319,30 +319,35 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
         ahead.step, ahead.turns = min(size // ahead.turns + 1, 64) if ahead.turns else 64, 0
 
 
-cdef inline void fetch_values(const Values* values, Py_ssize_t offset, const int64_t* rows,
+cdef inline void fetch_values(const Columns* design, const Values* values, Py_ssize_t offset, Py_ssize_t start,
                               Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count if values.data != NULL else 0):
-        prefetch(values.data + offset + rows[i] * values.stride, 0, 2)
+    cdef const int64_t* rows
+    cdef Py_ssize_t i = 0, step = 1
+    if values.data == NULL:
+        return
+    cdef const char* data = locate(design, values, start, &rows) + offset
+    if rows == NULL and 0 < values.stride < 64:
+        step = 64 // values.stride
+    while i < count:
+        prefetch(data + (rows[i] if rows != NULL else i) * values.stride, 0, 2)
+        i += step
 
 
 cdef void fetch_rows(const Columns* design, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef const Block* block
     cdef Py_ssize_t b, f, offset, last
-    if design.rows == NULL or count * design.ncols > 2048:  # More would only queue up.
+    if count * design.ncols > 2048:  # More would only queue up.
         return
-    cdef const int64_t* rows = design.rows + design.first + start
     for b in range(design.nblocks):
         block = &design.blocks[b]
         for f in range(block.nfactors):
-            last = (block.width - 1) * block.factors[f].column_stride
-            offset = 0
-            while offset < last:
-                fetch_values(block.factors + f, offset, rows, count)
+            offset, last = 0, (block.width - 1) * block.factors[f].column_stride
+            while offset < last and (design.rows != NULL or last >= 64):
+                fetch_values(design, block.factors + f, offset, start, count)
                 offset += max(block.factors[f].column_stride, 64)
-            fetch_values(block.factors + f, last, rows, count)
-    fetch_values(&design.response, 0, rows, count)
-    fetch_values(&design.weights, 0, rows, count)
+            fetch_values(design, block.factors + f, last, start, count)
+    fetch_values(design, &design.response, 0, start, count)
+    fetch_values(design, &design.weights, 0, start, count)
 
 
 cdef int kind_of(cnp.ndarray array) noexcept:

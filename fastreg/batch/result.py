@@ -171,9 +171,15 @@ class BatchResult(Printable):
         return np.stack(self._limits(alpha), axis=-1)
 
     def _limits(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-        distinct, inverse = np.unique(self._df, return_inverse=True)
-        margin = np.atleast_1d(critical(alpha, distinct))[inverse].reshape(-1, 1) * self.bse
+        margin = self.margins(alpha)
         return self.params - margin, self.params + margin
+
+    def margins(self, alpha: float = 0.05, fits: Any = slice(None)) -> np.ndarray:
+        """Half the width of each interval, for all the fits or for some positions."""
+        if self._method.binary:
+            return critical(alpha, np.inf) * self.bse[fits]
+        distinct, inverse = np.unique(self._nobs[fits] - self._rank[fits], return_inverse=True)
+        return critical(alpha, distinct)[inverse, None] * self.bse[fits]
 
     def tidy(self, alpha: float = 0.05) -> Table:
         """A table with a row for each fit and coefficient."""

@@ -75,6 +75,24 @@ class Sample:
         keep[self.rows] = True
         return keep
 
+    def without_gaps(self, finite: np.ndarray) -> "Sample | None":
+        """The sample on those rows in use that are `finite`, if each of the others has a missing input.
+
+        This is the usual case of `without_nonfinite`, and reads only the rows to be dropped.
+        """
+        doubtful = np.flatnonzero(~finite)
+        if not 0 < len(doubtful) < len(finite):
+            return None
+        dropped = doubtful = doubtful if self.rows is None else self.rows[doubtful]
+        for _, column in self._inputs():
+            if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+                doubtful = doubtful[~np.isnan(column[doubtful])]
+            if not len(doubtful):
+                keep = finite if (keep := self._kept()) is None else keep
+                keep[dropped] = False
+                return _restrict(self, keep, self.ndropped + len(dropped))
+        return None
+
     def without_nonfinite(self) -> "Sample | None":
         """Find out why a pass met a non-finite value or a negative weight.
 

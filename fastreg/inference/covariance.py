@@ -1,6 +1,7 @@
 """Which covariance a fit has."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ class Choice(NamedTuple):
 
     kind: str
     lags: int | None
-    labels: dict[str, Any]  # for `prepare`, under CLUSTER_KEYS
+    labels: Mapping[str, Any]  # for `prepare`, under CLUSTER_KEYS
 
 
 PLAIN = Choice("classical", None, {})

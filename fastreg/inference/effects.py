@@ -26,7 +26,7 @@ MAX_SETTINGS = 100_000
 OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 
 
-def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
+def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -> Table:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)
     rows, binary, spec = fit.checked_training(), isinstance(fit, BinaryFit), fit.spec
@@ -35,6 +35,11 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
     weights = sample.weights if binary or sample.weights is None else sample.weights > 0
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
     columns = sample.columns if at is not None or len(spec.plain) < len(spec.variables) else None
+    wanted = list(
+        spec.variables if variables is None else [variables] if isinstance(variables, str) else variables
+    )
+    for name in wanted:
+        _require(fit, name, "variables")
     steps = _discrete_steps(fit, whole)
     settings, groups = _settings(fit, at), list(_groups(fit, by, whole))
     if len(settings) * len(groups) > MAX_SETTINGS:
@@ -42,14 +47,14 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
             f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}"
         )
 
-    labels = [(name, contrast) for name in spec.variables for contrast in _contrasts(steps.get(name))]
+    labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
     estimates, errors, keys = [], [], []
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(fit, name, value) else value
                 for name, value in setting.items()}  # fmt: skip
         own = override(columns, sample.nrows, held) if columns and held else columns
         group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
-        changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in spec.variables]
+        changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in wanted]
         estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
         # An effect that needs a collinear column's coefficient is not identified.
         absent = np.repeat([change.unidentified(fit) for change in changes], [c.neffects for c in changes])
@@ -61,6 +66,12 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float) -> Table:
     table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
     table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), fit.df_inference, alpha)
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects")
+
+
+def _require(fit: Fit, name: str, keyword: str) -> None:
+    if name not in fit.spec.variables:
+        hint = suggest(str(name), fit.spec.variables)
+        raise DataError(f"{keyword}= names {name!r}, which the model does not use; {hint}")
 
 
 def _heading(name: str, keyword: str) -> str:
@@ -108,10 +119,7 @@ def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
         raise ValueError(f'at must be "mean" or a dict such as {{"exper": [5, 10]}}, not {at!r}')
     grid = {name: [values] if is_scalar(values) else list(values) for name, values in at.items()}
     for name, values in grid.items():
-        if name not in variables:
-            raise DataError(
-                f"at= names {name!r}, which the model does not use; {suggest(str(name), variables)}"
-            )
+        _require(fit, name, "at")
         numbers = [value for value in values if variables[name] is None and not _is_mean(fit, name, value)]
         if not values or not all(
             isinstance(v, int | float | np.number) and math.isfinite(v) for v in numbers

@@ -202,7 +202,9 @@ class Fit(MaketablesHooks):
 
         return term_table(self, type)
 
-    def marginal_effects(self, at: Any = None, by: Any = None, alpha: float = 0.05) -> Table:
+    def marginal_effects(
+        self, at: Any = None, by: Any = None, alpha: float = 0.05, *, variables: Any = None
+    ) -> Table:
         """The effect of each variable on the mean, averaged over the sample.
 
         Parameters
@@ -213,10 +215,12 @@ class Fit(MaketablesHooks):
             Average within these groups.
         alpha : float
             The intervals have level 1 − `alpha`.
+        variables : list of str, optional
+            Only the effects of these.
         """
         from fastreg.inference.effects import marginal_effects
 
-        return marginal_effects(self, at, by, alpha)
+        return marginal_effects(self, at, by, alpha, variables)
 
     # Rows
 

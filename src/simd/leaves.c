@@ -5,6 +5,7 @@
 #include "pack.h"
 #include "precise.h"
 #include "products.h"
+#include "triangles.h"
 #include "windows.h"
 
 #define TABLE(isa) TABLE_OF(isa)
@@ -15,6 +16,7 @@
     .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
     .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
     .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
+    .invert_factor = invert_factor, .root_square = root_square,                                         \
     .mean = {logit_mean, probit_mean}
 
 TABLE(ISA);

@@ -40,6 +40,9 @@ typedef struct {
     void (*add_rows)(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead);
 
+    int (*invert_factor)(double *a, Size m);
+    void (*root_square)(const double *w, Size m, double *out);
+
     double (*running)(const double *a, const double *b, Size rows, int backward, double start, double *out);
     void (*sweep_rows)(const double *a, Size ld, Size rows, Size side, Size m, const char *skip, double *out,
                        double *scratch);

@@ -1,0 +1,44 @@
+"""Every example in the manual and in the docstrings runs. A text block after an example is its output."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
+]
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("fastreg/**/*.py"))
+    if ">>>" in path.read_text()
+]
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_s_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for number, (code, shown) in enumerate(EXAMPLE.findall(page.read_text())):
+        # Numba's cache needs a function's source file.
+        (path := tmp_path / f"example{number}.py").write_text(code)
+        exec(compile(code, path, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_s_docstring_examples_hold(name):
+    results = doctest.testmod(importlib.import_module(name))
+    assert (results.failed, results.attempted > 0) == (0, True)
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
