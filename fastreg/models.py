@@ -183,7 +183,7 @@ def probit(
 
 
 def _direct(kind: type[AnyFit], X: Any, y: Any, intercept: bool, threads: int | None) -> AnyFit | None:
-    """A small fit of plain arrays, with the least delay; or None, if there is anything to read or to explain."""
+    """A small fit of plain arrays, with the least delay; or None, if anything needs explaining."""
     width = plain_width(X, y)
     if not width or X.size > DIRECT_VALUES or type(intercept) is not bool:
         return None

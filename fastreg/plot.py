@@ -26,7 +26,7 @@ GREY = "0.45"
 
 
 def diagnostics(fit: Fit, ax: Any = None) -> np.ndarray:
-    """Residuals against fitted values, their normal quantiles, their spread, and leverage. `ax` is four axes."""
+    """Residuals against fitted values, their quantiles, their spread, and leverage. `ax` is four axes."""
     from scipy.special import ndtri
 
     axes = np.asarray(_pyplot().subplots(2, 2, figsize=(9, 7), layout="constrained")[1] if ax is None else ax)
@@ -133,7 +133,7 @@ def curve(
 def effect(
     fit: Fit, variable: str, along: str | None = None, *, by: Any = None, alpha: float = 0.05, ax: Any = None
 ) -> Any:
-    """The average marginal effect of a variable, as the numeric variable `along` (by default itself) varies."""
+    """The average marginal effect of a variable, as the number `along` (by default itself) varies."""
     _require(variable, fit.spec.variables, "variable")
     along = variable if along is None else along
     values, ax = _values(fit, along), _axes(ax)

@@ -25,7 +25,7 @@ def available() -> int:
 
 @cache
 def _libraries() -> tuple[list[Any], list[Any]]:
-    """The BLAS libraries whose thread count belongs to the process, and those where each thread has its own."""
+    """The BLAS libraries with one thread count for the process, and those with one for each thread."""
     import threadpoolctl
 
     found = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
@@ -39,7 +39,7 @@ def _set_counts(counts: list[tuple[Any, int]]) -> None:
     for library, count in counts:
         library.set_num_threads(count)
         if library.internal_api == "openblas":
-            # threadpoolctl would ignore every other thread from now on, and another may be the one to restore it.
+            # threadpoolctl would now ignore every other thread, and another may have to restore it.
             library.clear_controlling_thread()
 
 

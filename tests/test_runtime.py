@@ -104,7 +104,8 @@ def test_endless_work_answers_ctrl_c(call):
 
 PROCESS = """
         import re, resource, numpy as np, fastreg as fr
-        def megabytes(field): return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+        def megabytes(field):
+            return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
         rng = np.random.default_rng(0)
 """
 

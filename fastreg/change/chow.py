@@ -119,7 +119,7 @@ def chow(
     choice = choose(vcov, cluster, lags, default="HC1" if model == "lpm" else "classical")
     method = Method(KINDS[model], choice, threads, information)
     options = {"data": data, "intercept": intercept, "missing": missing, "weights": weights}
-    sample = prepare(X, y, labels=choice.labels | by_labels(by), binary=method.binary, **options)
+    sample = prepare(X, y, labels={**choice.labels, **by_labels(by)}, binary=method.binary, **options)
     tested = _tested(sample.spec, terms)
     codes, columns = joint_codes(key_labels(sample)) if at is None else _regimes(sample, at)
     split = Split(sample, codes, keys_of(columns), method)

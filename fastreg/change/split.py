@@ -23,7 +23,7 @@ FEW_GROUPS = 8
 
 
 class Split:
-    """`solutions` holds the groups that have observations, by code. Least squares keeps their `moments` too."""
+    """`solutions` holds the groups that have observations, by code. Least squares keeps `moments` too."""
 
     def __init__(self, sample: Sample, codes: np.ndarray, keys: np.ndarray, method: Method[Any]) -> None:
         if len(keys) > MAX_GROUPS:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fastreg.report.summary import Summary
     from fastreg.results.absorbed import Absorbed
 
-# Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits for a need.
+# Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
 Arrays = tuple[np.ndarray, np.ndarray, int | None]
 
 

@@ -1,4 +1,4 @@
-"""The example packages, built against the wheel. The wheel is built from the sdist, unless FASTREG_WHEEL names one."""
+"""The example packages, built against a wheel: the one FASTREG_WHEEL names, or one made from the sdist."""
 
 import os
 import shutil
