@@ -60,7 +60,7 @@ class Method(Generic[AnyFit]):
         if solution.status in UNSETTLED:
             from fastreg.separation import explain
 
-            raise explain(sample.spec, rows, ols.fit(rows.design, rows.threads), solution)
+            raise explain(sample.spec, rows, ols.fit(rows.design, rows.threads), solution, self.firth)
         fit = self.result(sample.spec, solution, rows, warn)
         if absorbed is not None:
             fit.absorbed = absorbed

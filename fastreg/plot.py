@@ -70,9 +70,7 @@ def coefficients(
     """The coefficients of one fit or several, with their intervals. By default, all but the intercept."""
     labelled = _labelled(fits)
     names = list(dict.fromkeys(name for fit in labelled.values() for name in fit.names))
-    terms = [name for name in names if name != "Intercept"] or names if terms is None else list(terms)
-    for term in terms:
-        _require(term, names, "coefficient")
+    terms = _chosen(terms, names)
     ax = _axes(ax, height=min(1.2 + 0.22 * len(terms) * len(labelled), 30))
     for i, (label, fit) in enumerate(labelled.items()):
         own = [term for term in terms if term in fit.names]
@@ -155,14 +153,18 @@ def effect(
 
 def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
     """The path of a `fastreg.break_test`, with its critical line and its peak."""
-    ax, at, statistic = _axes(ax), test.path["at"], test.path["statistic"]
+    ax, at, statistic = _axes(ax), _plottable(test.path["at"]), test.path["statistic"]
     shown = _extremes(statistic)
     ax.plot(at[shown], statistic[shown], color="C0")
     ax.axhline(
         test.critical_value(alpha), color="C3", linestyle="--", label=f"{100 * alpha:g}% critical value"
     )
     ax.plot(
-        [test.at], [test.statistic], "o", color="C0", label=_text(f"sup-F at {level_name(plain(test.at))}")
+        [at[statistic.argmax()]],
+        [test.statistic],
+        "o",
+        color="C0",
+        label=_text(f"sup-F at {level_name(plain(test.at))}"),
     )
     if at.dtype.kind != "M":
         ax.xaxis.set_major_locator(
@@ -177,12 +179,10 @@ def rolling(
 ) -> Any:
     """Coefficients from `fastreg.batch.rolling` with their bands, against `time` or the row's position."""
     names = result.names
-    terms = [terms] if isinstance(terms, str) else terms or [n for n in names if n != "Intercept"] or names
-    time, ax = np.arange(len(result)) if time is None else np.asarray(time), _axes(ax)
+    time, ax = np.arange(len(result)) if time is None else _plottable(np.asarray(time)), _axes(ax)
     if time.shape != (len(result),):
         raise DataError(f"time has shape {time.shape}, but there are {len(result)} windows")
-    for term in terms:
-        _require(term, names, "coefficient")
+    for term in _chosen(terms, names):
         shown = _extremes(result.params[term])
         estimate, margin = result.params[term][shown], result.margins(alpha, shown)[:, names.index(term)]
         band = {"conf_low": estimate - margin, "conf_high": estimate + margin}
@@ -267,11 +267,28 @@ def _extremes(values: np.ndarray) -> np.ndarray:
 
 
 def _labelled(fits: Fit | Sequence[Fit] | Mapping[str, Fit]) -> dict[str, Fit]:
+    if not isinstance(fits, Fit) and not len(fits):
+        raise ValueError("fits is empty; pass a fit, or a list of fits")
     if isinstance(fits, Mapping):
         return {str(label): fit for label, fit in fits.items()}
     fits = [fits] if isinstance(fits, Fit) else list(fits)
     distinct = len({fit.model for fit in fits}) == len(fits)
     return {MODEL_NAMES[fit.model] if distinct else f"({i + 1})": fit for i, fit in enumerate(fits)}
+
+
+def _chosen(terms: Sequence[str] | None, names: list[str]) -> list[str]:
+    if terms is None:
+        return [name for name in names if name != "Intercept"] or names
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    for term in terms:
+        _require(term, names, "coefficient")
+    return terms
+
+
+def _plottable(times: np.ndarray) -> np.ndarray:
+    """matplotlib knows dates, but not pandas' periods."""
+    periods = len(times) and hasattr(times[0], "to_timestamp")
+    return np.array([time.to_timestamp().to_datetime64() for time in times]) if periods else times
 
 
 def _require(name: str, known: Any, what: str) -> None:

@@ -11,9 +11,8 @@ import numpy as np
 
 from fastreg.design.spec import Spec
 from fastreg.errors import ConvergenceError, SeparationError
-from fastreg.kernels import ols
+from fastreg.kernels import likelihood, ols
 from fastreg.kernels.moments import Moments
-from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import Solution
 from fastreg.kernels.tiles import Design
 from fastreg.status import Status
@@ -26,23 +25,34 @@ MAX_SHORTENED = 60
 MAX_NAMED = 8
 
 
-def explain(spec: Spec, source: Source, linear: Solution, failed: Solution) -> ValueError:
+def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firth: bool) -> ValueError:
     """The error for a climb that `failed` on rows whose least-squares solution is `linear`."""
-    columns = separating_columns(source, linear, failed)
+    columns = None if firth else separating_columns(source, linear, failed)
     if columns is None:
         return ConvergenceError(
-            "the likelihood's maximum was not reached, and no separation was found; look for extreme "
-            "outliers or nearly collinear columns, or pass firth=True"
+            "the likelihood's maximum was not reached; look for extreme outliers or nearly collinear columns"
+            + ", or pass firth=True" * (not firth)
         )
     advice = "so the maximum-likelihood estimate does not exist; pass firth=True for finite estimates"
     if not columns:
         return SeparationError(f"the response {spec.response!r} is the same in every row, {advice}")
-    names = ", ".join(repr(spec.names[j - 1 + spec.intercept]) for j in columns[:MAX_NAMED])
-    names += ", …" * (len(columns) > MAX_NAMED)
+    names = _culprits(spec, [j - 1 + spec.intercept for j in columns])
+    listed = ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
     return SeparationError(
-        f"{spec.response!r} is predicted perfectly, in all rows or in some, by {names} (separation), "
+        f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation), "
         f"{advice}, or drop those columns or rows"
     )
+
+
+def _culprits(spec: Spec, columns: list[int]) -> list[str]:
+    """A base level has no column, so it separates through all the others of its factor."""
+    names = {j: repr(spec.names[j]) for j in columns}
+    for term in spec.terms:
+        if term.name in spec.base_levels and len(term.columns) > 1 and names.keys() >= set(term.columns):
+            names |= dict.fromkeys(
+                term.columns, f"{term.name!r} (see its base level {spec.base_levels[term.name]!r})"
+            )
+    return list(dict.fromkeys(names.values()))
 
 
 def is_separated(rows: Training) -> bool:
@@ -101,11 +111,16 @@ class _Programme:
             direction = np.zeros(len(free))
             direction[free] = np.subtract(*np.split(answer.x, 2))
             direction /= np.abs(direction).max()
+            direction[np.abs(direction) < 1e-13] = 0
             trial = self.linear.with_coef(direction / self.scale)
             wrong = self.source.reduce(partial(_worst_rows, trial), partial(_keep_worst, trial))
             if not len(wrong):
                 return _support(direction)
-            self.rows = np.vstack([self.rows, wrong / self.scale])
+            wrong = wrong / self.scale
+            known, wrong = len(self.rows), wrong / np.abs(wrong).max(axis=1, keepdims=True)
+            self.rows = np.unique(np.vstack([self.rows, wrong]), axis=0)
+            if len(self.rows) == known:  # They are wrong by less than the solver can see.
+                break
         return None
 
 
@@ -117,24 +132,17 @@ def _column_sums(shift: np.ndarray, rows: Training) -> np.ndarray:
 
 def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
     """The working columns of rows that the direction takes from their outcome, negated for failures."""
-    change, y, sample = (
-        rowwise(rows.design, trial, "linear", False, rows.threads)[0],
-        rows.response,
-        rows.sample,
-    )
-    loss = np.where(change < 0, y > 0, y < 1) * np.abs(change)
-    if rows.weights is not None:
-        loss[rows.weights == 0] = 0
-    wrong, most = np.flatnonzero(loss > 1e-8), _batch(trial)
-    if len(wrong) > most:
-        wrong = wrong[np.argpartition(-loss[wrong], most)[:most]]
+    agreement, sample = likelihood.agreements(rows.design, trial, rows.threads), rows.sample
+    wrong = np.flatnonzero(agreement < 0)
+    if len(wrong) > (most := _batch(trial)):
+        wrong = wrong[np.argpartition(agreement[wrong], most)[:most]]
     working = Design(sample.blocks, sample.nrows, rows=rows.rows[wrong]).dense() - trial.shift[:-1]
-    return working * -np.sign(change[wrong, None])
+    return working * -np.sign(working @ trial.coef)[:, None]
 
 
 def _keep_worst(trial: Solution, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     both = np.vstack([first, second])
-    return both[np.argsort(both @ trial.coef, kind="stable")[: _batch(trial)]]
+    return both[np.argsort(both @ trial.coef / (np.abs(both) @ np.abs(trial.coef)))[: _batch(trial)]]
 
 
 def _batch(trial: Solution) -> int:

@@ -226,11 +226,12 @@ cdef void count_other_values(const void* args, Tile* tile, double* counts, doubl
         if counts[tile.place[j]] == 0:
             for i in range(tile.rows):
                 other[i] = 1.0 if x[i] * (1 - x[i]) != 0 else 0.0
-            counts[tile.place[j]] = dot(tile, other, tile.z)
+            counts[tile.place[j]] = dot(tile, other, tile.weight)
 
 
 def indicators(Design design not None, threads=None):
-    """The positions among the regressors, none of them coded, of those that hold only 0 and 1."""
+    """The positions among the regressors, none of them coded, of those that hold only 0 and 1 in the
+    rows of positive weight."""
     cdef Columns head = design.c
     cdef Pass task = Pass(count_other_values, NULL, NULL, 0, design.c.ncols + 1, 2)
     # The first rows usually rule out every column, which saves the pass.

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from fastreg.kernels.likelihood cimport evaluate, sums_doubles
 from fastreg.kernels.moments cimport choose_shift
-from fastreg.kernels.newton cimport DISCRIMINANT, ROUGH, ZERO, Search, climb, null_loglik, open_search
+from fastreg.kernels.newton cimport DISCRIMINANT, GIVEN, ROUGH, Search, climb, null_loglik, open_search
 from fastreg.kernels.ols cimport least_squares, open_skip
 from fastreg.kernels.solution cimport IDENTITY, Link, Solution, publish
 from fastreg.kernels.sweep cimport gram_cycles
@@ -12,12 +12,14 @@ from fastreg.kernels.tiles cimport Design, tile_shape
 from fastreg.kernels.work cimport (
     COLLINEAR,
     INTERRUPTED,
+    INVALID,
     NO_MEMORY,
     NONFINITE,
     NOT_CONVERGED,
     OK,
     Job,
     Mark,
+    doubles,
     release,
 )
 
@@ -33,7 +35,7 @@ cdef Status read_design(void* rows, const Estimate* fit, const Model* model, int
 cdef Status climb_from_zero(Search* s, bint shortcut, bint rough, Work* work) noexcept nogil:
     memset(s.fit.coef, 0, 2 * s.fit.m * sizeof(double))
     s.fit.stats.precise = False
-    return climb(s, DISCRIMINANT if shortcut and not s.skip[0] and not s.model.firth else ZERO, rough, work)
+    return climb(s, DISCRIMINANT if shortcut and not s.skip[0] else GIVEN, rough, work)
 
 
 cdef Status climb_from_subsample(Search* s, const Columns* design, bint rough, Work* work) noexcept nogil:
@@ -43,7 +45,7 @@ cdef Status climb_from_subsample(Search* s, const Columns* design, bint rough, W
     cdef Py_ssize_t j, rows = design.nrows // design.every
     cdef Py_ssize_t every = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COLUMN * fit.m), SPARSEST)
     cdef Status status = NOT_CONVERGED
-    if every >= 4 and not s.model.firth:
+    if every >= 4:
         subsample.every *= every
         status = climb_from_subsample(s, &subsample, True, work)
     s.rows = <void*>design
@@ -61,6 +63,33 @@ cdef Status climb_from_subsample(Search* s, const Columns* design, bint rough, W
     return climb_from_zero(s, True, rough, work)
 
 
+cdef Status climb_from(Search* s, const double* start, Work* work) noexcept nogil:
+    memcpy(s.fit.coef, start, 2 * s.fit.m * sizeof(double))
+    s.fit.stats.precise = False
+    return climb(s, GIVEN, False, work)
+
+
+cdef Status penalise(Search* s, const Model* model, Status plain, Work* work) noexcept nogil:
+    """Firth's penalty is not concave, and an outlier can make a false summit near zero. So climb from zero
+    and from where the climb without it ended, and keep the higher."""
+    cdef Py_ssize_t size = 2 * s.fit.m
+    cdef double* second = doubles(work, 2 * size)
+    if plain >= NONFINITE or work.failed:
+        return NO_MEMORY if work.failed else plain
+    cdef double* first = second + size
+    memcpy(second, s.base, size * sizeof(double))
+    s.model = model
+    cdef Status status = climb_from_zero(s, False, False, work), other
+    cdef double height = s.objective
+    if status >= NONFINITE:
+        return status
+    memcpy(first, s.fit.coef, size * sizeof(double))
+    other = climb_from(s, second, work)
+    if other > INVALID or status != OK or (other == OK and s.objective >= height - 1e-9):
+        return NOT_CONVERGED if other == NONFINITE else other
+    return climb_from(s, first, work)
+
+
 cdef void adopt_columns(Estimate* fit, char* skip) noexcept nogil:
     """Leave out what least squares, whose solution the estimate holds, has left out."""
     cdef Py_ssize_t j, m = fit.m
@@ -69,11 +98,16 @@ cdef void adopt_columns(Estimate* fit, char* skip) noexcept nogil:
     fit.shift[m] = fit.stats.ssr = fit.stats.ess = 0
 
 
-cdef Status finish(const Search* s, Status status) noexcept nogil:
+cdef Status finish(Search* s, const Model* model, Status status, Work* work) noexcept nogil:
+    """Given how the quick, unpenalised climb ended."""
     cdef Estimate* fit = s.fit
-    cdef double trials = s.counts.trials
+    if model.firth:
+        status = penalise(s, model, status, work)
+    elif status == NOT_CONVERGED:
+        status = climb_from_zero(s, False, False, work)
     if status != OK:
         return status
+    cdef double trials = s.counts.trials
     fit.stats.nobs = fit.stats.weight_sum = trials
     fit.stats.digest, fit.stats.llf = s.counts.census.digest, s.loglik
     fit.stats.llnull = null_loglik(s.counts.successes, trials) if fit.stats.centred else -M_LN2 * trials
@@ -82,10 +116,11 @@ cdef Status finish(const Search* s, Status status) noexcept nogil:
     return publish(fit, not s.skip[0], 1)
 
 
-cdef Status search_design(Search* s, const Columns* design, char* skip, Work* work) noexcept nogil:
+cdef Status search_design(Search* s, const Columns* design, const Model* model, char* skip,
+                          Work* work) noexcept nogil:
     cdef Estimate* fit = s.fit
     cdef Status status = COLLINEAR
-    if design.intercept:  # Most designs are far from collinear, which the Hessians themselves show.
+    if design.intercept and not model.firth:  # Most designs are far from collinear, which the Hessians themselves show.
         status = choose_shift(design, fit.shift, work)
         fit.shift[fit.m], fit.stats.centred, s.surveyed = 0, True, False
         if status == OK:
@@ -97,16 +132,17 @@ cdef Status search_design(Search* s, const Columns* design, char* skip, Work* wo
         adopt_columns(fit, skip)
         s.surveyed = True
         status = climb_from_subsample(s, design, False, work)
-    return finish(s, climb_from_zero(s, False, False, work) if status == NOT_CONVERGED else status)
+    return finish(s, model, status, work)
 
 
 cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef char* skip = open_skip(fit.m, design.intercept, work)
     cdef Search s
-    s.source, s.model, s.fit, s.skip = read_design, model, fit, skip
+    cdef Model plain = Model(model.link, model.expected, False)
+    s.source, s.model, s.fit, s.skip = read_design, &plain, fit, skip
     open_search(&s, fit.m, work)
-    cdef Status status = NO_MEMORY if work.failed else search_design(&s, design, skip, work)
+    cdef Status status = NO_MEMORY if work.failed else search_design(&s, design, model, skip, work)
     release(work, mark)
     return status
 
@@ -159,17 +195,14 @@ def fit_passes(one_pass, Solution linear not None, Link link, bint expected, bin
     cdef Job job = Job(1, 1, m)
     cdef char* skip
     cdef Search s
-    cdef Status status
+    cdef Model plain = Model(link, expected, False)
     context = (one_pass, solution, job)
     with job, nogil:
         skip = open_skip(m, solution.intercept, &job.work)
         open_search(&s, m, &job.work)
         if not job.work.failed:
-            s.source, s.rows, s.model, s.fit, s.skip = call_back, <void*>context, &model, &solution.c, skip
+            s.source, s.rows, s.model, s.fit, s.skip = call_back, <void*>context, &plain, &solution.c, skip
             s.surveyed, s.price = True, 1
             adopt_columns(s.fit, skip)
-            status = climb_from_zero(&s, True, False, &job.work)
-            if status == NOT_CONVERGED:
-                status = climb_from_zero(&s, False, False, &job.work)
-            solution.status = finish(&s, status)
+            solution.status = finish(&s, &model, climb_from_zero(&s, True, False, &job.work), &job.work)
     return solution

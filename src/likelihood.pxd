@@ -17,7 +17,9 @@ cdef enum:
     HESSIAN = 2
     EXPECTED = 4  # the Hessian is the expected information
     PENALTY = 8  # the score is that of Firth's penalty alone, from the estimate's root
-    DIRECTION = 16  # nothing but the counts that judge `effects` as a step from the estimate
+    # These two judge `effects` as a step from the estimate, and give nothing else.
+    MOVED = 16  # `moved` counts the rows whose score it might cancel; the score is Σ z·Δη over those
+    DIRECTION = 32  # `moved` counts the rows that it takes towards their outcome, and `against` the opposite
 
 # Followed by the score (m values), and then by the Hessian (m × m, to be symmetrized) if it was asked for.
 cdef struct Sums:
@@ -25,7 +27,7 @@ cdef struct Sums:
     Tally tally
     double trials, successes
     double invalid  # responses outside [0, 1], and proportions with no counts
-    double moved, against  # rows whose score the step might cancel; rows that it takes from their outcome
+    double moved, against
 
 # A row whose score²/curvature is below this is counted as `far`.
 cdef inline double far_floor() noexcept nogil:

@@ -1,13 +1,13 @@
 """The binary likelihood, summed over rows."""
 from libc.math cimport NAN, fabs, isfinite
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.moments cimport take_census
 from fastreg.kernels.products cimport combine, gram, project
 from fastreg.kernels.residuals cimport predictor, tile_flags
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.solution cimport IDENTITY, Solution
+from fastreg.kernels.solution cimport IDENTITY, LOGIT, Solution
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.tiles cimport PRECISE, Design, load
 from fastreg.kernels.work cimport NO_MEMORY, Job, Mark, release
@@ -15,14 +15,15 @@ from fastreg.kernels.work cimport NO_MEMORY, Job, Mark, release
 import numpy as np
 
 cdef Py_ssize_t HEAD = sizeof(Sums) // sizeof(double)
-# A step along a separating direction moves some η by about 1; less than this is rounding.
-cdef double UNMOVED = 1e-11
+# A row's z·d counts as zero below this share of its terms.
+cdef double CANCELLED = 1e-11
 
 cdef struct Request:
     const Estimate* fit
     Link link
     int wanted
     Form form
+    double* out
 
 
 cdef Py_ssize_t sums_doubles(Py_ssize_t m, int wanted) noexcept nogil:
@@ -122,19 +123,56 @@ cdef void add_penalty(const void* args, Tile* tile, double* hi, double* lo) noex
     project(tile, form, hi + HEAD, lo + HEAD if tile.flags & PRECISE else NULL)
 
 
-cdef void judge_direction(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+cdef void find_moved(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
-    cdef Sums* sums = <Sums*>hi
     cdef double* eta = tile.spare
     cdef double* change = tile.spare + 2 * tile.ld
+    cdef double vanishing = 746 if request.link == LOGIT else 39
+    cdef bint counts
     cdef Py_ssize_t i
     predictor(tile, request.fit, eta)
     combine(tile, request.fit.effects, NULL, change, change + tile.ld)
+    for i in range(tile.rows):
+        # A score that has underflowed is in neither sum. For both links, curvature/slope is at most |η| + 1.
+        counts = tile.weight[i] > 0 and not (tile.y[i] == (eta[i] > 0) and fabs(eta[i]) > vanishing)
+        if counts and not fabs(change[i]) * (fabs(eta[i]) + 1) < 0.5:
+            (<Sums*>hi).moved += 1
+        else:
+            change[i] = 0
+    project(tile, change, hi + HEAD, lo + HEAD if tile.flags & PRECISE else NULL)
+
+
+cdef double* agreement(Tile* tile, const double* direction) noexcept nogil:
+    """For each row, z·d over the size of its terms: positive if d favours the row's outcome, and 0 if the
+    row has no weight or rounding can explain it."""
+    cdef Py_ssize_t i, j, ld = tile.ld
+    cdef double* change = tile.spare
+    cdef double* size = tile.spare + 2 * ld
+    combine(tile, direction, NULL, change, change + ld)
+    memset(size, 0, tile.rows * sizeof(double))
+    for j in range(tile.dense):
+        for i in range(tile.count):
+            size[i] += fabs(tile.z[j * ld + i] * direction[tile.place[j]])
+    for j in range(tile.slots):
+        for i in range(tile.count):
+            size[i] += fabs(tile.value[j * ld + i] * direction[tile.index[j * ld + i]])
     for i in range(tile.count):
-        if tile.weight[i] > 0:
-            # For both links, curvature/slope is at most |η| + 1.
-            sums.moved += not fabs(change[i]) * (fabs(eta[i]) + 1) < 0.5
-            sums.against += (tile.y[i] > 0 and change[i] < -UNMOVED) or (tile.y[i] < 1 and change[i] > UNMOVED)
+        if tile.weight[i] == 0 or fabs(change[i]) <= CANCELLED * size[i]:
+            change[i] = 0
+        else:
+            change[i] = (1 if tile.y[i] == (change[i] > 0) else -1) * fabs(change[i]) / size[i]
+    return change
+
+
+cdef void judge_direction(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Request* request = <const Request*>args
+    cdef const double* agrees = agreement(tile, request.fit.effects if request.out == NULL else request.fit.coef)
+    cdef Py_ssize_t i
+    for i in range(tile.count):
+        (<Sums*>hi).moved += agrees[i] > 0
+        (<Sums*>hi).against += not agrees[i] >= 0
+    if request.out != NULL:
+        memcpy(request.out + tile.start, agrees, tile.count * sizeof(double))
 
 
 cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int wanted, double* hi, double* lo,
@@ -143,9 +181,11 @@ cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int 
     cdef Request request
     cdef int flags = tile_flags(fit)
     cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), 12)
-    request.fit, request.link, request.wanted = fit, link, wanted
+    request.fit, request.link, request.wanted, request.out = fit, link, wanted, NULL
     if wanted & HESSIAN:
         task.cycles += gram_cycles(design, flags)
+    if wanted & MOVED:
+        task.visit = find_moved
     if wanted & DIRECTION:
         task.visit = judge_direction
     if wanted & PENALTY:
@@ -176,3 +216,19 @@ def add_sums(const double[:, ::1] first not None, const double[:, ::1] second no
     cdef double[:, ::1] out = totals
     leaves.dd_add(&out[0, 0], &out[1, 0], &second[0, 0], &second[1, 0], out.shape[1])
     return totals
+
+
+def agreements(Design design not None, Solution solution not None, threads=None):
+    """How far the solution's coefficients, as a direction, favour each row's outcome: from −1 to 1."""
+    if design.c.ncols + 1 != solution.c.m or not design.c.nrows:
+        raise ValueError("the solution is not one of this design")
+    values = np.empty(design.c.nrows)
+    cdef double[::1] out = values
+    cdef Request request
+    cdef Sums totals
+    request.fit, request.out = &solution.c, &out[0]
+    cdef Pass task = Pass(judge_direction, &request, solution.c.shift, 0, HEAD, 2 * solution.c.m)
+    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
+    with job, nogil:
+        sweep(&design.c, &task, <double*>&totals, NULL, &job.work)
+    return values

@@ -27,6 +27,7 @@ cdef struct Scoring:
     bint expected
     int power  # of 1 − leverage, which divides each squared score
     Form form
+    bint whitens
     const double* level_weights  # of an absorbed factor
     Values codes
     Py_ssize_t ncodes
@@ -34,6 +35,12 @@ cdef struct Scoring:
 
 
 cdef inline bint whitens_rows(const Estimate* fit) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double size
+    for j in range(fit.m):  # A fourth power of such columns could leave the range of float64.
+        size = fit.root[j * fit.m + j]
+        if size != 0 and not 1e-20 < size < 1e20:
+            return True
     return fit.stats.inflation > LATE_INFLATION
 
 
@@ -106,7 +113,7 @@ cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, W
     cdef Mark mark = work.top
     cdef double* lo = doubles(work, fit.m * fit.m) if fit.stats.precise else NULL
     scoring.form = Form(fit.root, NULL, EXPAND, 0) if whitens_rows(fit) else Form(NULL, NULL, 0, 0)
-    if scoring.power:
+    if scoring.power and (scoring.form.root == NULL or fit.stats.inflation > LATE_INFLATION):
         open_form(&scoring.form, design, fit, NULL, work)
     cdef Pass task = Pass(add_squares, scoring, fit.shift, tile_flags(fit) | scoring.form.flags, fit.m * fit.m,
                           10 + scoring.form.cycles + gram_cycles(design, scoring.form.flags))
@@ -150,6 +157,7 @@ cdef Scoring open_scoring(Design design, Solution solution, bint expected) excep
         raise ValueError("the design and the solution have different columns")
     scoring.fit, scoring.link, scoring.expected = &solution.c, solution.link, expected
     scoring.power, scoring.level_weights, scoring.out = 0, NULL, NULL
+    scoring.whitens = whitens_rows(&solution.c)
     return scoring
 
 
@@ -185,7 +193,7 @@ cdef void add_scores(const void* args, Tile* tile, double* hi, double* lo) noexc
             score[i] = tile.y[i] * sides.success[i] + (1 - tile.y[i]) * sides.failure[i]
     for i in range(tile.rows):
         score[i] *= tile.weight[i]
-    if whitens_rows(fit):
+    if scoring.whitens:
         apply_root(tile.z, tile.ld, tile.rows, tile.dense, fit.root)
     if scoring.out == NULL:
         add_by_code(tile, &scoring.codes, scoring.ncodes, score, False, hi)
@@ -200,7 +208,7 @@ def scores(Design design not None, Solution solution not None, codes=None, Py_ss
     """The scores of each row, or their sums for each code, as rows. `whitened` takes their cross-products."""
     cdef Scoring scoring = open_scoring(design, solution, False)
     cdef Py_ssize_t m = solution.c.m
-    cdef int flags = tile_flags(&solution.c) | (EXPAND if codes is None or whitens_rows(&solution.c) else 0)
+    cdef int flags = tile_flags(&solution.c) | (EXPAND if codes is None or scoring.whitens else 0)
     cdef Pass task = Pass(add_scores, &scoring, solution.c.shift, flags, ncodes * m, 20 + 3 * m)
     if (ncodes < 1 if codes is not None else ncodes != 0) or not design.c.nrows:
         raise ValueError("there are no rows or no codes")

@@ -42,7 +42,7 @@ cdef Py_ssize_t unusable_column(const double* products, Py_ssize_t side) noexcep
 cdef Status usable(const Census*, const double* products, Py_ssize_t side) noexcept nogil
 # Express the same rows under another shift.
 cdef void move_shift(State*, const double* shift) noexcept nogil
-# Add `other`, which is moved to this state's shift. A state of no rows takes the other's shift instead.
+# Add `other`. Both are first moved to the shift of the one with more weight.
 cdef void merge(State*, State* other) noexcept nogil
 
 

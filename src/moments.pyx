@@ -1,8 +1,7 @@
 """The mergeable state of least squares."""
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, isfinite
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, fabs, isfinite
 
 from fastreg.kernels.dd cimport DD, accumulate, dd, multiply, two_sum
 from fastreg.kernels.products cimport gram, symmetrize
@@ -33,17 +32,19 @@ cdef void open_state(State* state, Py_ssize_t ncols, double* buffer) noexcept no
 
 
 cdef double round_centre(const double* values, const double* weight, Py_ssize_t count) noexcept nogil:
-    """Exact for a constant column, zero where a shift would gain little, and short in bits otherwise,
-    so that whole numbers stay exact."""
-    cdef Py_ssize_t i, first = 0
-    cdef double total = 0, used = 0, low = 0, high = 0, offset
-    while first < count - 1 and not weight[first] > 0:
-        first += 1
-    for i in range(first, count):
-        offset = values[i] - values[first] if weight[i] > 0 else 0
-        total, used, low, high = total + offset, used + (weight[i] > 0), min(low, offset), max(high, offset)
-    cdef double mean = values[first] + total / max(used, 1), rounder = (high - low) * 2.0 ** 46
-    return 0 if 8 * fabs(mean) < high - low else (mean + rounder) - rounder
+    """Exact for a constant column, not swayed by one outlier, zero where a shift would gain little, and
+    short in bits otherwise, so that whole numbers stay exact."""
+    cdef Py_ssize_t i
+    cdef double total = 0, used = 0, low = INFINITY, high = -INFINITY
+    for i in range(count):
+        if weight[i] > 0:
+            total, used, low, high = total + values[i], used + 1, min(low, values[i]), max(high, values[i])
+    if not used or not isfinite(total):
+        return total
+    cdef double mean = total / used, span = high - low, rounder = span * 2.0 ** 46
+    if 7 * (mean - low) <= span or 7 * (high - mean) <= span:
+        return low if mean - low <= high - mean else high
+    return 0 if 8 * fabs(mean) < span else (mean + rounder) - rounder
 
 
 cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
@@ -145,8 +146,8 @@ cdef void move_shift(State* state, const double* shift) noexcept nogil:
 
 
 cdef void merge(State* state, State* other) noexcept nogil:
-    if state.census.positive == 0:
-        memcpy(state.shift, other.shift, state.side * sizeof(double))
+    if other.hi[0] > state.hi[0]:
+        move_shift(state, other.shift)
     move_shift(other, state.shift)
     leaves.dd_add(<double*>state.census, <double*>state.census_lo, <double*>other.census,
                   <double*>other.census_lo, CENSUS + state.side * state.side)

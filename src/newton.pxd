@@ -33,8 +33,8 @@ cdef struct Search:
     double* step
 
 cdef enum Start:
-    ZERO  # the coefficients are zero
-    DISCRIMINANT  # likewise, and the first step is that of linear discriminant analysis
+    GIVEN  # the estimate's coefficients
+    DISCRIMINANT  # they are zero, and the first step is that of linear discriminant analysis
     ROUGH  # the estimate is close, and its root is right to within `staleness`
 
 # Of the model with a constant alone.

@@ -8,6 +8,7 @@ from fastreg.kernels.likelihood cimport (
     DIRECTION,
     EXPECTED,
     HESSIAN,
+    MOVED,
     PENALTY,
     far_floor,
     sums_doubles,
@@ -27,7 +28,7 @@ from fastreg.kernels.work cimport (
 )
 
 cdef Py_ssize_t HEAD = sizeof(Sums) // sizeof(double)
-cdef int MAX_PASSES = 250, MAX_ROUGH_PASSES = 15
+cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
 # The relative error that float64 may leave in the variances.
 cdef double VARIANCE_TOLERANCE = 2e-10
 
@@ -198,23 +199,29 @@ cdef Status rule_out_separation(Search* s, Work* work) noexcept nogil:
     whose square is below d²·curvature."""
     cdef Estimate* fit = s.fit
     cdef Sums* sums = <Sums*>s.hi
+    cdef Py_ssize_t j
+    cdef double largest = 0
     if not sums.tally.far and 4 * s.decrement * s.decrement < far_floor():
         return OK
     memcpy(fit.effects, s.step, fit.m * sizeof(double))
-    cdef Status status = look(s, DIRECTION, work)
+    cdef Status status = look(s, MOVED, work)
     if status != OK or not sums.moved:
         return status
-    if sums.against:
-        return NOT_CONVERGED
-    memcpy(fit.coef, s.step, fit.m * sizeof(double))
+    # Perhaps the step is a separating direction, once the parts that only rounding moves are gone.
+    for j in range(fit.m):
+        largest = max(largest, fabs(s.step[j] * s.hi[HEAD + j]))
+    for j in range(fit.m):
+        fit.effects[j] *= fabs(s.step[j] * s.hi[HEAD + j]) > 1e-12 * largest
+    status = look(s, DIRECTION, work)
+    if status != OK or sums.against or not sums.moved:
+        return NOT_CONVERGED if status == OK else status
+    memcpy(fit.coef, fit.effects, fit.m * sizeof(double))
     return SEPARATED
 
 
 cdef Status conclude(Search* s, Work* work) noexcept nogil:
     cdef int wanted = HESSIAN | (EXPECTED if s.model.expected else 0)
-    cdef Status status = OK if s.model.firth else rule_out_separation(s, work)
-    if status != OK:
-        return status
+    cdef Status status
     move(s, 1)
     if s.model.link == PROBIT and s.model.expected != s.model.firth:
         status = look(s, wanted, work)
@@ -227,9 +234,11 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
     cdef Sums* sums = <Sums*>s.hi
     cdef bint firth = s.model.firth, exact
     cdef int full = HESSIAN | (EXPECTED if firth and s.model.link == PROBIT else 0), passes, wanted
-    cdef double objective, slope, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
+    cdef int next_check = 0
+    cdef double objective, slope, room, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
     cdef Status status
     wanted = COUNT | (full if start != ROUGH or s.price < 3 else 0)
+    memcpy(s.base, fit.coef, 2 * fit.m * sizeof(double))
     s.loglik, s.objective, s.decrement, fit.stats.iterations = 0, -INFINITY, INFINITY, 0
     for passes in range(MAX_ROUGH_PASSES if rough else MAX_PASSES):
         status = look(s, wanted, work)
@@ -265,11 +274,15 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
         fit.stats.iterations += 1
         if exact and not rough:
             goal = tolerance(s)
-        if s.decrement <= goal and (exact or rough):
-            if not rough:
-                return conclude(s, work)
+        if s.decrement <= goal and rough:
             move(s, 1)
             return OK
+        if s.decrement <= goal and exact and passes >= next_check:
+            status = OK if firth else rule_out_separation(s, work)
+            if status != NOT_CONVERGED:
+                return conclude(s, work) if status == OK else status
+            # A huge outlier can flatten the climb for a while, just as separation does.
+            next_check = passes + 10
         if exact:
             s.staleness = min(bend * s.decrement, 0.3)
         elif passes:
@@ -279,5 +292,6 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
         if passes == 0 and start == DISCRIMINANT:
             discriminate(s)
         # The log-likelihood cannot rise above zero, so a step that promises far more is too long.
-        move(s, 1 if firth or slope <= -4 * s.loglik else -4 * s.loglik / slope)
+        room = 4 * (5 * firth * fit.m - s.loglik)
+        move(s, 1 if slope <= room else room / slope)
     return NOT_CONVERGED

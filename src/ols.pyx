@@ -202,14 +202,18 @@ cdef Verdict find_constant(const Columns* design, const State* state, Estimate* 
     return ACCEPT
 
 
-cdef void recentre(State* state) noexcept nogil:
+cdef bint recentre(State* state) noexcept nogil:
     """Move each shift to its column's mean, where the few rows that chose it were far from typical."""
     cdef Py_ssize_t j, q = state.side
-    cdef double offset
+    cdef double offset, shift
+    cdef bint moved = False
     for j in range(1, q):
         offset = state.hi[j] / state.hi[0]
-        if state.shift[j] != 0 and offset * state.hi[j] > 0.99 * state.hi[j * q + j]:
-            state.shift[j] += offset
+        shift = state.shift[j] + offset
+        if state.shift[j] != 0 and shift != state.shift[j] and offset * state.hi[j] > 0.999 * state.hi[j * q + j]:
+            # If the shift was itself the outlier, this difference has no digits left.
+            state.shift[j], moved = shift if fabs(shift) > 1e-12 * fabs(offset) else 0, True
+    return moved
 
 
 cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint keep, Work* work) noexcept nogil:
@@ -224,8 +228,10 @@ cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint ke
     cdef Verdict verdict = ESCALATE
     if factor_regressors(state, skip, fit, scratch):
         verdict = solve_response(state, skip, fit, scratch)
+    cdef Mark mark = work.top
     if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
         verdict = ESCALATE
+    release(work, mark)
     if verdict == ACCEPT:
         return OK if design.intercept else finish(state, False, fit)
     if verdict == REFINE and not keep:  # Refinement mends the estimate, but not the moments.
@@ -266,7 +272,8 @@ cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexc
     cdef Status status
     if <double>design.nrows * (m + 1) * (m + 1) < ALWAYS_PRECISE:
         status = choose_shift(design, state.shift, work)
-        return measure(design, state, True, work) if status != NO_MEMORY else status
+        status = measure(design, state, True, work) if status != NO_MEMORY else status
+        return measure(design, state, True, work) if status == OK and recentre(state) else status
     open_estimate(&fit, m, doubles(work, estimate_doubles(m)))
     status = NO_MEMORY if work.failed else least_squares(design, &fit, state, work)
     release(work, mark)

@@ -7,7 +7,7 @@ from fastreg.kernels.exact_windows cimport Exact, solve_exactly
 from fastreg.kernels.moments cimport choose_shift
 from fastreg.kernels.results cimport Results, Rows, record
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.tiles cimport EXPAND, Columns, Design, Tile, load, open_tile
+from fastreg.kernels.tiles cimport EXPAND, Columns, Design, Tile, load, open_tile, read
 from fastreg.kernels.windows cimport Segment, entering, leaving, leaving_stages
 from fastreg.kernels.work cimport (
     COLLINEAR,
@@ -39,6 +39,7 @@ cdef struct Plan:
     const Columns* design
     const int64_t* offsets  # of each series, and the end of the last
     Py_ssize_t nseries, window, min_rows
+    double light  # a weight too small for its row to serve as a shift
     const char* skip
     bint scatter  # write each window at its input row, not at its row of the design
     const Rows* out
@@ -188,6 +189,10 @@ cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize
     pivot.first, pivot.nrows, exact.segment, exact.head = s.pivot, 1, s, NULL
     if work.failed or choose_shift(&pivot, lanes.shift, work) == NO_MEMORY:
         return
+    if pivot.weights.data != NULL:
+        read(&pivot, &pivot.weights, 0, 1, 0, lanes.tile.spare, NULL)
+        if not lanes.tile.spare[0] > plan.light:  # Such a row may hold anything.
+            memset(lanes.shift, 0, (m + 1) * sizeof(double))
     for t in range(stages - 1, 0, -1):
         start, count = leaving(s, t)
         scan(lanes, start, count, NULL)
@@ -242,11 +247,13 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&work, buffer)
 
 
-def fit(Design design not None, offsets, Py_ssize_t window, Py_ssize_t min_rows, threads=None, skip=None):
+def fit(Design design not None, offsets, Py_ssize_t window, Py_ssize_t min_rows, double heaviest,
+        threads=None, skip=None):
     """Fit the window that ends at each row, within each run of rows that `offsets` marks.
 
-    The results are in the order of the input rows, all of which the design must use. But given `skip`, a
-    mask of the columns to leave out, they are in the design's order and hold only `status` and `loss`.
+    `heaviest` is the largest weight. The results are in the order of the input rows, all of which the design
+    must use. But given `skip`, a mask of the columns to leave out, they are in the design's order and hold
+    only `status` and `loss`.
     """
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t m = design.c.ncols + 1, nrows = design.c.nrows
@@ -257,7 +264,7 @@ def fit(Design design not None, offsets, Py_ssize_t window, Py_ssize_t min_rows,
     cdef Results results = Results(nrows, m - 1 + design.c.intercept if skip is None else 0)
     cdef Job job = Job(threads, 10 * nrows, m + 1)
     cdef Plan plan = Plan(&design.c, &starts[0], starts.shape[0] - 1, min(window, max(nrows, 1)), min_rows,
-                          &mask[0], design.c.rows != NULL and skip is None, &results.c, &job.work)
+                          1e-9 * heaviest, &mask[0], design.c.rows != NULL and skip is None, &results.c, &job.work)
     with job, nogil:
         run(&job.work, job.work.threads, run_task, &plan, (nrows + TASK_ROWS - 1) // TASK_ROWS, False)
     return results

@@ -99,7 +99,9 @@ def nist(name):
     certified = re.findall(r"^\s*B(\d+)\s+(\S+)\s+(\S+)\s*$", text, re.MULTILINE)
     order, params, bse = np.array(certified, float).T
     rows = nist_rows(text)
-    X = rows[:, 1:] if rows.shape[1] > 2 else rows[:, 1:] ** order[order > 0]
+    X = rows[:, 1:]
+    if X.shape[1] == 1:  # NumPy's powers are not always correctly rounded.
+        X = np.array([[float(Fraction(x) ** int(power)) for power in order[order > 0]] for x in X[:, 0]])
     return Nist(X, rows[:, 0], bool(order[0] == 0), params, bse)
 
 

@@ -233,9 +233,46 @@ def test_separation_is_reported_exactly_when_a_linear_programme_finds_it(model):
 
 
 @both
-def test_extreme_probabilities_are_not_separation(model):
-    x, y = np.append(i, [-1e4, 1e4]), np.append(B, [0, 1])
-    assert_same_fit(getattr(fr, model)(x, y), getattr(fr, model)(i, B))
+@pytest.mark.parametrize("far", [1e4, 999_999_999, 1e20, 9.97e36])
+def test_extreme_probabilities_are_not_separation(model, far):
+    expected = getattr(fr, model)(i, B)
+    assert_same_fit(getattr(fr, model)(np.append(i, [-far, far]), np.append(B, [0, 1])), expected)
+    assert_same_fit(getattr(fr, model)(np.append(far, i), np.append(1, B)), expected)
+
+
+@both
+def test_two_swapped_rows_are_enough_overlap(model):
+    def slope(n):
+        y = np.arange(n) >= n // 2
+        y[[n // 2 - 1, n // 2]] = True, False
+        return getattr(fr, model)(np.arange(n), y).params[1]
+
+    assert_allclose(slope(300_000), slope(200), 1e-9)
+
+
+def skewed(seed, n, spread):
+    rng = np.random.default_rng(seed)
+    x = np.exp(spread * rng.normal(size=n))
+    return x, rng.random(n) < special.expit(x - 1)
+
+
+@both
+def test_a_skewed_regressor_neither_separates_nor_traps_firth(model):
+    for seed in range(40):
+        x, y = skewed(seed, 1500, 2 + seed % 3)
+        plain, firth = (getattr(fr, model)(x, y, firth=firth) for firth in (False, True))
+        assert abs(firth.params[1] - plain.params[1]) < 0.5 * plain.bse[1]
+        assert_allclose(getattr(fr, model)(x[x < 500], y[x < 500]).params, plain.params, 1e-8)
+
+
+def test_separation_at_the_base_level_names_it():
+    with pytest.raises(fr.SeparationError, match=r"by 'g' \(see its base level 'a'"):
+        fr.logit("y ~ g", {"g": np.repeat(list("abcd"), 10), "y": [0] * 10 + [0, 1] * 15})
+
+
+def test_weights_that_are_not_counts_are_explained():
+    with pytest.raises(fr.DataError, match="are counts"):
+        fr.logit(i, B, weights=np.full(8, 1 / 8), vcov="HC0")
 
 
 @both

@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
 from fastreg.design.columns import as_array, read_numeric
+from fastreg.design.factors import objects
 from fastreg.design.frames import Frame, is_frame
 from fastreg.design.sample import Sample, prepare
 from fastreg.errors import DataError
@@ -126,7 +127,9 @@ def _fit(
     rows: GroupRows | ResponseRows
     if by is not None:
         sample = read(X, y, weights)
-        rows = GroupRows(sample, group_rows(*joint_codes(key_labels(sample)), sample.rows))
+        codes, columns = joint_codes(key_labels(sample))
+        sizes = np.bincount(codes[codes >= 0]) if sample.ndropped else None
+        rows = GroupRows(sample, group_rows(codes, columns, sample.rows), sizes)
     elif formula or y is None:
         raise TypeError("a batch needs by= to say which rows go together")
     elif not is_frame(X) and (X := as_array(X, "X")).ndim == 3:
@@ -159,7 +162,9 @@ def _stacked(X: np.ndarray, y: np.ndarray, weights: Any, read: Callable[..., Sam
     sample = read(X.reshape(count * nrows, width), y.reshape(-1), weights)
     offsets = np.arange(count + 1) * nrows
     offsets = offsets if sample.rows is None else np.searchsorted(sample.rows, offsets)
-    return GroupRows(sample, Groups({"key": np.arange(count)}, sample.rows, offsets))
+    return GroupRows(
+        sample, Groups({"key": np.arange(count)}, sample.rows, offsets), np.broadcast_to(nrows, count)
+    )
 
 
 def _responses(
@@ -167,8 +172,8 @@ def _responses(
 ) -> ResponseRows:
     if is_frame(Y):
         frame = Frame(Y)
-        keys = np.array(list(frame.keys), object)
-        matrix = np.array([read_numeric(frame.column(key), key) for key in keys]).T
+        keys = objects(frame.originals)
+        matrix = np.array([read_numeric(frame.column(str(key)), str(key)) for key in keys]).T
         first = frame.data[frame.originals[0]]  # with its pandas index, to be checked against X's
     else:
         matrix = as_array(Y, "y")

@@ -39,13 +39,17 @@ class GroupRows(NamedTuple):
 
     sample: Sample
     groups: Groups
+    sizes: np.ndarray | None  # each group's input rows, if some were dropped
 
     @property
     def key_columns(self) -> dict[str, np.ndarray]:
         return self.groups.columns
 
     def sample_of(self, i: int) -> Sample:
-        return replace(self.sample, rows=self.groups.rows_of(i))
+        rows = self.groups.rows_of(i)
+        return replace(
+            self.sample, rows=rows, ndropped=0 if self.sizes is None else int(self.sizes[i]) - len(rows)
+        )
 
 
 class ResponseRows(NamedTuple):
@@ -62,7 +66,9 @@ class ResponseRows(NamedTuple):
     def sample_of(self, i: int) -> Sample:
         spec: Any = self.sample.spec
         name = self.names[i] if isinstance(self.names[i], str) else "y"
-        return replace(self.sample, spec=replace(spec, response=name), response=self.responses[:, i])
+        return replace(
+            self.sample, spec=replace(spec, response=name), response=self.responses[:, i], missing="raise"
+        )
 
 
 class WindowRows(NamedTuple):
@@ -230,8 +236,12 @@ class BatchResult(Printable):
             i = self._positions.get(tuple(map(plain, key if several else [key])), -1)
             if i < 0:
                 raise KeyError(f"no fit has the key {key!r}; the keys are {listing(self.keys)}")
-        sample = replace(self._rows.sample_of(i), missing="raise", labels={}, ndropped=0)
-        fit = self._method.fit(sample)
+        sample = replace(self._rows.sample_of(i), labels={})
+        fit = self._method.fit(
+            sample if sample.rows is None else sample.copy_of(sample.rows, sample.ndropped)
+        )
+        if self.status[i] == Status.TOO_FEW_ROWS and isinstance(self._rows, WindowRows):
+            raise DataError(f"the window that ends at row {i} has fewer rows than min_rows")
         if not agree(fit.solution, self.params[i]):
             raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
         return fit

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastreg.batch.windows import check_window_width
+from fastreg.batch.windows import check_window_width, heaviest
 from fastreg.change import laws
+from fastreg.design.factors import Labels
+from fastreg.design.levels import level_name, listing, plain
 from fastreg.design.sample import prepare
 from fastreg.errors import DataError
 from fastreg.inference.distributions import ratio
@@ -66,7 +68,6 @@ class BreakResult(TestResult):
         return break_path(self, ax=ax, alpha=alpha)
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.design.levels import level_name, plain
         from fastreg.report.cells import number, p_value
         from fastreg.report.page import Grid, Page
 
@@ -122,7 +123,7 @@ def break_test(
     sample, weights = fit.training.sample, fit.training.weights
     order = fit.rows if weights is None else fit.rows[weights > 0]
     if time is not None:
-        codes, levels, _ = sample.labels["time"]
+        codes, levels, _ = _checked_times(sample.labels["time"])
         order = order[np.argsort(codes[order], kind="stable")]
     n, k = len(order), fit.rank
     edge = math.floor(round(trim * n, 9))
@@ -154,6 +155,21 @@ def break_test(
     )
 
 
+def _checked_times(times: Labels) -> Labels:
+    """Text is in time order only if its categories say so, or if it is written like an ISO date."""
+    text = (
+        [level for level in times.levels if isinstance(level, str)] if times.levels.dtype.kind in "OU" else []
+    )
+    if text and text == sorted(text):
+        dated = all(level[:4].isdigit() for level in text) and len(set(map(len, text))) == 1
+        if not dated and (np.diff(times.codes[times.codes >= 0]) < 0).any():
+            raise DataError(
+                f"the time column {times.name!r} holds text ({listing(text)}), whose sorted order may not be "
+                "that of time; convert it to numbers or dates"
+            )
+    return times
+
+
 def _path(fit: LinearFit, order: np.ndarray, edge: int) -> np.ndarray:
     """The Wald statistic for each length of the first regime, from an expanding fit in each direction."""
     sample, n = fit.training.sample, len(order)
@@ -162,7 +178,9 @@ def _path(fit: LinearFit, order: np.ndarray, edge: int) -> np.ndarray:
     rows = np.concatenate([order[: n - edge], order[: edge - 1 : -1]])
     design = Training(replace(sample, response=residuals, rows=rows), None).design
     skip = np.isnan(fit.params[int(sample.spec.intercept) :])
-    ssr = rolling.fit(design, [0, n - edge, len(rows)], n, edge, fit.training.threads, skip).loss
+    ssr = rolling.fit(
+        design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
+    ).loss
     split = ssr[edge - 1 : n - edge] + ssr[: n - 2 : -1]
     gain = np.maximum(fit.ssr - split, 0)
     return ratio(gain, split) * (n - 2 * fit.rank if fit.ssr else np.nan)

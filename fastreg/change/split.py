@@ -88,6 +88,6 @@ class Split:
 
     def _complete(self, code: int, method: Method[Any]) -> Any:
         try:
-            return method.fit(self._rows(code).sample.on_rows(), warn=False)
+            return method.fit(self.sample.copy_of(self.groups.rows_of(code)), warn=False)
         except ValueError as error:
             raise type(error)(f"in the group {self.keys[code]!r}, {error}") from None

@@ -29,6 +29,8 @@ def is_frame(value: Any) -> bool:
     """Whether a value holds columns by name."""
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
+    if library(value) == "dask":
+        return hasattr(value, "columns") and value.ndim == 2
     return isinstance(value, Mapping) or hasattr(type(value), "columns")
 
 
@@ -124,6 +126,9 @@ class Frame:
             if not self.keys:
                 raise DataError(f"{keyword}={values!r} is a name, but there is no data; pass the values")
             return self.column(values), values
+        listed = isinstance(values, list) and 0 < len(values) <= MAX_LISTED and len(values) != self.nrows
+        if listed and all(isinstance(value, str) and value in self.keys for value in values):
+            raise DataError(f"{keyword}= takes one column, not the list {values}")
         name = getattr(values, "name", None)
         return self.adopt(values, keyword), name if isinstance(name, str) and name else keyword
 

@@ -1,6 +1,7 @@
 """From a parsed formula and its columns to a spec: which variables are factors, their levels, and bases."""
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -143,9 +144,14 @@ def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]
     return {name: order for name, order in orders.items() if order != _in_order(order)}
 
 
+def squeezed(formula: str) -> str:
+    """A formula without the spaces that lie outside quotes."""
+    return re.sub(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""", r"\1", formula)
+
+
 def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
     """The spec for the rows of two parts of a stream: levels in a declared order, else sorted."""
-    if (first.formula, first.parsed.dot) != (second.formula, second.parsed.dot):
+    if (squeezed(first.formula), first.parsed.dot) != (squeezed(second.formula), second.parsed.dot):
         raise DataError(f"the formulas {first.formula!r} and {second.formula!r} are not the same model")
     if mixed := first.categorical ^ second.categorical:
         raise DataError(f"column {min(mixed)!r} is a factor in some chunks and numeric in others")

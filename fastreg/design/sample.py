@@ -64,9 +64,24 @@ class Sample:
         assert self.sources is not None
         return {name: self.sources[name] for name in self.spec.variables}
 
-    def on_rows(self) -> "Sample":
-        """The sample with only those labels that its rows have."""
-        return _restrict(self, self._kept(), self.ndropped)
+    def copy_of(self, rows: np.ndarray, ndropped: int = 0) -> "Sample":
+        """These input rows as a sample of their own, which holds nothing of the others."""
+        copies: dict[int, np.ndarray] = {}
+
+        def take(item: Any) -> Any:
+            if isinstance(item, np.ndarray):
+                return copies[id(item)] if id(item) in copies else copies.setdefault(id(item), item[rows])
+            if not isinstance(item, Labels):
+                item = item._replace(factors=tuple(map(take, item.factors)))
+            return item if isinstance(item, Product) else item._replace(codes=take(item.codes))
+
+        labels = {keyword: take(column) for keyword, column in self.labels.items()}
+        sample = Sample(
+            self.spec, list(map(take, self.blocks)), len(rows), take(self.response), "raise", labels
+        )
+        sample.weights = None if self.weights is None else take(self.weights)
+        sample.sources = self.sources and {name: take(column) for name, column in self.sources.items()}
+        return _restrict(sample, None, ndropped)
 
     def _kept(self) -> np.ndarray | None:
         if self.rows is None:

@@ -79,5 +79,7 @@ def observed_rows(keep: np.ndarray | None, weights: np.ndarray | None) -> np.nda
         return keep
     observed = weights != 0 if keep is None else keep & (weights != 0)
     if not observed.any():
-        raise NoRowsError("no rows are left: all the weights are zero")
+        raise NoRowsError(
+            "no rows are left: all the weights are zero", 0 if keep is None else int((~keep).sum())
+        )
     return observed

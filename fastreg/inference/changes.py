@@ -43,11 +43,6 @@ class Change(NamedTuple):
         """How many effects it has."""
         return self.scenarios - self.discrete
 
-    def unidentified(self, fit: Fit) -> bool:
-        """Whether none of its columns has a coefficient."""
-        columns = [self.plain] if self.plain is not None else self.replaced
-        return len(columns) > 0 and bool(np.isnan(fit.solution.params[list(columns)]).all())
-
 
 def _imagined(entries: list[Entry], population: Population) -> Design:
     """Each entry as a block, with a column for each of its codes."""

@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.design.factors import Labels, cross
 from fastreg.design.levels import plain
 from fastreg.errors import DataError
-from fastreg.inference.covariance import CLUSTER_KEYS, Covariance
+from fastreg.inference.covariance import CLUSTER_KEYS, VANISHED, Covariance
 from fastreg.kernels import grouping, meat
 from fastreg.kernels.moments import cross_products
 from fastreg.kernels.solution import LINKS, Solution
@@ -47,6 +47,11 @@ def clustered(fit: Fit, source: Source) -> Covariance:
         if values[0] < -1e-10 * values[-1]:
             matrix = (vectors * np.maximum(values, 0)) @ vectors.T
             description += ", with negative eigenvalues set to 0"
+    if fit.df_resid > 0 and np.trace(matrix) < VANISHED * fit.scale:
+        raise DataError(
+            f"each cluster of {ways[0][0]!r} has coefficients of its own, so its scores sum to zero and leave "
+            'no variance to estimate; cluster by something else, or use vcov="HC1"'
+        )
     return Covariance("cluster", description, matrix, fewest - 1)
 
 

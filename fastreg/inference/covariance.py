@@ -11,6 +11,8 @@ from fastreg.design.frames import listed_columns
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 CLUSTER_KEYS = ("cluster", "cluster2")
+# A robust variance this far below the classical one is rounding: the scores cancel by construction.
+VANISHED = 1e-20
 _SPELLINGS = {kind.lower(): kind for kind in KINDS}
 
 

@@ -15,9 +15,9 @@ from fastreg.design.spec import override
 from fastreg.errors import DataError
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.distributions import check_alpha, estimate_columns
-from fastreg.kernels import grouping
+from fastreg.kernels import grouping, ols
 from fastreg.kernels.effects import column_means, indicators
-from fastreg.kernels.tiles import Design
+from fastreg.kernels.moments import Moments
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
 from fastreg.table import Table
@@ -48,6 +48,10 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
         )
 
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
+    dropped, nulls = _null_directions(fit)
+    involved = np.array(
+        [np.isin(dropped, spec.columns_of(name)) for name, _ in labels] if len(dropped) else []
+    )
     estimates, errors, keys = [], [], []
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(fit, name, value) else value
@@ -56,8 +60,11 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
         group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
         changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in wanted]
         estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
-        # An effect that needs a collinear column's coefficient is not identified.
-        absent = np.repeat([change.unidentified(fit) for change in changes], [c.neffects for c in changes])
+        # The derivative of a step is zero wherever it exists, which says nothing of the step.
+        absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
+            bool
+        )
+        absent |= _unidentified(gradient, nulls, involved)
         estimates.append(np.where(absent, np.nan, estimate))
         errors.append(np.where(absent, np.nan, fit.std_errors(fit.solution.root @ gradient.T)))
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
@@ -65,7 +72,49 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
     table = {"term": names, "contrast": contrasts}
     table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
     table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), fit.df_inference, alpha)
-    return Table(table, "Marginal effects at the means" if central else "Average marginal effects")
+    notes = [
+        f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
+        for name, change in zip(wanted, changes, strict=True)
+        if _has_step(fit, name, change)
+    ]
+    if len(dropped) and np.isnan(table["estimate"]).any():
+        notes.append(
+            "NaN: the data does not identify the effect, because a column that it needs is collinear."
+        )
+    return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
+
+
+def _is_flat(change: Change) -> bool:
+    return change.plain is None and not change.discrete and not change.entries
+
+
+def _has_step(fit: Fit, name: str, change: Change) -> bool:
+    if change.plain is not None or change.discrete:
+        return False
+    smooth = {int(j) for entry in change.entries for j in entry.columns.ravel()}
+    return not smooth.issuperset(fit.spec.columns_of(name))
+
+
+def _null_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """The collinear columns, and for each a change of the working coefficients that leaves the fit as it is."""
+    solution, rows = fit.solution, fit.training
+    dropped = np.flatnonzero(np.isnan(solution.params))
+    if not len(dropped):
+        return dropped, np.empty((0, len(solution.coef)))
+    own = dropped + (not fit.spec.intercept)
+    moments = Moments.of(rows.design, True, rows.threads).shifted(solution.shift)
+    kept = np.where(np.diag(solution.root)[1:] != 0, np.arange(moments.ncols), -1)
+    root = ols.solve(moments.select(kept), fit.spec.intercept).root
+    return dropped, np.eye(len(root))[own] - moments.hi[own, :-1] @ root.T @ root
+
+
+def _unidentified(gradient: np.ndarray, nulls: np.ndarray, involved: np.ndarray) -> np.ndarray:
+    """The effects that would differ had another of their variable's collinear columns been left out.
+
+    Another variable's collinear column counts as absent, as it does for the coefficients.
+    """
+    moved = np.abs(gradient @ nulls.T) > 1e-7 * (np.abs(gradient) @ np.abs(nulls.T))
+    return (moved & involved.reshape(moved.shape).astype(bool)).any(axis=1)
 
 
 def _require(fit: Fit, name: str, keyword: str) -> None:
@@ -87,7 +136,7 @@ def _discrete_steps(fit: Fit, whole: Population) -> dict[str, tuple[Any, ...]]:
     if fit.spec.formula is not None:
         columns = sample.columns
         blocks = [numeric(columns[name], name) for name in names]
-    found = indicators(Design(blocks, whole.nrows, rows=whole.rows), whole.threads)
+    found = indicators(whole._replace(blocks=blocks).design(), whole.threads)
     return steps | {names[j]: (0, 1) for j in found}
 
 

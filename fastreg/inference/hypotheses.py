@@ -11,6 +11,7 @@ from scipy import linalg
 
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError
+from fastreg.inference.covariance import VANISHED
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.restrictions import parse_restrictions
 from fastreg.report.printable import Printable
@@ -73,17 +74,27 @@ def chi2_result(name: str, statistic: float, df: int, null: str = "") -> TestRes
 
 def read_restrictions(hypothesis: Any, q: Any, spec: Spec) -> tuple[np.ndarray, np.ndarray, str]:
     """R, q and the null in words, from text or from a matrix."""
-    if isinstance(hypothesis, str) or np.asarray(hypothesis).dtype.kind == "U":
+    first = (
+        hypothesis[0] if isinstance(hypothesis, list | tuple | np.ndarray) and len(hypothesis) else hypothesis
+    )
+    if isinstance(first, str):
         if q is not None:
             raise TypeError("q goes with a matrix R; in text, write the value after '='")
         R, q, labels = parse_restrictions(hypothesis, spec)
         return R, q, ", ".join(labels[:10]) + ", …" * (len(labels) > 10)
-    R = np.atleast_2d(np.asarray(hypothesis, np.float64))
+    try:
+        R, q = (
+            np.atleast_2d(np.asarray(hypothesis, np.float64)),
+            np.ravel(0 if q is None else q).astype(np.float64),
+        )
+    except (TypeError, ValueError):
+        raise DataError(
+            'a hypothesis is text such as "a = 0", or a matrix R and a vector q of numbers'
+        ) from None
     if R.ndim != 2 or R.shape[1] != len(spec.names) or not len(R):
         raise DataError(
             f"R has shape {R.shape}, but needs a column for each of {len(spec.names)} coefficients"
         )
-    q = np.asarray(0 if q is None else q, np.float64).ravel()
     if len(q) not in (1, len(R)):
         raise DataError(f"q has {len(q)} values, but R has {len(R)} rows")
     if not (np.isfinite(R).all() and np.isfinite(q).all()):
@@ -125,7 +136,8 @@ def whitened_wald(fit: Fit, basis: np.ndarray, values: np.ndarray) -> float:
     if fit.covariance.meat is None:
         return float(ratio(values @ values, fit.scale))
     variances, axes = np.linalg.eigh(np.nan_to_num(basis.T @ fit.covariance.meat @ basis))
-    if not len(values) or not variances[0] > 1e-13 * variances[-1]:
+    noise = max(1e-13 * variances.max(initial=0), 1e-15 * np.trace(fit.covariance.meat), VANISHED * fit.scale)
+    if not len(values) or not variances[0] > noise:
         return math.nan
     return float(((values @ axes) ** 2 / variances).sum())
 

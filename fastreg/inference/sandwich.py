@@ -12,12 +12,18 @@ from fastreg.inference.influence import leverages
 from fastreg.inference.serial import newey_west
 from fastreg.kernels import meat as kernel
 from fastreg.kernels.solution import Solution
+from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
 from fastreg.training import Source, Training
 
 
 def estimate(fit: Fit, choice: Choice, source: Source) -> Covariance:
     """The covariance of a fit to the rows of `source`."""
+    if isinstance(fit, BinaryFit) and fit.weighted and fit.df_resid <= 0:
+        raise DataError(
+            f"the weights of a {fit.model} model are counts, and these add up to only {fit.nobs:g} observations; "
+            "for sampling weights, scale them to add up to the number of rows"
+        )
     if choice.kind == "cluster":
         covariance = clustered(fit, source)
     elif choice.kind == "HAC":

@@ -9,6 +9,7 @@ def fit(
     offsets: ArrayLike,
     window: int,
     min_rows: int,
+    heaviest: float,
     threads: int | None = None,
     skip: np.ndarray | None = None,
 ) -> Results: ...

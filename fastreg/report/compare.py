@@ -12,6 +12,7 @@ from fastreg.report.hooks import HooksOnly
 from fastreg.report.page import Grid, Page, Row
 from fastreg.report.printable import Printable
 from fastreg.report.statistics import LABELS, MODEL_NAMES, statistic, statistic_cell
+from fastreg.results.fit import Fit
 
 STAR_LEVELS = (0.1, 0.05, 0.01)
 DEFAULT_STATS = ("nobs", "rsquared", "rsquared_within", "prsquared")
@@ -142,13 +143,13 @@ def compare(
     ['Intercept', 'x', 'z']
     """
     if isinstance(fits, Mapping):
-        labels, fits = labels or list(fits), fits.values()
+        labels, fits = list(fits) if labels is None else labels, fits.values()
     fits = list(fits) if isinstance(fits, Iterable) else [fits]
     if not fits:
         raise ValueError("fits is empty; pass a list of fits to compare")
     for position, fit in enumerate(fits):
-        if getattr(fit, "model", None) not in MODEL_NAMES:
-            raise TypeError(f"fits[{position}] is a {type(fit).__name__}, not a fit from fastreg")
+        if not isinstance(fit, Fit):
+            raise TypeError(f"fits[{position}] is a {type(fit).__name__}, not a single fit from fastreg")
     labels = [f"({n + 1})" for n in range(len(fits))] if labels is None else _strings(labels)
     rows = {
         name: [values] if isinstance(values, str) else list(values) for name, values in (rows or {}).items()

@@ -90,6 +90,10 @@ def _notes(fit: Any, elide: bool) -> Iterator[str]:
         yield f"Dropped {_plural(fit.ndropped, 'row')} with missing values."
     if fit.collinear:
         yield f"Not estimated, because collinear: {_listing(fit.collinear, elide)}."
+    lost = np.isnan(fit.bse) & ~np.isnan(fit.params)
+    if fit.covariance.kind == "cluster" and fit.df_resid > 0 and lost.any():
+        names = [name for name, gone in zip(fit.names, lost, strict=True) if gone]
+        yield f"No standard error, because one cluster determines each: {_listing(names, elide)}."
     if fit.model == "lpm" and (outside := fit.n_outside):
         yield f"{_plural(outside, 'fitted value')} outside [0, 1]."
 

@@ -3,7 +3,10 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from fastreg.design.formula import FormulaSpec
+from fastreg.design.learning import squeezed
 from fastreg.design.parser import has_dot, parse
 from fastreg.design.sample import prepare, refuse_learners
 from fastreg.design.screening import NoRowsError
@@ -46,7 +49,9 @@ class Accumulator:
             )
         if formula is not None and not has_dot(formula):
             refuse_learners(parse(formula, ()))
-        self.formula, self.intercept, self.missing, self.threads = formula, intercept, missing, threads
+        if not isinstance(intercept, bool | np.bool_):
+            raise TypeError(f"intercept must be True or False, not {intercept!r}")
+        self.formula, self.intercept, self.missing, self.threads = formula, bool(intercept), missing, threads
         self.state: State | None = None
         self.skipped = 0  # the rows of chunks in which every row had a missing value
 
@@ -75,7 +80,7 @@ class Accumulator:
         """Add the rows of another accumulator of the same model, which stays as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes an Accumulator, not a {type(other).__name__}")
-        if (self.formula, self.intercept) != (other.formula, other.intercept):
+        if self.intercept != other.intercept or squeezed(self.formula or "") != squeezed(other.formula or ""):
             raise DataError(f"these are different models: {self!r} and {other!r}")
         if other.state is not None:
             self._add(other.state)
@@ -89,7 +94,8 @@ class Accumulator:
         """The fit to the rows so far, with classical errors. More rows may follow."""
         if self.state is None:
             raise NoRowsError("the accumulator has no rows yet; call update first")
-        fit = Method(LinearFit).result(*self.state.solve(), None)
+        spec, _, solution = self.state.solve()
+        fit = Method(LinearFit).result(spec, solution, None)
         fit.ndropped, fit.weighted = self.state.ndropped + self.skipped, self.state.weighted
         return fit
 

@@ -1,6 +1,5 @@
 """A fit that reads its chunks as often as it needs. Streams and Dask differ only in how they reduce."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ from fastreg.design.screening import NoRowsError
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError
 from fastreg.kernels import irls, likelihood
+from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import LINKS, Solution
 from fastreg.method import UNSETTLED, AnyFit, Method
 from fastreg.stream.state import State
@@ -35,19 +35,16 @@ class Chunks(Protocol):
         """As `Source.reduce`. None if there is no chunk."""
 
 
-class Tallied(NamedTuple):
-    """A result, and enough about its rows to notice a pass that reads other ones."""
+class Partial(NamedTuple):
+    """The result for some chunks."""
 
-    value: Any  # None if no row was usable
-    nrows: int = 0
-    total: float = 0.0  # of |y|
-    skipped: int = 0
+    values: tuple[Any, ...] = ()  # one, unless no row was usable
+    skipped: int = 0  # missing rows in chunks that had no usable one
 
 
-def _combine(combine: Callable[[Any, Any], Any], left: Tallied, right: Tallied) -> Tallied:
-    values = [part.value for part in (left, right) if part.nrows]
-    value = combine(*values) if len(values) == 2 else next(iter(values), None)
-    return Tallied(value, left.nrows + right.nrows, left.total + right.total, left.skipped + right.skipped)
+def _combine(combine: Callable[[Any, Any], Any], left: Partial, right: Partial) -> Partial:
+    values = left.values + right.values
+    return Partial((combine(*values),) if len(values) == 2 else values, left.skipped + right.skipped)
 
 
 @dataclass(frozen=True)
@@ -59,22 +56,21 @@ class Reader:
     missing: str | None
     binary: bool
     threads: int | None
-    repeats: bool  # whether there will be another pass to check against the first
     spec: Spec | None = None  # known after the first pass
     gaps: bool = False
 
-    def apply(self, function: Callable[[Training], Any], chunk: Chunk) -> Tallied:
+    def reduce(
+        self, chunks: Chunks, function: Callable[[Training], T], combine: Callable[[T, T], T]
+    ) -> Partial:
+        return chunks.reduce(partial(self._apply, function), partial(_combine, combine)) or Partial()
+
+    def _apply(self, function: Callable[[Training], Any], chunk: Chunk) -> Partial:
         try:
-            rows = Training(self._sample(chunk), self.threads)
-            value = function(rows)
+            return Partial((function(Training(self._sample(chunk), self.threads)),))
         except NoRowsError as error:
-            return Tallied(None, skipped=error.ndropped)
+            return Partial((), error.ndropped)
         except DataError as error:
             raise DataError(f"in chunk {chunk.number}, {error}") from None
-        y = rows.sample.response
-        total = float(np.abs(y, dtype=np.float64).sum()) if self.repeats else 0.0
-        total = total if math.isfinite(total) else float(np.abs(y[np.isfinite(y)], dtype=np.float64).sum())
-        return Tallied(value, rows.sample.nrows, total)
 
     def _sample(self, chunk: Chunk) -> Sample:
         labels = dict(chunk.columns)
@@ -100,26 +96,41 @@ class Reader:
         return (self.gaps and sample.without_nonfinite()) or sample
 
 
-@dataclass(frozen=True)
+@dataclass
 class Passes:
-    """The chunks as a `Source`."""
+    """The chunks as a `Source`. While `doubted`, the next pass must give the first one's moments again."""
 
     chunks: Chunks
     reader: Reader
-    first: Tallied
+    moments: Moments
+    doubted: bool = True
 
     def reduce(self, function: Callable[[Training], T], combine: Callable[[T, T], T]) -> T:
-        result = self.chunks.reduce(partial(self.reader.apply, function), partial(_combine, combine))
-        if result is None or not result.nrows:
+        both = partial(_with_moments, function, self.doubted), partial(_add_moments, combine)
+        result = self.reader.reduce(self.chunks, *both)
+        if not result.values:
             raise DataError(
                 "the chunks were empty when they were read again; pass a list, or a function that returns "
                 "a new iterator each time"
             )
-        if not math.isclose(result.total, self.first.total, rel_tol=1e-11) or (
-            result.nrows != self.first.nrows and not self.reader.gaps
-        ):
-            raise DataError("the chunks changed between passes; each pass must give the same rows")
-        return result.value
+        ((value, moments),) = result.values
+        if moments is not None:
+            norms = np.sqrt(np.abs(np.diag(self.moments.hi)))
+            gaps = np.abs(moments.shifted(self.moments.shift).hi - self.moments.hi)
+            if not (gaps <= 1e-9 * norms * norms[:, None]).all():
+                raise DataError("the chunks changed between passes; each pass must give the same rows")
+        self.doubted = False
+        return value
+
+
+def _with_moments(
+    function: Callable[[Training], T], wanted: bool, rows: Training
+) -> tuple[T, Moments | None]:
+    return function(rows), Moments.of(rows.design, False, rows.threads) if wanted else None
+
+
+def _add_moments(combine: Callable[[T, T], T], left: tuple[T, Any], right: tuple[T, Any]) -> tuple[T, Any]:
+    return combine(left[0], right[0]), None if left[1] is None else left[1] + right[1]
 
 
 def needs_passes(method: Method[Any]) -> bool:
@@ -131,16 +142,14 @@ def fit_chunks(
     method: Method[AnyFit], chunks: Chunks, formula: str | None, intercept: bool, missing: str | None
 ) -> AnyFit:
     """One pass for least squares and the levels, one for each Newton step, one for a robust covariance."""
-    reader = Reader(formula, intercept, missing, method.binary, method.threads, needs_passes(method))
-    first = chunks.reduce(
-        partial(reader.apply, partial(_state, method.binary)), partial(_combine, State.__add__)
-    )
-    if first is None or first.value is None:
+    reader = Reader(formula, intercept, missing, method.binary, method.threads)
+    first = reader.reduce(chunks, partial(_state, method.binary), State.__add__)
+    if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
-    state: State = first.value
-    spec, linear = state.solve()
+    state: State = first.values[0]
+    spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
-    source, solution = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), first), linear
+    source, solution = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments), linear
     if method.binary:
 
         def one_pass(trial: Solution, wanted: int) -> np.ndarray:
@@ -151,9 +160,10 @@ def fit_chunks(
         if solution.status in UNSETTLED:
             from fastreg.separation import explain
 
-            raise explain(spec, source, linear, solution)
+            raise explain(spec, source, linear, solution, method.firth)
     fit = method.result(spec, solution, None)
     fit.ndropped, fit.weighted = ndropped, state.weighted
+    source.doubted = True
     return method.complete(fit, source)
 
 

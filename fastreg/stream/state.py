@@ -55,15 +55,16 @@ class State:
         place = {name: j for j, name in enumerate(own)}
         return self.moments.select([place.get(name, -1) for name in names])
 
-    def solve(self) -> tuple[Spec, Solution]:
-        """The final spec and its least-squares solution. The rows are gone, so it has no digest."""
+    def solve(self) -> tuple[Spec, Moments, Solution]:
+        """The final spec, its moments and their solution. The rows are gone, so that has no digest."""
         spec = completed(self.spec) if isinstance(self.spec, FormulaSpec) else self.spec
-        solution = ols.solve(self._aligned(spec.names[spec.intercept :]), spec.intercept)
+        moments = self._aligned(spec.names[spec.intercept :])
+        solution = ols.solve(moments, spec.intercept)
         nobs = self.moments.census["positive"]
         if nobs < len(spec.names):
             empty = Solution(len(solution.coef) - 1, solution.link, spec.intercept, None, Status.TOO_FEW_ROWS)
             check_solution(empty.with_stats(nobs=nobs), spec)
-        return spec, solution.with_stats(digest=np.nan)
+        return spec, moments, solution.with_stats(digest=np.nan)
 
 
 def columns_of(spec: Spec) -> tuple[str, ...]:

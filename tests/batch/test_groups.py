@@ -140,3 +140,14 @@ def test_a_result_survives_pickle_and_copy_and_notices_changed_data():
     y[0] += 1
     with pytest.raises(fr.DataError, match="changed"):
         result.fit(0)
+
+
+def test_a_group_s_fit_holds_its_own_rows_alone():
+    data = WAGES.assign(
+        educ=WAGES["educ"].mask(WAGES.index % 9 == 0), lwage=WAGES["lwage"].mask(WAGES.index == 1, 0.7071)
+    )
+    fit = fr.batch.ols("lwage ~ educ*C(smsa)", data, by="kids").fit("0")
+    expected = fr.ols("lwage ~ educ*C(smsa)", data.query("kids == '0'"))
+    assert str(fit) == str(expected)
+    assert_allclose(fit.marginal_effects()["estimate"], expected.marginal_effects()["estimate"])
+    assert np.float64(0.7071).tobytes() not in pickle.dumps(fit)

@@ -87,3 +87,13 @@ def test_factors_in_windows():
 def test_bad_windows_are_refused(options):
     with pytest.raises(ValueError, match="window"):
         fr.batch.rolling(*simulated(8, 1), **options)
+
+
+@pytest.mark.parametrize("weight", [0, 1e-90])
+@pytest.mark.parametrize("window", [50, None])
+def test_a_row_without_weight_may_hold_a_fill_value(window, weight):
+    X, y = simulated(200, 2)
+    weights = np.where(np.arange(200) % 50 == 0, weight, 1)
+    clean = fr.batch.rolling(X, y, window=window, weights=weights, min_rows=9)
+    X[::50, 0] = y[::50] = 9.97e36
+    assert_allclose(fr.batch.rolling(X, y, window=window, weights=weights, min_rows=9).bse, clean.bse, 1e-9)

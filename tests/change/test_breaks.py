@@ -49,3 +49,9 @@ def test_the_size_is_near_the_level():
 def test_a_bad_trim_is_explained(trim, message):
     with pytest.raises(ValueError, match=message):
         fr.break_test("inf ~ unem", PHILLIPS, trim=trim)
+
+
+def test_text_is_not_sorted_as_if_it_were_time():
+    with pytest.raises(fr.DataError, match="holds text"):
+        fr.break_test("inf ~ unem", PHILLIPS, time=PHILLIPS.index.astype(str))
+    assert fr.break_test("inf ~ unem", PHILLIPS[::-1], time=PHILLIPS["year"][::-1].astype(str)).last == "1967"

@@ -38,6 +38,7 @@ def test_a_caller_is_cached_between_processes(tmp_path):
         "def slope(X, y): return fn.ols(X, y).params[1]\n"
     )
     code = """
+        import sys; sys.path.insert(0, ".")
         import numpy as np, user
         print(user.slope(np.arange(3.0)[:, None], np.array([1.0, 3, 5])), len(user.slope.stats.cache_hits))
     """

@@ -112,3 +112,20 @@ def test_a_two_way_covariance_is_never_indefinite():
 def test_what_cannot_be_estimated_is_explained(options, message):
     with pytest.raises(ValueError, match=message):
         fr.ols(np.c_[i, i == 5], Y, **options)
+
+
+def test_scores_that_cancel_by_construction_give_no_significance():
+    data = frame("ols")
+    with pytest.raises(fr.DataError, match="coefficients of its own"):
+        fr.chow("y ~ x", data, by="f", cluster="f")
+    alone = fr.ols("y ~ 0 + C(f)", data, cluster=data["g"].where(data["f"] != 0, -1))
+    assert np.flatnonzero(np.isnan(alone.bse)).tolist() == [0]
+    assert "one cluster determines each: f[0]" in str(alone)
+
+
+@pytest.mark.parametrize("options", ROBUST)
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_extreme_units_change_no_t_value(scale, options):
+    data = frame("ols")
+    rescaled = data.assign(x=data["x"] * scale, y=data["y"] * scale)
+    assert_allclose(fr.ols("y ~ x", rescaled, **options).tvalues, fr.ols("y ~ x", data, **options).tvalues)

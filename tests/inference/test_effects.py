@@ -96,3 +96,26 @@ def test_a_collinear_variable_has_no_effect_to_report():
 def test_bad_values_are_named(at, message):
     with pytest.raises(ValueError, match=message):
         fr.logit(FORMULA, MROZ).marginal_effects(at)
+
+
+def test_an_effect_that_depends_on_which_column_is_left_out_is_nan():
+    panel = dataset("wagepan")
+    with pytest.warns(fr.CollinearityWarning):
+        tables = [
+            fr.ols(f"lwage ~ black*{x}", panel, absorb="nr").marginal_effects()
+            for x in ("exper", "center(exper)")
+        ]
+    assert_allclose(tables[0]["estimate"], [np.nan, tables[1]["estimate"][1]])
+    with pytest.warns(fr.CollinearityWarning):
+        repeated = fr.logit("inlf ~ educ + I(2*educ + 1)", MROZ).marginal_effects()
+    assert_allclose(repeated["std_error"], fr.logit("inlf ~ educ", MROZ).marginal_effects()["std_error"])
+
+
+@pytest.mark.parametrize("model", ["ols", "logit"])
+def test_a_step_has_no_derivative_to_report(model):
+    table = getattr(fr, model)("inlf ~ I(educ > 12) + age + I(age > 45)", MROZ).marginal_effects()
+    assert np.isnan(table["estimate"]).tolist() == [True, False]
+    assert [note.split(",")[0] for note in table.notes] == [
+        "educ enters through a step",
+        "age enters through a step",
+    ]

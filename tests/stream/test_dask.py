@@ -67,3 +67,12 @@ def test_a_cluster_gives_the_same_bits_although_a_worker_dies(tmp_path):
     assert os.path.exists(marker)
     assert_same_fit(found, expected, 0)
     assert_same_fit(found, fr.logit(X, y, vcov="HC1"))
+
+
+def test_columns_of_parquet_files_stay_aligned(tmp_path):
+    dd.from_pandas(WAGES, npartitions=12).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    expected = fr.ols("lwage ~ educ + tenure", WAGES, weights="wage", cluster="exper")
+    columns = {"weights": frame["wage"], "cluster": frame["exper"]}
+    assert_same_fit(fr.ols(frame[["educ", "tenure"]], frame["lwage"], **columns), expected)
+    assert_same_fit(fr.ols("lwage ~ educ + tenure", frame, **columns), expected)

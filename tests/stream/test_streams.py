@@ -161,3 +161,27 @@ def test_parquet_files_larger_than_the_memory_allowed(tmp_path):
     """
     assert_allclose(np.array(run_python(code, cwd=tmp_path).split(), float), fr.ols(X, y).params, 1e-10)
     assert_array_equal(os.listdir(tmp_path), ["part.parquet"])
+
+
+@pytest.mark.parametrize("model", ["ols", "logit"])
+def test_regressors_that_change_between_passes_are_refused(model):
+    X, y = simulated(400, 2, "logit")
+
+    def rescaling():
+        X[:] *= 10
+        yield X, y
+
+    with pytest.raises(fr.DataError, match="changed between passes"):
+        getattr(fr.stream, model)(rescaling, vcov="HC1")
+
+
+@pytest.mark.parametrize("weight", [0, 1e-90])
+@pytest.mark.parametrize("fill", [1e15, 9.97e36])
+def test_rows_without_weight_may_hold_fill_values(fill, weight):
+    X, y = simulated(400, 2)
+    real = np.random.default_rng(3).random(400) < 0.15
+    real[:50], w = False, np.where(real, 1, weight)
+    w[:50], X[~real], y[~real] = weight, fill, fill
+    for fit in fr.stream.ols(list(zip(*map(pieces, (X, y, w)), strict=True))), fr.ols(X, y, weights=w):
+        expected = fr.ols(X[real], y[real])
+        assert_allclose([*fit.params, fit.ssr], [*expected.params, expected.ssr], 1e-10)
