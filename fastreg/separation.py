@@ -30,8 +30,10 @@ def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firt
     columns = None if firth else separating_columns(source, linear, failed)
     if columns is None:
         return ConvergenceError(
-            "the likelihood's maximum was not reached; look for extreme outliers or nearly collinear columns"
-            + ", or pass firth=True" * (not firth)
+            "the likelihood is too flat for its maximum to be found, as it is when some columns almost "
+            "separate the response; look for rare dummies and extreme outliers"
+            + ", or pass firth=True"
+            * (not firth)
         )
     advice = "so the maximum-likelihood estimate does not exist; pass firth=True for finite estimates"
     if not columns:

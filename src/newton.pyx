@@ -237,7 +237,7 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
     cdef int next_check = 0
     cdef double objective, slope, room, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
     cdef Status status
-    wanted = COUNT | (full if start != ROUGH or s.price < 3 else 0)
+    wanted = COUNT | (full if start != ROUGH or s.price < 1.8 else 0)
     memcpy(s.base, fit.coef, 2 * fit.m * sizeof(double))
     s.loglik, s.objective, s.decrement, fit.stats.iterations = 0, -INFINITY, INFINITY, 0
     for passes in range(MAX_ROUGH_PASSES if rough else MAX_PASSES):

@@ -40,6 +40,17 @@ def library(value: object) -> str:
     return _library(cls)
 
 
+@functools.cache
+def _has_columns(cls: type) -> bool:
+    return hasattr(cls, "columns")
+
+
+def has_columns(value: object) -> bool:
+    """Whether a value's class is one of frames. Asking polars afresh takes longer than reading a column."""
+    cls: type = type(value)
+    return _has_columns(cls)
+
+
 def read_column(values: Any, name: str) -> Column:
     """Read one column. Numbers that lie in one piece with no gaps are not copied."""
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
@@ -49,7 +60,7 @@ def read_column(values: Any, name: str) -> Column:
     origin = library(values)
     if origin == "narwhals":
         return read_column(values.to_native(), name)
-    if origin in _READERS and hasattr(type(values), "columns"):
+    if origin in _READERS and has_columns(values):
         if values.shape[1] != 1:
             raise DataError(f"{name!r} must be one column, but there are {values.shape[1]} of them")
         values = (
@@ -196,6 +207,8 @@ def _from_arrow(array: Any, name: str) -> Column:
     if not isinstance(array, pa.Array | pa.ChunkedArray):
         return _from_numpy(array.as_py(), name)
     kind, types = array.type, pa.types
+    if types.is_floating(kind):
+        return array.to_numpy(zero_copy_only=False)
     if types.is_decimal(kind) or types.is_null(kind) or (types.is_integer(kind) and array.null_count):
         floats = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return _unrounded(floats, array.to_pylist, name)

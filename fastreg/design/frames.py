@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.columns import Column, length, library, read_column
+from fastreg.design.columns import Column, has_columns, length, library, read_column
 from fastreg.design.factors import Labels
 from fastreg.errors import DataError
 
@@ -31,7 +31,7 @@ def is_frame(value: Any) -> bool:
         return value.dtype.names is not None
     if library(value) == "dask":
         return hasattr(value, "columns") and value.ndim == 2
-    return isinstance(value, Mapping) or hasattr(type(value), "columns")
+    return isinstance(value, Mapping) or has_columns(value)
 
 
 def as_frame(new: Any) -> Any:
@@ -73,9 +73,9 @@ class Frame:
             # Building a Series costs 20 µs, more than a small fit. pandas has no public way around it.
             self.array_at = getattr(data, "_get_column_array", None)
         elif origin == "pyarrow":
-            keys = data.column_names
+            keys, self.array_at = data.column_names, data.column
         elif origin == "polars" and not hasattr(data, "collect"):
-            keys = data.columns
+            keys, self.array_at = data.columns, data.to_series
         elif isinstance(data, Mapping | np.ndarray):
             keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
         else:
