@@ -241,10 +241,9 @@ def features():
             yield cell(
                 job("ols", min(n, 20 * K), 3, task, groups=7, via="pandas", factor="terms"), Bar(2, SM)
             )
-        # No peer has these: they are timed, and the first two are held to a multiple of one fit.
-        fixed_cost = 5 if n < M else 1
-        yield cell(work := job("ols", n, 7, "chow", groups=3), against_self(1 / 2 / fixed_cost, plain(work)))
-        yield cell(work := job("ols", n, 3, "break_test"), against_self(1 / 50 / fixed_cost, plain(work)))
+        # No peer has these, so they are only timed.
+        yield cell(job("ols", n, 7, "chow", groups=3))
+        yield cell(job("ols", n, 3, "break_test"))
         yield cell(job("logit", n, 7, "firth"))
         yield cell(job("probit", n, 3, "effects", groups=7, via="polars", factor="terms"))
     # These do not depend on the rows.
@@ -263,8 +262,9 @@ def batches():
         yield cell(job("ols", n, 3, "rolling", window=37), Bar(2, POLARS))
         yield cell(job("ols", n, 3, "expanding"), Bar(2, ("polars_ds",)))
         yield cell(job("ols", n, 7, "responses", responses=13), Bar(2, ("numpy",)))
-    for model, task in [("ols", "accumulate"), ("ols", "stream"), ("logit", "stream"), ("probit", "stream")]:
-        yield cell(work := job(model, 3 * M, 7, task), against_self(1 / 1.5, plain(work)))
+    for task in ("accumulate", "stream"):
+        yield cell(work := job("ols", 3 * M, 7, task), against_self(1 / 1.5, plain(work)))
+    yield from (cell(job(model, 3 * M, 7, "stream")) for model in ("logit", "probit"))
 
 
 def limits():

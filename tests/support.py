@@ -121,6 +121,16 @@ NIST_CEILINGS = {
 }
 
 
+def million_hard_rows(kind):
+    rng, n = np.random.default_rng(5), 1_000_000
+    t, noise = rng.uniform(1, 3, n), rng.normal(size=n)
+    return {
+        "timestamps": lambda: (np.c_[1.7e9 + np.arange(n), t], 1e-5 * np.arange(n) + t + noise),
+        "degree-6 polynomial": lambda: (np.vander(t, 7, True)[:, 1:], np.sin(3 * t) + noise),
+        "R² = 1 − 1e-12": lambda: (np.c_[t, noise], t + noise + 1.15e-6 * rng.normal(size=n)),
+    }[kind]()
+
+
 def exact_gram(Z):
     """ZᵀZ as Fractions. Columns are cut into 16-bit pieces, whose products float64 sums exactly."""
     assert len(Z) <= 2**20

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support import NIST_CEILINGS, digits, exact_ols, nist, nist_rows, nist_text, simulated
+from support import NIST_CEILINGS, digits, exact_ols, million_hard_rows, nist, nist_rows, nist_text, simulated
 
 import fastreg as fr
 
@@ -70,15 +70,9 @@ def test_any_condition_number_keeps_the_promised_digits(n, p, condition, noise, 
     )
 
 
-@pytest.mark.parametrize("kind", ["timestamps", "polynomial", "almost perfect"])
+@pytest.mark.parametrize("kind", ["timestamps", "degree-6 polynomial", "R² = 1 − 1e-12"])
 def test_a_million_hard_rows(kind):
-    rng, n = np.random.default_rng(5), 1_000_000
-    t, noise = rng.uniform(1, 3, n), rng.normal(size=n)
-    X, y = {
-        "timestamps": lambda: (np.c_[1.7e9 + np.arange(n), t], 1e-5 * np.arange(n) + t + noise),
-        "polynomial": lambda: (np.vander(t, 7, True)[:, 1:], np.sin(3 * t) + noise),
-        "almost perfect": lambda: (np.c_[t, noise], t + noise + 1.15e-6 * rng.normal(size=n)),
-    }[kind]()
+    X, y = million_hard_rows(kind)
     exact = exact_ols(X, y)
     assert_promised_digits(fr.ols(X, y), exact)
     assert_promised_digits(fr.stream.ols(list(zip(np.split(X, 10), np.split(y, 10), strict=True))), exact)

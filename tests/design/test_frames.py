@@ -77,6 +77,9 @@ BOOLS = ANY | {
     "arrow": arrow(pa.bool_()),
 }
 
+if not hasattr(np.dtypes, "StringDType"):  # NumPy 1
+    del TEXT["numpy strings"]
+
 gaps = pytest.mark.parametrize("gap", [[], [None]], ids=["complete", "gap"])
 
 
