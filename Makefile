@@ -40,7 +40,7 @@ wheel: setup ## Build the sdist of the last commit, and the wheel from it, in di
 
 docs: setup ## Build the manual in site/
 	$(PIP) install --group docs
-	$(VENV)/bin/mkdocs build --strict
+	$(VENV)/bin/zensical build --clean --strict
 
 .venv-peers/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers

@@ -1,6 +1,5 @@
 site_name: fastreg
 theme:
-  name: material
   font: false
 plugins:
   - search

@@ -120,7 +120,8 @@ cdef Status search_design(Search* s, const Columns* design, const Model* model, 
                           Work* work) noexcept nogil:
     cdef Estimate* fit = s.fit
     cdef Status status = COLLINEAR
-    if design.intercept and not model.firth:  # Most designs are far from collinear, which the Hessians themselves show.
+    if design.intercept and not model.firth:
+        # Most designs are far from collinear, which the Hessians themselves show.
         status = choose_shift(design, fit.shift, work)
         fit.shift[fit.m], fit.stats.centred, s.surveyed = 0, True, False
         if status == OK:
