@@ -26,10 +26,9 @@ def wheel(tmp_path_factory):
         return Path(os.environ["FASTREG_WHEEL"])
     folder = tmp_path_factory.mktemp("dist")
     # meson leaves uncommitted changes out of an sdist, so make it from a snapshot.
-    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).is_file():
-            (folder / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / "tree" / name)
+    shutil.copytree(
+        ROOT, folder / "tree", ignore=shutil.ignore_patterns(".*", "build", "dist", "site", "__pycache__")
+    )
     git = ["git", "-C", folder / "tree", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "snapshot"]:
         call(*git, *arguments)
