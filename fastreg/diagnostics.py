@@ -11,14 +11,16 @@ import numpy as np
 from scipy import linalg
 
 from fastreg.design.arrays import ArraySpec
-from fastreg.design.blocks import Block, Coded, Product
-from fastreg.design.coding import combine
+from fastreg.design.blocks import Product
 from fastreg.design.spec import check_width
-from fastreg.errors import DataError
+from fastreg.errors import DataError, is_whole
 from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
+from fastreg.kernels import ols
+from fastreg.kernels.designs import Design
+from fastreg.kernels.moments import Moments
 from fastreg.method import Method
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
@@ -39,49 +41,38 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
     >>> round(fr.diagnostics.breusch_pagan(fit).statistic, 2)
     14.09
     """
-    return _variance_test("Breusch-Pagan test", fit, [], studentize)
+    rows, residuals = _observed(fit)
+    sample = replace(fit.training.sample, rows=rows, weights=None, labels={})
+    auxiliary = _auxiliary(fit, sample, True, [], _spread(fit, rows, residuals**2))
+    statistic = fit.nobs * auxiliary.rsquared if studentize else ratio(auxiliary.ess, 2 * fit.scale_ml**2)
+    return _variance_result("Breusch-Pagan test", statistic, auxiliary.df_model)
 
 
 def white(fit: LinearFit) -> TestResult:
     """Test for a variance that depends on the regressors, their squares and their products."""
-    sample = _checked(fit).training.sample
+    (rows, residuals), sample, threads = _observed(fit), fit.training.sample, fit.training.threads
     k = len(fit.names) - fit.spec.intercept
     check_width(k * (k + 3) // 2, "; use breusch_pagan for a model this wide")
-    parts = [part for block in sample.blocks for part in _centred_parts(block, fit)]
-    products = [_times(a, b) for a, b in itertools.combinations_with_replacement(parts, 2) if not _idle(a, b)]
-    return _variance_test("White test", fit, products, True)
+    # Products of nearly collinear columns cannot be told apart, so take those of an orthonormal basis.
+    design = Design(sample.blocks, sample.nrows, rows=rows)
+    solution = ols.solve(Moments.of(design, True, threads), True)
+    basis = solution.root[np.diag(solution.root) != 0] @ (design.dense() - solution.shift[:-1]).T
+    products = [Product(pair) for pair in itertools.combinations_with_replacement(basis, 2)]
+    squares = residuals**2 * ratio(1, fit.scale_ml or np.nan) - 1
+    gram = Moments.of(Design(products, len(squares), squares, intercept=False), False, threads).hi[1:, 1:]
+    norms = np.sqrt(np.diag(gram)[:-1])
+    sizes, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
+    distinct = sizes > 1e-13 * sizes[-1]  # A dummy's square, for one, repeats the dummy.
+    if distinct.sum() >= fit.nobs:
+        raise DataError(f"the products of the regressors fit all {fit.nobs} rows exactly; use breusch_pagan")
+    explained = ((gram[-1, :-1] / norms @ axes[:, distinct]) ** 2 / sizes[distinct]).sum()
+    return _variance_result("White test", fit.nobs * ratio(explained, gram[-1, -1]), int(distinct.sum()) - 1)
 
 
-def _centred_parts(block: Block, fit: Fit) -> list[Product | Coded]:
-    """A block's columns, one by one. Centring leaves the span of the products alone, and helps precision."""
-    if isinstance(block, Product | Coded):
-        return [block]
-    columns = block.T if block.ndim == 2 else [block]
-    return [Product((column - float(fit.training.used(column)[0]),)) for column in columns]
-
-
-def _idle(a: Product | Coded, b: Product | Coded) -> bool:
-    return a is b and isinstance(a, Coded) and not a.factors
-
-
-def _times(a: Product | Coded, b: Product | Coded) -> Product | Coded:
-    factors = a.factors + b.factors
-    if not (isinstance(a, Coded) and isinstance(b, Coded)) or a is b:
-        return (a if isinstance(a, Coded) else b)._replace(factors=factors)
-    both = (a.columns >= 0) & (b.columns[:, None] >= 0)
-    columns = np.where(both, a.columns + a.width * b.columns[:, None], -1).ravel().astype(np.int32)
-    cells = combine([a.codes, b.codes], [len(a.columns), len(b.columns)])
-    return Coded(factors, cells, columns, a.width * b.width)
-
-
-def _variance_test(name: str, fit: LinearFit, extra: list[Any], studentize: bool) -> TestResult:
-    rows, residuals = _observed(fit)
-    sample = replace(fit.training.sample, rows=rows, weights=None, labels={})
-    auxiliary = _auxiliary(fit, sample, True, extra, _spread(fit, rows, residuals**2))
-    if not auxiliary.df_model:
+def _variance_result(name: str, statistic: float, df: int) -> TestResult:
+    if not df:
         raise DataError("the model has no regressor for the variance to depend on")
-    statistic = fit.nobs * auxiliary.rsquared if studentize else ratio(auxiliary.ess, 2 * fit.scale_ml**2)
-    return chi2_result(name, statistic, auxiliary.df_model, "the variance is constant")
+    return chi2_result(name, statistic, df, "the variance is constant")
 
 
 def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
@@ -99,8 +90,10 @@ def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
 def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     """Test for serial correlation up to a lag of `order`. Residuals before the first row count as 0."""
     rows, residuals = _observed(fit)
-    if not hasattr(order, "__index__") or not 1 <= order < fit.df_resid:
-        raise ValueError(f"order must be a whole number from 1 to {fit.df_resid - 1}, not {order!r}")
+    if not is_whole(order) or not 1 <= order < fit.df_resid:
+        raise ValueError(
+            f"order must be a whole number from 1 to below the {fit.df_resid} residual df, not {order!r}"
+        )
     check_width(len(fit.names) + order)
     sample = fit.training.sample
     padded, weights = np.concatenate([np.zeros(order), residuals]), sample.weights
@@ -132,7 +125,7 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
 
     The F test uses the fit's kind of covariance.
     """
-    if not hasattr(power, "__index__") or not 2 <= power <= 10:
+    if not is_whole(power) or not 2 <= power <= 10:
         raise ValueError(f"power must be a whole number from 2 to 10, not {power!r}")
     sample, fitted = _checked(fit).training.sample, fit.fittedvalues
     # With a constant in the model, centred powers span the same space.
@@ -189,7 +182,7 @@ def _observed(fit: LinearFit) -> tuple[np.ndarray | None, np.ndarray]:
     weights = _checked(fit).training.weights
     if weights is None:
         return fit.training.sample.rows, fit.resid
-    return fit.rows[weights > 0], (fit.resid * np.sqrt(weights))[weights > 0]
+    return fit.training.observed, (fit.resid * np.sqrt(weights))[weights > 0]
 
 
 def _spread(fit: Fit, rows: np.ndarray | None, values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from fastreg.design.sample import Sample
 from fastreg.design.spec import Spec
 from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.kernels import irls, ols
-from fastreg.kernels.solution import LINKS, Solution
+from fastreg.kernels.solution import Solution
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit, ProbabilityFit
@@ -17,7 +17,7 @@ from fastreg.training import Source, Training, check_solution, solve
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
-KINDS: dict[str, type[Fit]] = {kind.model: kind for kind in (LinearFit, ProbabilityFit, LogitFit, ProbitFit)}
+MODELS: dict[str, type[Fit]] = {kind.model: kind for kind in (LinearFit, ProbabilityFit, LogitFit, ProbitFit)}
 UNSETTLED = (Status.SEPARATED, Status.NOT_CONVERGED)
 
 
@@ -39,12 +39,12 @@ class Method(Generic[AnyFit]):
         if firth is not False and not isinstance(firth, bool | np.bool_):
             raise TypeError(f"firth must be True or False, not {firth!r}")
         self.kind, self.choice, self.threads = kind, choice, threads
-        self.information, self.firth, self.binary = information, firth, kind.model in LINKS
+        self.information, self.firth, self.binary = information, firth, issubclass(kind, BinaryFit)
 
     def kernel(self, rows: Training) -> Solution:
         """The solution, whatever its status."""
         if self.binary:
-            link = LINKS[self.kind.model]
+            link = self.kind.link
             return irls.fit(rows.design, link, self.information == "expected", self.firth, rows.threads)
         return ols.fit(rows.design, rows.threads)
 

@@ -7,9 +7,8 @@ from fastreg.design.columns import library
 from fastreg.design.sample import prepare
 from fastreg.inference.covariance import choose
 from fastreg.kernels import irls
+from fastreg.kernels.designs import Design, plain_width
 from fastreg.kernels.ols import fit as least_squares
-from fastreg.kernels.solution import LINKS
-from fastreg.kernels.tiles import Design, plain_width
 from fastreg.method import AnyFit, Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
@@ -189,7 +188,7 @@ def _direct(kind: type[AnyFit], X: Any, y: Any, intercept: bool, threads: int | 
     if kind is LinearFit:
         solution = least_squares(design, threads)
     else:
-        solution = irls.fit(design, LINKS[kind.model], False, False, threads)
+        solution = irls.fit(design, kind.link, False, False, threads)
     return None if solution.status else kind(spec, solution, (X, y, threads))
 
 

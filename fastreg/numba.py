@@ -23,8 +23,9 @@ __all__ = [
     "merge",
     "ols",
     "probit",
+    "solve",
+    "update",
 ]
-__all__ += ["solve", "update"]
 
 CLASSICAL, HC0, HC1, HC2, HC3 = range(5)
 

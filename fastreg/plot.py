@@ -11,9 +11,8 @@ import numpy as np
 
 from fastreg.design.columns import numeric
 from fastreg.design.factors import factorize
-from fastreg.design.frames import suggest
 from fastreg.design.levels import level_name, plain
-from fastreg.errors import DataError
+from fastreg.errors import DataError, suggest
 from fastreg.report.statistics import MODEL_NAMES
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit

@@ -18,8 +18,8 @@ from fastreg.errors import DataError
 from fastreg.inference.covariance import Covariance, choose
 from fastreg.kernels.moments import Moments
 from fastreg.kernels.residuals import rowwise
-from fastreg.kernels.solution import LINKS, Solution
-from fastreg.method import KINDS, method_of
+from fastreg.kernels.solution import Solution
+from fastreg.method import MODELS, method_of
 from fastreg.results.absorbed import Absorbed
 from fastreg.results.fit import Fit
 from fastreg.stream.accumulator import Accumulator
@@ -142,14 +142,14 @@ def _dump_fit(fit: Fit) -> dict[str, Any]:
 
 
 def _load_fit(saved: dict[str, Any]) -> Fit:
-    spec, kind = spec_from_dict(saved["spec"]), KINDS[saved["model"]]
+    spec, kind = spec_from_dict(saved["spec"]), MODELS[saved["model"]]
     m = len(spec.names) + (not spec.intercept)
     triangle = _array(saved["root"], m * (m + 1) // 2)
     root = np.zeros((m, m))
     root[np.tri(m, dtype=bool)] = triangle
     arrays = {name: _array(saved[name], -1) for name in VECTORS} | {"root": root}
     statistics = {name: float(value) for name, value in saved["statistics"].items()} | {"digest": math.nan}
-    link = LINKS.get(kind.model, LINKS["identity"])
+    link = kind.link
     fit = kind(spec, Solution.assemble(m - 1, link, spec.intercept, statistics, arrays))
     fit.ndropped, fit.weighted = int(saved["ndropped"]), bool(saved["weighted"])
     vars(fit).update({name: saved[name] for name in EXTRAS if hasattr(fit, name)})

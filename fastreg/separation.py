@@ -12,9 +12,9 @@ import numpy as np
 from fastreg.design.spec import Spec
 from fastreg.errors import ConvergenceError, SeparationError
 from fastreg.kernels import likelihood, ols
+from fastreg.kernels.designs import Design
 from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import Solution
-from fastreg.kernels.tiles import Design
 from fastreg.status import Status
 from fastreg.training import Source, Training
 

@@ -14,9 +14,9 @@ from fastreg.design.sample import prepare
 from fastreg.errors import DataError
 from fastreg.inference.covariance import choose
 from fastreg.kernels import links
+from fastreg.kernels.designs import Design
 from fastreg.kernels.residuals import rowwise
-from fastreg.kernels.tiles import Design
-from fastreg.method import KINDS, Method
+from fastreg.method import MODELS, Method
 
 __all__ = ["LinearRegression", "Logit", "Probit"]
 
@@ -82,7 +82,7 @@ class LinearRegression(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` holds precision weights."""
-        method = Method(KINDS["ols"], choose(self.vcov, None, None), self.threads)
+        method = Method(MODELS["ols"], choose(self.vcov, None, None), self.threads)
         params = self._fit(method, self._matrix(X, reset=True), self._response(y), sample_weight)
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
@@ -134,7 +134,7 @@ class _Classifier(ClassifierMixin, _Estimator):
             if len(counted) and (counted.all() or not counted.any()):
                 raise DataError("only 1 class is left in the rows whose sample_weight is not zero")
         choice = choose(self.vcov, None, None)
-        method = Method(KINDS[self._model], choice, self.threads, self.information, self.firth)
+        method = Method(MODELS[self._model], choice, self.threads, self.information, self.firth)
         params = self._fit(method, X, success, sample_weight)
         self.classes_, self.intercept_, self.coef_ = classes, params[:1], params[None, 1:]
         return self

@@ -6,12 +6,14 @@ import threading
 from functools import cache
 from typing import Any
 
+from fastreg.errors import is_whole
+
 MAX_THREADS = 256
 
 
 def checked(threads: Any) -> int:
     """The `threads` argument as an int."""
-    if not hasattr(threads, "__index__") or threads < 1:
+    if not is_whole(threads) or threads < 1:
         raise ValueError(f"threads must be a positive integer or None, not {threads!r}")
     return min(operator.index(threads), MAX_THREADS)
 

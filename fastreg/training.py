@@ -14,10 +14,9 @@ from fastreg.design.sample import Sample
 from fastreg.design.screening import NoRowsError
 from fastreg.design.spec import Spec
 from fastreg.errors import CollinearityWarning, DataError
+from fastreg.kernels.designs import Design, finite_rows
 from fastreg.kernels.moments import Moments
-from fastreg.kernels.residuals import finite_rows
 from fastreg.kernels.solution import Solution
-from fastreg.kernels.tiles import Design
 from fastreg.status import Status
 
 T = TypeVar("T")
@@ -65,6 +64,11 @@ class Training:
     def rows(self) -> np.ndarray:
         """The input position of each row in use."""
         return np.arange(self.sample.nrows) if self.sample.rows is None else self.sample.rows
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The input position of each row in use that has weight."""
+        return self.rows if (weights := self.weights) is None else self.rows[weights > 0]
 
     def used(self, column: np.ndarray) -> np.ndarray:
         """The rows in use of a column that has one value for each input row."""
@@ -120,7 +124,7 @@ def check_binary(sample: Sample) -> None:
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
         raise DataError(
-            f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with its count in "
+            f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with "
             f"weights=, but it holds {listing(np.unique(y[rows[:1000]]))} (first in row {rows[0]})"
         )
 

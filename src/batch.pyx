@@ -1,10 +1,11 @@
 """One fit for each run of a design's rows."""
 from libc.stdint cimport int64_t
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.fitting cimport Method, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.results cimport Results, Rows
 from fastreg.kernels.solution cimport Estimate
-from fastreg.kernels.tiles cimport Columns, Design, fetch_rows
+from fastreg.kernels.tiles cimport Columns, fetch_rows
 from fastreg.kernels.work cimport NO_MEMORY, Job, Status, Work, close_private, interrupted, open_private, run
 
 import numpy as np

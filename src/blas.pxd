@@ -18,3 +18,11 @@ cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, co
 cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
 # a = wᵀ·a·w, for a full matrix `a`.
 cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j in range(m):
+        total += a[j] * b[j]
+    return total

@@ -49,22 +49,36 @@ cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, co
         leaves.combine(z, ld, rows, j + 1, w + j * m, z + j * ld, NULL)
 
 
+cdef void multiply(const double* w, Py_ssize_t m, bint transposed, double* v, Py_ssize_t stride) noexcept nogil:
+    """v = w·v or wᵀ·v, in the order that lets it work in place."""
+    cdef Py_ssize_t j, t
+    cdef double total
+    if transposed:
+        for j in range(m):
+            total = 0
+            for t in range(j, m):
+                total += w[t * m + j] * v[t * stride]
+            v[j * stride] = total
+    else:
+        for j in range(m - 1, -1, -1):
+            total = 0
+            for t in range(j + 1):
+                total += w[j * m + t] * v[t * stride]
+            v[j * stride] = total
+
+
 cdef void sandwich(const double* w, Py_ssize_t m, double* a, bint whiten) noexcept nogil:
     cdef int n = <int>m
-    cdef double one = 1, total
-    cdef Py_ssize_t i, j, t, step, side, along, across
+    cdef double one = 1
+    cdef Py_ssize_t i
     if m >= LIBRARY_WIDTH:
         dtrmm("L", "U", "T" if whiten else "N", "N", &n, &n, &one, <double*>w, &n, a, &n)
         dtrmm("R", "U", "N" if whiten else "T", "N", &n, &n, &one, <double*>w, &n, a, &n)
         return
-    for side in range(2):
-        along, across = m if side else 1, 1 if side else m
-        for i in range(m):
-            for step in range(m):  # in the order that lets it work in place
-                j, total = m - 1 - step if whiten else step, 0
-                for t in range(0 if whiten else j, j + 1 if whiten else m):
-                    total += a[i * across + t * along] * w[j * m + t if whiten else t * m + j]
-                a[i * across + j * along] = total
+    for i in range(m):
+        multiply(w, m, not whiten, a + i * m, 1)
+    for i in range(m):
+        multiply(w, m, not whiten, a + i, m)
 
 
 cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil:

@@ -11,7 +11,7 @@ from fastreg.kernels.likelihood cimport Model
 from fastreg.kernels.meat cimport CLASSICAL, HC3, Errors
 from fastreg.kernels.moments cimport State, merge, open_state, state_doubles
 from fastreg.kernels.ols cimport measure_chunk, solve_state
-from fastreg.kernels.solution cimport IDENTITY, LOGIT, PROBIT, Estimate, Link
+from fastreg.kernels.solution cimport IDENTITY, LOGIT, PROBIT, Estimate, Link, rsquared
 from fastreg.kernels.tiles cimport FLOAT64, Block, Columns, Values
 from fastreg.kernels.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
 
@@ -91,8 +91,9 @@ cdef void write_covariance(const Estimate* fit, double* matrix, bint robust, dou
     cdef double* reach = fit.effects
     for i in range(m):
         reach[i] = 0 if robust else fit.origin[i]
-        for t in range(m if robust else 0):
-            reach[i] += matrix[i * m + t] * fit.origin[t]
+        if robust:
+            for t in range(m):
+                reach[i] += matrix[i * m + t] * fit.origin[t]
     if robust:
         root_sandwich(fit.root, m, matrix)
     else:
@@ -120,15 +121,17 @@ cdef int report(Status status, Estimate* fit, Py_ssize_t k, Link link, double* m
             result.bse[j] = fit.bse[first + j] if fitted else NAN
     result.nobs = result.rank = result.rsquared = result.ssr = result.llf = NAN
     if not fitted:
-        for j in range(k * k if result.cov != NULL else 0):
-            result.cov[j] = NAN
+        if result.cov != NULL:
+            for j in range(k * k):
+                result.cov[j] = NAN
         return status
     result.nobs, result.rank = fit.stats.nobs, fit.stats.rank
+    result.rsquared = rsquared(fit.stats, link != IDENTITY)
     if link == IDENTITY:
-        result.ssr, result.rsquared = fit.stats.ssr, fit.stats.ess / (fit.stats.ess + fit.stats.ssr)
+        result.ssr = fit.stats.ssr
         scale = result.ssr / (result.nobs - result.rank) if result.nobs > result.rank else NAN
     else:
-        result.llf, result.rsquared = fit.stats.llf, 1 - fit.stats.llf / fit.stats.llnull
+        result.llf = fit.stats.llf
     if result.cov != NULL:
         write_covariance(fit, meat, robust, 1 if robust else scale, k, result.cov)
     return status

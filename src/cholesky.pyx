@@ -18,8 +18,9 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
     for i in range(m):
         memcpy(root + i * m, gram + i * ld, m * sizeof(double))
     for i in range(m):
-        for j in range(m if skip[i] else 0):
-            root[i * m + j] = root[j * m + i] = i == j
+        if skip[i]:
+            for j in range(m):
+                root[i * m + j] = root[j * m + i] = i == j
     if not invert_factor(root, m):
         return INFINITY
     for i in range(m):

@@ -1,11 +1,12 @@
 """The sums over rows that marginal effects and their gradients are made of."""
 from libc.string cimport memcpy
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.products cimport combine, project
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, Link, Solution
 from fastreg.kernels.sweep cimport Pass, sweep
-from fastreg.kernels.tiles cimport Block, Columns, Design, Tile, read, tile_shape
+from fastreg.kernels.tiles cimport Block, Columns, Tile, read, tile_shape
 from fastreg.kernels.work cimport Job
 
 import numpy as np
@@ -43,8 +44,9 @@ cdef const double* load_entry(const Columns* imagined, const Block* block, Tile*
     cdef Py_ssize_t f, i
     for f in range(block.nfactors):
         read(imagined, block.factors + f, tile.start, tile.count, 0, other if f else value, NULL)
-        for i in range(tile.count if f else 0):
-            value[i] *= other[i]
+        if f:
+            for i in range(tile.count):
+                value[i] *= other[i]
     for i in range(tile.count, tile.rows):
         value[i] = 0
     if block.codes.data != NULL:
@@ -119,8 +121,9 @@ cdef void add_contrasts(const Request* request, const Change* change, const doub
         memcpy(mean, rest, tile.rows * sizeof(double))
         visit_entries(request, change, s, tile, mean, NULL)
         # F(a) − F(b) = F(−b) − F(−a): the nearer tail keeps the digits of a small difference.
-        for i in range(0 if s else tile.rows):
-            sign[i] = -1.0 if mean[i] > 0 else 1.0
+        if not s:
+            for i in range(tile.rows):
+                sign[i] = -1.0 if mean[i] > 0 else 1.0
         for i in range(tile.rows):
             mean[i] *= sign[i]
         leaves.mean[<int>request.link](mean, tile.rows, mean, density, rest + 6 * ld)
@@ -166,7 +169,7 @@ cdef void add_effects(const void* args, Tile* tile, double* sums, double* lo) no
 cdef object total(const Columns* columns, Pass task, threads):
     sums = np.empty(task.size)
     cdef double[::1] out = sums
-    cdef Job job = Job(threads, <Py_ssize_t>(columns.nrows * (columns.ncols + 2 + task.cycles)), 1)
+    cdef Job job = Job(threads, columns.nrows, columns.ncols + 2 + <Py_ssize_t>task.cycles, uses_blas=False)
     with job, nogil:
         sweep(columns, &task, &out[0], NULL, &job.work)
     return sums

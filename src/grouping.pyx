@@ -1,11 +1,12 @@
 """Rows by their codes: sums, moments and order."""
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.moments cimport CENSUS, Moments, add_moments, choose_shift
 from fastreg.kernels.products cimport symmetrize
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, Design, load, read_codes
+from fastreg.kernels.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, load, read_codes
 from fastreg.kernels.work cimport NO_MEMORY, Job
 
 import numpy as np
@@ -75,8 +76,9 @@ cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noe
         for i in range(count):
             rows[group.nrows] = first + i
             group.nrows += codes[i] == g
-        for i in range(group.nrows if design.rows != NULL else 0):
-            rows[i] = design.rows[rows[i]]
+        if design.rows != NULL:
+            for i in range(group.nrows):
+                rows[i] = design.rows[rows[i]]
         if group.nrows:
             load(tile, 0, group.nrows)
             add_moments(NULL, tile, hi + g * size, NULL)

@@ -2,13 +2,14 @@
 from libc.math cimport M_LN2, sqrt
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.likelihood cimport evaluate, sums_doubles
 from fastreg.kernels.moments cimport choose_shift
 from fastreg.kernels.newton cimport DISCRIMINANT, GIVEN, ROUGH, Search, climb, null_loglik, open_search
 from fastreg.kernels.ols cimport least_squares, open_skip
-from fastreg.kernels.solution cimport IDENTITY, Link, Solution, publish
+from fastreg.kernels.solution cimport Link, Solution, publish, require_binary
 from fastreg.kernels.sweep cimport gram_cycles
-from fastreg.kernels.tiles cimport Design, tile_shape
+from fastreg.kernels.tiles cimport tile_shape
 from fastreg.kernels.work cimport (
     COLLINEAR,
     INTERRUPTED,
@@ -149,8 +150,7 @@ cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, W
 
 
 cdef Model binary_model(Link link, bint expected, bint firth) except *:
-    if not 0 <= link < IDENTITY:
-        raise ValueError("the link must be logit or probit")
+    require_binary(link)
     return Model(link, expected, firth)
 
 

@@ -3,11 +3,12 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from fastreg.kernels.blas cimport apply_root, root_square, root_sandwich
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.products cimport quadratic
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport Solution
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.tiles cimport EXPAND, Design, tile_shape
+from fastreg.kernels.tiles cimport EXPAND, tile_shape
 from fastreg.kernels.work cimport Job, doubles
 
 import numpy as np

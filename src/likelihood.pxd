@@ -29,6 +29,9 @@ cdef struct Sums:
     double invalid  # responses outside [0, 1], and proportions with no counts
     double moved, against
 
+cdef enum:
+    HEAD = 14  # the size of Sums in doubles
+
 # A row whose score²/curvature is below this is counted as `far`.
 cdef inline double far_floor() noexcept nogil:
     return 1e-14

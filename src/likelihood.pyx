@@ -2,6 +2,7 @@
 from libc.math cimport NAN, fabs, isfinite
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.moments cimport take_census
 from fastreg.kernels.products cimport combine, gram, project
@@ -9,12 +10,11 @@ from fastreg.kernels.residuals cimport predictor, tile_flags
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, LOGIT, Solution
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.tiles cimport PRECISE, Design, load
+from fastreg.kernels.tiles cimport PRECISE, load
 from fastreg.kernels.work cimport NO_MEMORY, Job, Mark, release
 
 import numpy as np
 
-cdef Py_ssize_t HEAD = sizeof(Sums) // sizeof(double)
 # A row's z·d counts as zero below this share of its terms.
 cdef double CANCELLED = 1e-11
 
@@ -51,8 +51,9 @@ cdef Outcomes outcomes(Tile* tile, const Estimate* fit, Link link, bint expected
     predictor(tile, fit, tile.spare + 4 * tile.ld)
     cdef Outcomes sides = both_sides(tile, link, tile.z, tile.z, &tally)
     # F′²/(F·(1 − F)) is the product of the two slopes.
-    for i in range(tile.rows if expected else 0):
-        sides.success_curvature[i] = sides.failure_curvature[i] = -sides.success[i] * sides.failure[i]
+    if expected:
+        for i in range(tile.rows):
+            sides.success_curvature[i] = sides.failure_curvature[i] = -sides.success[i] * sides.failure[i]
     return sides
 
 

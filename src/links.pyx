@@ -2,15 +2,14 @@
 from libc.math cimport NAN
 
 from fastreg.kernels.simd cimport Tally, leaves
-from fastreg.kernels.solution cimport IDENTITY, Link
+from fastreg.kernels.solution cimport Link, require_binary
 
 import numpy as np
 
 
 cdef object padded(values, Link link, Py_ssize_t outputs):
     """A row for the values and for each output, in whole vectors."""
-    if not 0 <= link < IDENTITY:
-        raise ValueError("the link must be logit or probit")
+    require_binary(link)
     table = np.zeros((1 + outputs, len(values) + 8 - len(values) % 8))
     table[0, :len(values)] = values
     return table
@@ -28,8 +27,7 @@ def mean(Link link, eta):
 def one_mean(Link link, double eta):
     """F(η), with the least delay."""
     cdef double values[24]
-    if not 0 <= link < IDENTITY:
-        raise ValueError("the link must be logit or probit")
+    require_binary(link)
     values[:8] = [eta, 0, 0, 0, 0, 0, 0, 0]
     leaves.mean[<int>link](values, 8, values, values + 8, values + 16)
     return values[0]

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastreg.kernels.blas cimport apply_root, whiten_square
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.grouping cimport add_by_code
 from fastreg.kernels.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.likelihood cimport Outcomes, outcomes
@@ -11,7 +12,7 @@ from fastreg.kernels.products cimport gram, symmetrize
 from fastreg.kernels.residuals cimport residual, tile_flags
 from fastreg.kernels.solution cimport IDENTITY, Solution
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.tiles cimport EXPAND, PRECISE, Design, Tile, Values, read_codes
+from fastreg.kernels.tiles cimport EXPAND, PRECISE, Tile, Values, read_codes
 from fastreg.kernels.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
 
 import numpy as np
@@ -248,12 +249,13 @@ def moving_sums(const double[:, ::1] series not None, Py_ssize_t window):
     cdef Py_ssize_t j, t
     cdef double total
     with nogil:
-        for j in range(series.shape[0] if out.shape[1] else 0):
-            total = 0
-            for t in range(window):
-                total += series[j, t]
-            out[j, 0] = total
-            for t in range(1, out.shape[1]):
-                total += series[j, t + window - 1] - series[j, t - 1]
-                out[j, t] = total
+        if out.shape[1]:
+            for j in range(series.shape[0]):
+                total = 0
+                for t in range(window):
+                    total += series[j, t]
+                out[j, 0] = total
+                for t in range(1, out.shape[1]):
+                    total += series[j, t + window - 1] - series[j, t - 1]
+                    out[j, t] = total
     return sums

@@ -32,16 +32,12 @@ cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
 cdef void take_census(Tile*, Census*) noexcept nogil
 # The visit that `measure` makes: the sums are a census and a square.
 cdef void add_moments(const void* unused, Tile*, double* hi, double* lo) noexcept nogil
-# Set the state to the design's rows, under the state's shift. Returns `usable`, unless the sweep fails.
+# Set the state to the design's rows, under the state's shift. INVALID and NONFINITE say that they are unusable.
 cdef Status measure(const Columns*, State*, bint precise, Work*) noexcept nogil
 # Whether a column with this sum of squares is not finite, or too large or small to work with.
 cdef bint unusable_square(double) noexcept nogil
 # The first column (0 for the weights) that is not finite, or too large or small to square; else −1.
 cdef Py_ssize_t unusable_column(const double* products, Py_ssize_t side) noexcept nogil
-# OK, INVALID or NONFINITE.
-cdef Status usable(const Census*, const double* products, Py_ssize_t side) noexcept nogil
-# Express the same rows under another shift.
-cdef void move_shift(State*, const double* shift) noexcept nogil
 # Add `other`. Both are first moved to the shift of the one with more weight.
 cdef void merge(State*, State* other) noexcept nogil
 

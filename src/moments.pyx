@@ -4,10 +4,11 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, isfinite
 
 from fastreg.kernels.dd cimport DD, accumulate, dd, multiply, two_sum
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.products cimport gram, symmetrize
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.tiles cimport PRECISE, Design, load, open_tile
+from fastreg.kernels.tiles cimport PRECISE, load, open_tile
 from fastreg.kernels.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release
 
 from libc.stdint cimport int64_t
@@ -131,7 +132,7 @@ cdef Status usable(const Census* census, const double* products, Py_ssize_t side
 
 
 cdef void move_shift(State* state, const double* shift) noexcept nogil:
-    # zᵢ becomes zᵢ + d·1: a row operation, then the same on the column.
+    """The same rows under another shift. zᵢ becomes zᵢ + d·1: a row operation, then the same on the column."""
     cdef Py_ssize_t i, j, q = state.side
     cdef DD d
     for i in range(1, q):

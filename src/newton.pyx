@@ -1,12 +1,14 @@
 from libc.math cimport INFINITY, ceil, exp, fabs, isfinite, log, log1p, pow, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
+from fastreg.kernels.blas cimport dot
 from fastreg.kernels.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.dd cimport accumulate, dd
 from fastreg.kernels.likelihood cimport (
     COUNT,
     DIRECTION,
     EXPECTED,
+    HEAD,
     HESSIAN,
     MOVED,
     PENALTY,
@@ -15,7 +17,7 @@ from fastreg.kernels.likelihood cimport (
 )
 from fastreg.kernels.moments cimport unusable_column
 from fastreg.kernels.products cimport symmetrize
-from fastreg.kernels.secant cimport PAIRS, corrected_step, dot, remember
+from fastreg.kernels.secant cimport PAIRS, corrected_step, remember
 from fastreg.kernels.solution cimport PROBIT
 from fastreg.kernels.work cimport (
     COLLINEAR,
@@ -27,7 +29,6 @@ from fastreg.kernels.work cimport (
     doubles,
 )
 
-cdef Py_ssize_t HEAD = sizeof(Sums) // sizeof(double)
 cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
 # The relative error that float64 may leave in the variances.
 cdef double VARIANCE_TOLERANCE = 2e-10
@@ -99,11 +100,12 @@ cdef Status add_penalty_score(Search* s, Work* work) noexcept nogil:
     cdef double* hi = s.scratch
     cdef double* lo = hi + HEAD + m if s.fit.stats.precise else NULL
     cdef Status status = s.source(s.rows, s.fit, s.model, PENALTY, hi, lo, work)
-    for j in range(HEAD, HEAD + m if status == OK else 0):
-        if lo != NULL:
-            accumulate(s.hi, s.lo, j, dd(hi[j], lo[j]))
-        else:
-            s.hi[j] += hi[j]
+    if status == OK:
+        for j in range(HEAD, HEAD + m):
+            if lo != NULL:
+                accumulate(s.hi, s.lo, j, dd(hi[j], lo[j]))
+            else:
+                s.hi[j] += hi[j]
     return status
 
 
@@ -145,6 +147,16 @@ cdef double null_loglik(double successes, double trials) noexcept nogil:
     return rarer * log(rarer / trials) + (trials - rarer) * log1p(-rarer / trials) if rarer > 0 else 0
 
 
+cdef inline double rough_probit(double p) noexcept nogil:
+    """Tukey's lambda distribution is close enough to the normal for a start."""
+    return 4.91 * (pow(p, 0.14) - pow(1 - p, 0.14))
+
+
+cdef inline double probit_per_logit(double p) noexcept nogil:
+    """The derivative of that with respect to the log odds."""
+    return 4.91 * 0.14 * (pow(p, 0.14) * (1 - p) + pow(1 - p, 0.14) * p)
+
+
 cdef void discriminate(Search* s) noexcept nogil:
     """Newton's step from zero is least squares in disguise. Rescaled, that is the estimate for normal
     regressors (Haggstrom, 1983). The step then starts from the model with a constant alone."""
@@ -156,12 +168,10 @@ cdef void discriminate(Search* s) noexcept nogil:
     if not (0 < p < 1 and rsquared < 0.9):
         return
     cdef double null = log(p / (1 - p)), centre = null - rsquared * (0.5 - p) / unexplained
-    cdef double scale = 1 / (4 * unexplained), q
-    if s.model.link == PROBIT:  # Φ⁻¹(q) is close to 4.91·(q^0.14 − (1 − q)^0.14).
-        q = 1 / (1 + exp(-centre))
-        null, centre = pow(q, 0.14), pow(1 - q, 0.14)
-        scale *= 1.596 * 4.91 * 0.14 * (null * (1 - q) + centre * q)  # 1.596 turns the step into logit's
-        null, centre = 4.91 * (pow(p, 0.14) - pow(1 - p, 0.14)), 4.91 * (null - centre)
+    cdef double scale = 1 / (4 * unexplained), q = 1 / (1 + exp(-centre))
+    if s.model.link == PROBIT:
+        # Probit's first step is logit's over 4·φ(0) = 1.596.
+        null, centre, scale = rough_probit(p), rough_probit(q), scale * 1.596 * probit_per_logit(q)
     s.base[0], s.step[0] = null, centre - null
     for j in range(1, m):
         s.step[j] *= scale

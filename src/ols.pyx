@@ -2,14 +2,16 @@
 from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memset
 
+from fastreg.kernels.blas cimport dot
 from fastreg.kernels.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.dd cimport DD, add, dd, divide, multiply, negate
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.moments cimport Moments, choose_shift, measure, open_state, state_doubles
 from fastreg.kernels.products cimport combine, project
 from fastreg.kernels.residuals cimport residual, tile_flags
 from fastreg.kernels.solution cimport IDENTITY, Solution, estimate_doubles, open_estimate, publish
 from fastreg.kernels.sweep cimport Pass, sweep
-from fastreg.kernels.tiles cimport Design, Tile, load, open_tile
+from fastreg.kernels.tiles cimport Tile, load, open_tile
 from fastreg.kernels.work cimport (
     COLLINEAR,
     NO_MEMORY,
@@ -50,14 +52,6 @@ cdef void describe(const State* state, Estimate* fit, bint precise) noexcept nog
     fit.stats.precise = precise
 
 
-cdef double sum_squares(const double* values, Py_ssize_t count) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        total += values[i] * values[i]
-    return total
-
-
 cdef double term_size(const State* state, const Estimate* fit) noexcept nogil:
     """The size of the terms that cancel in y − Zβ, to which every rounding error is proportional."""
     cdef Py_ssize_t j, q = state.side
@@ -70,7 +64,7 @@ cdef double term_size(const State* state, const Estimate* fit) noexcept nogil:
 cdef Status finish(const State* state, bint intercept, Estimate* fit) noexcept nogil:
     cdef Py_ssize_t j, m = fit.m, q = state.side, rank = 0
     cdef DD total, mean_square
-    fit.stats.ess = sum_squares(fit.effects + 1, m - 1)
+    fit.stats.ess = dot(fit.effects + 1, fit.effects + 1, m - 1)
     if fit.stats.centred and not intercept:
         total = dd(state.hi[m], state.lo[m])
         mean_square = multiply(total, divide(total, dd(state.hi[0], state.lo[0])))
@@ -123,7 +117,7 @@ cdef Verdict solve_response(const State* state, const char* skip, Estimate* fit,
     memset(fit.coef_lo, 0, m * sizeof(double))
     whiten(fit, state.hi + m * q, NULL, fit.effects)
     unwhiten(fit, fit.effects, fit.coef, NULL)
-    fit.stats.ssr = state.hi[q * q - 1] - sum_squares(fit.effects, m)
+    fit.stats.ssr = state.hi[q * q - 1] - dot(fit.effects, fit.effects, m)
     fit.stats.centred = not skip[0]
     if not fit.stats.ssr > 0:
         return ESCALATE
@@ -170,7 +164,7 @@ cdef Status refine(const Columns* design, const State* state, Estimate* fit, Wor
     cdef double* step = sums + 2 * (m + 1)
     whiten(fit, sums, sums + m + 1 if fit.stats.precise else NULL, step)
     unwhiten(fit, step, fit.coef, fit.coef_lo)
-    fit.stats.ssr = sums[m] - sum_squares(step, m)
+    fit.stats.ssr = sums[m] - dot(step, step, m)
     if not (fit.stats.ssr > 1e-3 * sums[m] and sqrt(fit.stats.ssr) > 1e-29 * term_size(state, fit)):
         fit.stats.ssr = 0
     return finish(state, design.intercept, fit)
@@ -178,7 +172,7 @@ cdef Status refine(const Columns* design, const State* state, Estimate* fit, Wor
 
 cdef bint may_span_constant(const State* state, const Estimate* fit, double* part) noexcept nogil:
     whiten(fit, state.hi, NULL, part)
-    return not sum_squares(part, fit.m) < (1 - 1e-8) * state.hi[0]
+    return not dot(part, part, fit.m) < (1 - 1e-8) * state.hi[0]
 
 
 cdef Verdict find_constant(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:

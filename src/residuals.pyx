@@ -2,11 +2,12 @@
 cimport numpy as cnp
 from libc.string cimport memcpy
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.products cimport combine
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, Link, Solution
 from fastreg.kernels.sweep cimport Pass, digest, sweep
-from fastreg.kernels.tiles cimport PRECISE, Design
+from fastreg.kernels.tiles cimport PRECISE
 from fastreg.kernels.work cimport Job
 
 import numpy as np
@@ -87,34 +88,7 @@ def rowwise(Design design not None, Solution solution not None, what, bint check
     cdef int flags = tile_flags(&solution.c) if wanted != NOTHING else 0
     cdef Pass task = Pass(write_rows, &request, solution.c.shift, flags, 1, 4)
     cdef double total[2]
-    cdef Job job = Job(threads, design.c.nrows * (design.c.ncols + 2), 1)
+    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)
     with job, nogil:
         sweep(&design.c, &task, total, total + 1, &job.work)
     return out, total[0]
-
-
-cdef struct Screen:
-    const double* zeros
-    char* out
-
-
-cdef void mark_finite(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
-    cdef const Screen* screen = <const Screen*>args
-    cdef char* out = screen.out + tile.start
-    cdef double* total = tile.spare
-    cdef Py_ssize_t i
-    combine(tile, screen.zeros, NULL, total, NULL)  # 0·x is NaN unless x is finite.
-    for i in range(tile.count):
-        out[i] = total[i] + 0 * tile.y[i] + 0 * tile.weight[i] == 0
-
-
-def finite_rows(Design design not None, threads=None):
-    """A mask of the design's rows whose regressors, response and weight are all finite."""
-    cdef cnp.ndarray out = np.empty(design.c.nrows, bool), zeros = np.zeros(design.c.ncols + 1)
-    cdef Screen screen
-    screen.zeros, screen.out = <double*>zeros.data, out.data
-    cdef Pass task = Pass(mark_finite, &screen, NULL, 0, 0, 4)
-    cdef Job job = Job(threads, <double>design.c.nrows * (design.c.ncols + 2), 1)
-    with job, nogil:
-        sweep(&design.c, &task, NULL, NULL, &job.work)
-    return out

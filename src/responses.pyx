@@ -1,6 +1,7 @@
 """Many responses on one design. Least squares factorises the design once."""
 from libc.string cimport memcpy
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.fitting cimport Method, add_errors, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.moments cimport State, choose_shift, measure, open_state, state_doubles, unusable_square
 from fastreg.kernels.ols cimport ACCEPT, factor_regressors, may_span_constant, open_skip, solve_response
@@ -9,7 +10,7 @@ from fastreg.kernels.results cimport Results, Rows
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, Estimate, estimate_doubles
 from fastreg.kernels.sweep cimport Pass, sweep
-from fastreg.kernels.tiles cimport Block, Columns, Design, Tile, Values
+from fastreg.kernels.tiles cimport Block, Columns, Tile, Values
 from fastreg.kernels.work cimport (
     NO_MEMORY,
     OK,

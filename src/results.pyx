@@ -3,6 +3,8 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN
 
+from fastreg.kernels.solution cimport rsquared
+
 import numpy as np
 
 cnp.import_array()
@@ -20,8 +22,7 @@ cdef void record(const Rows* out, Py_ssize_t row, Status status, const Estimate*
         return
     out.nobs[row], out.rank[row] = fit.stats.nobs, fit.stats.rank
     out.loss[row] = -fit.stats.llf if binary else fit.stats.ssr
-    out.rsquared[row] = (1 - fit.stats.llf / fit.stats.llnull if binary
-                         else fit.stats.ess / (fit.stats.ess + fit.stats.ssr))
+    out.rsquared[row] = rsquared(fit.stats, binary)
 
 
 cdef double* start(array):

@@ -3,11 +3,12 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from fastreg.kernels.designs cimport Design
 from fastreg.kernels.exact_windows cimport Exact, solve_exactly
-from fastreg.kernels.moments cimport choose_shift
+from fastreg.kernels.moments cimport choose_shift, unusable_square
 from fastreg.kernels.results cimport Results, Rows, record
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.tiles cimport EXPAND, Columns, Design, Tile, load, open_tile, read
+from fastreg.kernels.tiles cimport EXPAND, Columns, Tile, load, open_tile, read
 from fastreg.kernels.windows cimport Segment, entering, leaving, leaving_stages
 from fastreg.kernels.work cimport (
     COLLINEAR,
@@ -78,18 +79,20 @@ cdef void scan(Lanes* lanes, Py_ssize_t start, Py_ssize_t count, const double* t
     cdef Tile* tile = &lanes.tile
     cdef Py_ssize_t a, b, i, e = 0, ld = lanes.ld
     cdef bint backward = tail == NULL, weighted = tile.weight != tile.z
-    cdef const double* left = tile.z
+    cdef const double* left
     load(tile, start, count)
     for a in range(lanes.m + 1):
         left = tile.spare if weighted else tile.z + a * ld
-        for i in range(tile.rows if weighted else 0):
-            tile.spare[i] = tile.weight[i] * tile.z[a * ld + i]
+        if weighted:
+            for i in range(tile.rows):
+                tile.spare[i] = tile.weight[i] * tile.z[a * ld + i]
         for b in range(a + 1):
             lanes.totals[e] = leaves.running(left, tile.z + b * ld, tile.rows, backward,
                                              0 if backward else lanes.head[e] + tail[e], lanes.sums + e * ld)
             e += 1
-    for i in range(tile.rows if weighted else 0):
-        tile.spare[i] = -INFINITY if tile.weight[i] < 0 else tile.weight[i] > 0
+    if weighted:
+        for i in range(tile.rows):
+            tile.spare[i] = -INFINITY if tile.weight[i] < 0 else tile.weight[i] > 0
     lanes.totals[e] = leaves.running(tile.spare if weighted else tile.z, tile.z, tile.rows, backward,
                                      0 if backward else lanes.head[e] + tail[e], lanes.counts)
 
@@ -161,7 +164,7 @@ cdef void write_stage(const Plan* plan, Lanes* lanes, Exact* exact, Py_ssize_t s
             status = TOO_FEW_ROWS
         elif nobs < 0:
             status = INVALID
-        elif not fabs(squares[i]) < 1e280:
+        elif squares[i] != 0 and unusable_square(squares[i]):
             status = NONFINITE
         elif nobs < rank:
             status = TOO_FEW_ROWS

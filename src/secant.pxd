@@ -14,4 +14,3 @@ cdef void remember(Secants*, Py_ssize_t m, const double* step, const double* sco
 # step = H⁻¹·score, where H is the estimate's information, corrected by at least one pair. `scratch` holds m values.
 cdef void corrected_step(const Secants*, const Estimate*, const double* score, double* step,
                          double* scratch) noexcept nogil
-cdef double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil

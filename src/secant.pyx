@@ -1,14 +1,7 @@
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.blas cimport dot
 from fastreg.kernels.cholesky cimport unwhiten, whiten
-
-
-cdef double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t j
-    for j in range(m):
-        total += a[j] * b[j]
-    return total
 
 
 cdef void remember(Secants* secants, Py_ssize_t m, const double* step, const double* score_before,

@@ -41,6 +41,17 @@ cdef void open_estimate(Estimate*, Py_ssize_t m, double* buffer) noexcept nogil
 cdef Status publish(Estimate*, bint intercept, double sigma) noexcept nogil
 
 
+# R², or McFadden's.
+cdef inline double rsquared(const Statistics* stats, bint binary) noexcept nogil:
+    return 1 - stats.llf / stats.llnull if binary else stats.ess / (stats.ess + stats.ssr)
+
+
+cdef inline int require_binary(Link link) except -1:
+    if not 0 <= link < IDENTITY:
+        raise ValueError("the link must be logit or probit")
+    return 0
+
+
 cdef class Solution:
     cdef Estimate c
     cdef readonly object buffer

@@ -95,8 +95,9 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
 
     plan.tiles = <Tile*>take(work, threads * sizeof(Tile))
     plan.sums = doubles(work, together * plan.stride) if plan.nparts > 1 else NULL
-    for i in range(0 if work.failed else threads):
-        open_tile(&plan.tiles[i], design, task.shift, task.flags, work)
+    if not work.failed:
+        for i in range(threads):
+            open_tile(&plan.tiles[i], design, task.shift, task.flags, work)
     if work.failed:
         release(work, mark)
         return NO_MEMORY
@@ -109,13 +110,14 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     while status == OK and plan.nparts > 1 and plan.first < plan.nparts:
         count = min(together, plan.nparts - plan.first)
         status = run(work, threads, visit_part, &plan, count, rows * cycles < WORTH_WAKING)
-        for i in range(count if status == OK else 0):
-            sums = plan.sums + i * plan.stride
-            if lo != NULL:
-                leaves.dd_add(hi, lo, sums, sums + size if precise else NULL, size)
-            else:
-                for j in range(size):
-                    hi[j] += sums[j]
+        if status == OK:
+            for i in range(count):
+                sums = plan.sums + i * plan.stride
+                if lo != NULL:
+                    leaves.dd_add(hi, lo, sums, sums + size if precise else NULL, size)
+                else:
+                    for j in range(size):
+                        hi[j] += sums[j]
         plan.first += count
     release(work, mark)
     return status

@@ -119,24 +119,26 @@ cdef void rouse(Py_ssize_t wanted) noexcept nogil:
     if started < wanted and not atomic_exchange(&pool.starting, True):
         start_workers(wanted)
         atomic_store(&pool.starting, False)
-    for i in range(min(started, wanted) if atomic_load(&pool.sleepers) else 0):
-        if atomic_exchange(&pool.workers[i].asleep, False):
-            atomic_fetch_add(&pool.sleepers, -1)
-            PyThread_release_lock(pool.workers[i].alarm)
+    if atomic_load(&pool.sleepers):
+        for i in range(min(started, wanted)):
+            if atomic_exchange(&pool.workers[i].asleep, False):
+                atomic_fetch_add(&pool.sleepers, -1)
+                PyThread_release_lock(pool.workers[i].alarm)
 
 
 cdef Board* take_board(const Share* work) noexcept nogil:
     cdef Py_ssize_t b
     cdef Board* board
-    for b in range(BOARDS if work.threads > 1 else 0):
-        board = &pool.boards[b]
-        if not atomic_exchange(&board.taken, True):
-            board.work = work
-            atomic_store(&board.claimed, 0)
-            atomic_store(&board.from_back, 0)
-            atomic_store(&board.free_seats, work.threads - 1)
-            atomic_store(&board.open, True)
-            return board
+    if work.threads > 1:
+        for b in range(BOARDS):
+            board = &pool.boards[b]
+            if not atomic_exchange(&board.taken, True):
+                board.work = work
+                atomic_store(&board.claimed, 0)
+                atomic_store(&board.from_back, 0)
+                atomic_store(&board.free_seats, work.threads - 1)
+                atomic_store(&board.open, True)
+                return board
     return NULL
 
 

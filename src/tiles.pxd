@@ -86,15 +86,3 @@ cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count
                double* out, Ahead*) noexcept nogil
 # The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
 cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil
-
-
-cdef class Design:
-    cdef Columns c
-    cdef Py_ssize_t length  # of its arrays
-    cdef list owners
-    cdef Values* values
-
-    # Describe an array with a row for each row of the data, and keep it alive.
-    cdef Values describe(self, array) except *
-    # Offsets that cut all the design's rows into runs, as int64.
-    cdef object runs(self, offsets)

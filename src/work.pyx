@@ -95,10 +95,10 @@ cdef Status run(Work* work, Py_ssize_t threads, Task task, void* context, Py_ssi
 
 @cython.final
 cdef class Job:
-    def __cinit__(self, threads, double rows, Py_ssize_t width):
+    def __cinit__(self, threads, double rows, Py_ssize_t width, bint uses_blas=True):
         self.buffer = malloc(FIRST_BYTES)
         open_work(&self.work, self.buffer, FIRST_BYTES)
-        self.work.uses_blas = width >= LIBRARY_WIDTH
+        self.work.uses_blas = uses_blas and width >= LIBRARY_WIDTH
         if threads is not None:
             threads = settings.checked(threads)
         if rows * width >= THREADED_VALUES:

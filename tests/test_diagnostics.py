@@ -87,3 +87,18 @@ def test_absorbed_levels_count_as_their_dummies(key):
 def test_a_binary_fit_is_refused():
     with pytest.raises(TypeError, match="LogitFit"):
         diagnostics.white(fr.logit("female ~ educ", WAGES))
+
+
+def test_white_s_test_does_not_depend_on_how_a_polynomial_is_coded():
+    data = WAGES.assign(year=2000 + WAGES["tenure"])
+    raw, orthogonal = (
+        diagnostics.white(fr.ols(f"lwage ~ poly(year, 3, raw={r})", data)) for r in (True, False)
+    )
+    assert (raw.df, orthogonal.df) == (6, 6)
+    assert_allclose(raw.statistic, orthogonal.statistic, 1e-6)
+
+
+def test_durbin_watson_with_absorbed_levels_prints_its_statistic():
+    assert "use breusch_godfrey" in str(
+        diagnostics.durbin_watson(fr.ols("lwage ~ educ", WAGES, absorb="kids"))
+    )

@@ -43,7 +43,7 @@ def test_real_data_agrees_with_statsmodels(name, intercept, weighted):
     assert test.df == (2, peer.df_resid)
     frame = peer.get_prediction(exog[:9], weights=w[:9] if weighted else None).summary_frame()
     for interval, prefix in ("confidence", "mean"), ("prediction", "obs"):
-        table = fit.predict(X[:9], interval, weights=w[:9] if weighted else None)
+        table = fit.predict(X[:9], interval, weights=w[:9] if weighted and prefix == "obs" else None)
         assert_allclose(table["conf_low"], frame[f"{prefix}_ci_lower"], 1e-8)
         assert_allclose(table["conf_high"], frame[f"{prefix}_ci_upper"], 1e-8)
 
@@ -160,3 +160,8 @@ def test_as_many_rows_as_coefficients_give_no_errors(rows):
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="weight"):
         fr.ols(i, Y, weight=z)
+
+
+def test_names_do_not_follow_a_sort():
+    with pytest.raises(KeyError, match="no names"):
+        np.sort(fr.ols(i, Y).params)["x1"]

@@ -11,13 +11,12 @@ from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
 from fastreg.design.columns import as_array, read_numeric
 from fastreg.design.factors import objects
 from fastreg.design.frames import Frame, is_frame
-from fastreg.design.sample import Sample, prepare
+from fastreg.design.sample import Sample, check_options, prepare
 from fastreg.errors import DataError
-from fastreg.inference.covariance import KINDS, choose
+from fastreg.inference.covariance import VCOVS, choose
 from fastreg.kernels import batch, responses
+from fastreg.kernels.designs import Design
 from fastreg.kernels.results import Results
-from fastreg.kernels.solution import LINKS
-from fastreg.kernels.tiles import Design
 from fastreg.method import Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit
@@ -117,6 +116,7 @@ def _fit(
 ) -> BatchResult:
     if method.choice.kind == "HAC":
         raise ValueError('a batch takes vcov="classical" or "HC0" to "HC3", not "HAC"')
+    check_options(intercept, missing)
     formula = isinstance(X, str)
 
     def read(X: Any, y: Any, weights: Any) -> Sample:
@@ -138,7 +138,7 @@ def _fit(
         rows = _responses(X, y, weights, missing, read)
 
     sample = rows.sample
-    link, errors = LINKS.get(method.kind.model, LINKS["identity"]), KINDS.index(method.choice.kind)
+    link, errors = method.kind.link, VCOVS.index(method.choice.kind)
     options = link, method.information == "expected", method.firth, errors, method.threads
     if isinstance(rows, GroupRows):
         design = Training(replace(sample, rows=rows.groups.rows), None).design

@@ -16,9 +16,8 @@ from fastreg.design.sample import Sample
 from fastreg.errors import DataError
 from fastreg.inference.distributions import critical, ratio, two_sided
 from fastreg.kernels import links
+from fastreg.kernels.designs import Design
 from fastreg.kernels.results import Results
-from fastreg.kernels.solution import LINKS
-from fastreg.kernels.tiles import Design
 from fastreg.method import Method
 from fastreg.report.printable import Printable
 from fastreg.results.fit import frozen
@@ -265,7 +264,7 @@ class BatchResult(Printable):
             eta[start : start + step] = matrix @ coef.T if every else np.einsum("ij,ij->i", matrix, coef)
         if linear or not self._method.binary:
             return eta
-        return links.mean(LINKS[self.model], eta.ravel())[0].reshape(eta.shape)
+        return links.mean(self._method.kind.link, eta.ravel())[0].reshape(eta.shape)
 
     def _locate(self, new: Any, by: Any, nrows: int) -> np.ndarray:
         """The position of each new row's fit, or −1 where its key is missing."""

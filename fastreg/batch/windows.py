@@ -10,7 +10,7 @@ from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_l
 from fastreg.batch.result import BatchResult, WindowRows
 from fastreg.design.sample import Sample, prepare
 from fastreg.design.spec import Spec
-from fastreg.errors import DataError
+from fastreg.errors import DataError, is_whole
 from fastreg.kernels import rolling as kernel
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
@@ -86,6 +86,6 @@ def check_window_width(spec: Spec) -> None:
 
 
 def _count(value: Any, name: str) -> int | None:
-    if value is not None and (not hasattr(value, "__index__") or isinstance(value, bool) or value < 1):
+    if value is not None and (not is_whole(value) or value < 1):
         raise ValueError(f"{name} must be a number of rows, 1 or more, or None; not {value!r}")
     return None if value is None else operator.index(value)

@@ -120,8 +120,7 @@ def break_test(
     sample = prepare(X, y, labels={"time": time}, **options)
     check_window_width(sample.spec)
     fit = Method(LinearFit, threads=threads).fit(sample)
-    sample, weights = fit.training.sample, fit.training.weights
-    order = fit.rows if weights is None else fit.rows[weights > 0]
+    sample, order = fit.training.sample, fit.training.observed
     if time is not None:
         codes, levels, _ = _checked_times(sample.labels["time"])
         order = order[np.argsort(codes[order], kind="stable")]

@@ -13,16 +13,15 @@ import numpy as np
 from fastreg.batch.keys import by_labels, joint_codes, key_labels, keys_of
 from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
-from fastreg.design.frames import suggest
 from fastreg.design.levels import level_name
 from fastreg.design.sample import Sample, prepare
 from fastreg.design.spec import Spec
-from fastreg.errors import DataError
+from fastreg.errors import DataError, is_whole, suggest
 from fastreg.inference.covariance import choose
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult, chi2_result, f_result
 from fastreg.kernels import ols
-from fastreg.method import KINDS, Method
+from fastreg.method import MODELS, Method
 
 if TYPE_CHECKING:
     from fastreg.report.page import Page
@@ -114,10 +113,10 @@ def chow(
     """
     if (by is None) == (at is None):
         raise TypeError("chow needs the groups: pass by= or at=, and not both")
-    if model not in KINDS:
-        raise ValueError(f"model must be one of {', '.join(map(repr, KINDS))}, not {model!r}")
+    if model not in MODELS:
+        raise ValueError(f"model must be one of {', '.join(map(repr, MODELS))}, not {model!r}")
     choice = choose(vcov, cluster, lags, default="HC1" if model == "lpm" else "classical")
-    method = Method(KINDS[model], choice, threads, information)
+    method = Method(MODELS[model], choice, threads, information)
     options = {"data": data, "intercept": intercept, "missing": missing, "weights": weights}
     sample = prepare(X, y, labels={**choice.labels, **by_labels(by)}, binary=method.binary, **options)
     tested = _tested(sample.spec, terms)
@@ -173,7 +172,7 @@ def _tested(spec: Spec, terms: Sequence[str] | None) -> list[int]:
 
 
 def _regimes(sample: Sample, at: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    if not hasattr(at, "__index__") or isinstance(at, bool) or not 0 < at < sample.nrows:
+    if not is_whole(at) or not 0 < at < sample.nrows:
         raise DataError(f"at must be a row position from 1 to {sample.nrows - 1}, not {at!r}")
     codes = np.zeros(sample.nrows, np.int8)
     codes[at:] = 1

@@ -117,7 +117,7 @@ def _exp_tail(level: float, k: int, start: float, stop: float, fineness: int) ->
     return float(np.sum(weights * (killed / nodes).real))
 
 
-def _euler_rule(terms: int = 12, averaged: int = 11, damping: float = 7.0) -> tuple[Array, Array]:
+def _euler_rule() -> tuple[Array, Array]:
     """Nodes and weights that invert a Laplace transform at 1 (Abate and Whitt, 1995).
 
     The trapezoid rule on Re s = damping gives an alternating series, with relative error exp(−2·damping).
@@ -125,6 +125,7 @@ def _euler_rule(terms: int = 12, averaged: int = 11, damping: float = 7.0) -> tu
     """
     from scipy.special import bdtrc
 
+    terms, averaged, damping = 12, 11, 7.0
     j = np.arange(terms + averaged + 1)
     weights = math.exp(damping) * (-1.0) ** j * bdtrc(j - terms - 1, averaged, 0.5)
     weights[0] /= 2

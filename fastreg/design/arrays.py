@@ -51,6 +51,10 @@ class ArraySpec:
         views = (column for block in blocks for column in (block.T if block.ndim == 2 else [block]))
         return dict(zip(self.variables, views, strict=True))
 
+    @property
+    def stepped(self) -> frozenset[str]:
+        return frozenset()
+
     def columns_of(self, variable: str) -> list[int]:
         return [self.plain[variable]]
 

@@ -42,6 +42,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     },
 }
 LOGICAL = (*COMPARISONS, "&", "|")
+STEPS = ("is", "//", "%", *LOGICAL)
 
 
 def number(value: float) -> Node:

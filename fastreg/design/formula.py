@@ -13,14 +13,14 @@ from fastreg.design.bases import orthonormal
 from fastreg.design.blocks import Block, Coded, Entry, Product
 from fastreg.design.coding import combine
 from fastreg.design.columns import Column
-from fastreg.design.expressions import ZERO, as_factors, bind, compile_row, differentiate, evaluate
+from fastreg.design.expressions import STEPS, ZERO, as_factors, bind, compile_row, differentiate, evaluate
 from fastreg.design.factors import Labels, factorize, objects
 from fastreg.design.frames import Frame, as_frame
 from fastreg.design.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.design.levels import dump_level, level_name, load_level, recode
 from fastreg.design.parser import Formula, parse, variables_of
 from fastreg.design.spec import Spec, Term, override
-from fastreg.design.syntax import Node, names_in
+from fastreg.design.syntax import Node, names_in, walk
 
 Factors = tuple[np.ndarray, ...]
 
@@ -93,9 +93,11 @@ class FormulaSpec:
     @cached_property
     def _computed(self) -> frozenset[str]:
         """The variables that are needed as they are, and not just as a factor's codes."""
-        response, atoms = self.parsed.response, self.parsed.atoms
-        atoms = tuple(atom for atom in atoms if atom.node.args or not is_factor(atom, self.categorical))
-        return frozenset(variables_of((response, *atoms) if response else atoms))
+        coded = {
+            atom for atom in self.parsed.atoms if is_factor(atom, self.categorical) and not atom.node.args
+        }
+        atoms = (atom for atom in self.parsed.all_atoms if atom is self.parsed.response or atom not in coded)
+        return frozenset(variables_of(tuple(atoms)))
 
     @cached_property
     def with_base_columns(self) -> "FormulaSpec":
@@ -156,6 +158,11 @@ class FormulaSpec:
             if not piece.factors
             and [self.layout.parts[i] for i in piece.parts] == [Part(Node("name", value=name))]
         }
+
+    @cached_property
+    def stepped(self) -> frozenset[str]:
+        steps = [node for part in self.layout.parts for node in walk(part.node) if node.op in STEPS]
+        return frozenset(name for node in (*steps, *self.factors.values()) for name in names_in(node))
 
     def columns_of(self, variable: str) -> list[int]:
         return [piece.start + j for piece in self._pieces_of[variable] for j in range(piece.width)]

@@ -1,6 +1,5 @@
 """Columns by name, from a data frame of any library or from a mapping."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,20 +8,10 @@ import numpy as np
 
 from fastreg.design.columns import Column, has_columns, length, library, read_column
 from fastreg.design.factors import Labels
-from fastreg.errors import DataError
+from fastreg.errors import DataError, suggest
 
 # The most columns that a keyword such as `by` may list.
 MAX_LISTED = 16
-
-
-def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else the first few."""
-    known = list(known)
-    folded = {other.casefold(): other for other in known}
-    nearest = difflib.get_close_matches(name[:100].casefold(), folded, n=1)
-    if nearest:
-        return f"did you mean {folded[nearest[0]]!r}?"
-    return f"the names are {', '.join(map(repr, known[:shown]))}{', …' if len(known) > shown else ''}"
 
 
 def is_frame(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.sample import prepare
-from fastreg.kernels.tiles import Design
+from fastreg.kernels.designs import Design
 
 
 def design_matrix(formula: str, data: Any, *, missing: str = "drop") -> tuple[np.ndarray, list[str]]:

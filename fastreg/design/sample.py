@@ -27,7 +27,7 @@ from fastreg.design.screening import (
 )
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError, FormulaError
-from fastreg.kernels.tiles import plain_width
+from fastreg.kernels.designs import plain_width
 
 # A row without one of these labels is missing data. Any other label must be present.
 DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
@@ -63,6 +63,22 @@ class Sample:
             return self.spec.split(self.blocks)
         assert self.sources is not None
         return {name: self.sources[name] for name in self.spec.variables}
+
+    def unchanged_frame(self) -> Frame:
+        """The user's frame, to read another column from. It must still have the rows that were fitted."""
+        frame = Frame({} if self.data is None else self.data)
+        same = frame.nrows in (None, self.nrows) and (frame.index is None or frame.index.equals(self.index))
+        for name, column in (self.sources or {self.spec.response: self.response}).items():
+            if same and name in frame.keys and isinstance(column, np.ndarray):
+                now, used = frame.column(name), slice(None) if self.rows is None else self.rows
+                same = (
+                    isinstance(now, np.ndarray)
+                    and len(now) == self.nrows
+                    and bool((now == column)[used].all())
+                )
+        if not same:
+            raise DataError("the data has changed since the fit; fit it again, or fit a copy")
+        return frame
 
     def copy_of(self, rows: np.ndarray, ndropped: int = 0) -> "Sample":
         """These input rows as a sample of their own, which holds nothing of the others."""
@@ -177,10 +193,7 @@ def prepare(
     if simple and (width := plain_width(first, second)):
         return Sample(array_spec(width, intercept), [first], len(first), second, "raise", NO_LABELS)
 
-    if missing not in (None, "drop", "raise") and not (mode == "batch" and missing == "keep"):
-        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}')
-    if not isinstance(intercept, bool | np.bool_):
-        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+    check_options(intercept, None if mode == "batch" and missing == "keep" else missing)
     if not isinstance(first, str | FormulaSpec):
         options = _Options(missing or "raise", weights, labels or {}, binary, mode)
         return _from_arrays(first, second, data, bool(intercept), options)
@@ -190,6 +203,14 @@ def prepare(
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
     options = _Options(missing or "drop", weights, labels or {}, binary, mode)
     return _from_formula(first, Frame(data if second is None else second), options)
+
+
+def check_options(intercept: Any, missing: Any) -> None:
+    """Refuse values that these keywords do not have."""
+    if missing not in (None, "drop", "raise"):
+        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}')
+    if not isinstance(intercept, bool | np.bool_):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
 
 
 class _Options(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from fastreg.design.blocks import MAX_COLUMNS, Block, Entry
 from fastreg.design.columns import Column
-from fastreg.design.frames import constant, suggest
-from fastreg.errors import DataError
+from fastreg.design.frames import constant
+from fastreg.errors import DataError, suggest
 
 INTERCEPT = "Intercept"
 
@@ -53,6 +53,10 @@ class Spec(Protocol):
     @property
     def plain(self) -> Mapping[str, int]:
         """The variables that are one column as they stand and enter no other, with their positions."""
+
+    @property
+    def stepped(self) -> frozenset[str]:
+        """The variables that enter through a comparison or another step."""
 
     def columns_of(self, variable: str) -> list[int]:
         """The positions of the columns that involve a variable."""

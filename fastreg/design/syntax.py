@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 from unicodedata import combining, east_asian_width
 
-from fastreg.design.frames import suggest
-from fastreg.errors import FormulaError
+from fastreg.errors import FormulaError, suggest
 
 MAX_LENGTH = 100_000  # characters
 MAX_NESTING = 30  # parentheses and calls inside one another

@@ -7,9 +7,12 @@ from scipy import linalg
 
 from fastreg.design.spec import Term
 from fastreg.errors import DataError
+from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
 from fastreg.inference.hypotheses import TestResult, check_nested, f_result, lr_test, wald, whitened_wald
 from fastreg.kernels import ols
+from fastreg.kernels.designs import Design
+from fastreg.kernels.effects import column_means
 from fastreg.kernels.moments import Moments
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
@@ -24,7 +27,7 @@ def term_table(fit: Fit, type: int) -> Table:
     if type == 1:
         tests = _sequential(fit)
     elif linear and fit.collinear and fit.covariance.meat is None:
-        tests = _by_refitting(fit)
+        tests = _with_collinear_columns(fit)
     else:
         tests = [_marginal(fit, term) for term in terms]
     df, squares, statistic = np.array(tests, float).reshape(-1, 3).T
@@ -83,19 +86,44 @@ def _marginal(fit: Fit, term: Term) -> tuple[int, float, float]:
     return len(own), added @ added, statistic
 
 
-def _by_refitting(fit: Fit) -> list[tuple[int, float, float]]:
+def _with_collinear_columns(fit: Fit) -> list[tuple[int, float, float]]:
     """A collinear column may become estimable once other terms are left out, which only the rows can tell."""
     rows, first, tests = fit.checked_training(), int(fit.spec.intercept), []
     moments = Moments.of(rows.design, True, rows.threads)
-    lost = [j for j in range(first, len(fit.names)) if fit.absorbed and math.isnan(fit.solution.params[j])]
+    nulls = null_directions(fit, moments)[:, 1 - first :] != 0
+    tangled, empty = nulls.any(axis=0), nulls[nulls.sum(axis=1) == 1].any(axis=0)
     for term in fit.spec.terms:
+        outer = _containing(fit, term)
+        if not tangled[[j for other in (term, *outer) for j in other.columns]].any():
+            tests.append(_marginal(fit, term))
+            continue
+        if len(term.columns) == 1 and not outer:  # The other columns explain this one.
+            tests.append((0, 0.0, math.nan))
+            continue
         before = [j for other in fit.spec.terms if not other.atoms >= term.atoms for j in other.columns]
-        columns = [-1 if j in lost else j - first for j in (*before, *term.columns)]
-        solution = ols.solve(moments.select(columns), fit.spec.intercept)
-        own = slice(1 + len(before), None)
+        columns = [-1 if empty[j] else j - first for j in (*before, *term.columns)]
+        solution, own = ols.solve(moments.select(columns), fit.spec.intercept), slice(1 + len(before), None)
         squares = solution.effects[own] @ solution.effects[own]
         tests.append((int(np.count_nonzero(np.diag(solution.root)[own])), squares, ratio(squares, fit.scale)))
     return tests
+
+
+def _extra_columns(small: Fit, big: Fit) -> list[int]:
+    """The larger fit's estimated columns that the smaller lacks. Names such as x1 are only positions."""
+    estimated = np.flatnonzero(~np.isnan(big.solution.params)).tolist()
+    if not (small.has_rows and big.has_rows):
+        named = all(getattr(fit.spec, "named", True) for fit in (small, big))
+        return [j for j in estimated if not named or big.names[j] not in small.names]
+    ours, theirs = _fingerprints(small), _fingerprints(big)
+    return [j for j in estimated if not np.isclose(ours, theirs[j], 1e-13, 0).any()]
+
+
+def _fingerprints(fit: Fit) -> np.ndarray:
+    """Each column's mean under arbitrary weights."""
+    sample, weights = fit.training.sample, np.zeros(fit.training.sample.nrows)
+    weights[fit.rows] = np.random.default_rng(0).random(len(fit.rows))
+    means = column_means(Design(sample.blocks, sample.nrows, None, weights, True, sample.rows))
+    return means[int(not fit.spec.intercept) :]
 
 
 def anova(small: Fit, big: Fit) -> TestResult:
@@ -114,12 +142,11 @@ def anova(small: Fit, big: Fit) -> TestResult:
     check_nested(small, big)
     count, null = round(small.df_resid - big.df_resid), "the smaller model"
     if big.covariance.meat is not None:
-        extra = [j for j, name in enumerate(big.names) if name not in small.names]
-        extra = [j for j in extra if not math.isnan(big.solution.params[j])]
+        extra = _extra_columns(small, big)
         if len(extra) != count:
             raise DataError(
-                "with a robust covariance, the smaller fit must have some of the larger one's coefficients, "
-                "by name; state the restrictions with f_test instead"
+                "with a robust covariance, the smaller fit must have some of the larger one's columns, "
+                "unchanged; state the restrictions with f_test instead"
             )
         statistic, _ = wald(big, np.eye(len(big.names))[extra], np.zeros(count))
         return f_result("F test of nested fits", statistic, count, big.df_inference, null)

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastreg.design.blocks import Block, Coded, Entry, Product
 from fastreg.kernels import links
+from fastreg.kernels.designs import Design
 from fastreg.kernels.effects import average_effects, column_means
 from fastreg.kernels.solution import LINKS
-from fastreg.kernels.tiles import Design
 from fastreg.results.fit import Fit
 
 

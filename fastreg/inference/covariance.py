@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.frames import listed_columns
+from fastreg.errors import is_whole
 
-KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 CLUSTER_KEYS = ("cluster", "cluster2")
 # A robust variance this far below the classical one is rounding: the scores cancel by construction.
 VANISHED = 1e-20
-_SPELLINGS = {kind.lower(): kind for kind in KINDS}
+_SPELLINGS = {kind.lower(): kind for kind in VCOVS}
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """V = rootᵀ·meat·root on the working columns, with the solution's root."""
 
-    kind: str  # one of KINDS, or "cluster"
+    kind: str  # one of VCOVS, or "cluster"
     description: str
     meat: np.ndarray | None = None  # m × m, small-sample factor included; None stands for scale·I
     df: float | None = None  # of t and F for least squares, where it is not the residual df
@@ -48,10 +49,10 @@ def choose(vcov: Any, cluster: Any, lags: Any, default: str = "classical") -> Ch
     kind = _SPELLINGS.get(str(default if vcov is None else vcov).lower())
     if kind is None:
         hint = "; for clustered errors pass cluster= alone" if "clu" in str(vcov).lower() else ""
-        raise ValueError(f"vcov must be one of {', '.join(map(repr, KINDS))}, not {vcov!r}{hint}")
+        raise ValueError(f"vcov must be one of {', '.join(map(repr, VCOVS))}, not {vcov!r}{hint}")
     if lags is not None and kind != "HAC":
         raise ValueError('lags goes with vcov="HAC"')
-    if lags is not None and (not hasattr(lags, "__index__") or isinstance(lags, bool) or lags < 0):
+    if lags is not None and (not is_whole(lags) or lags < 0):
         raise ValueError(f"lags must be a whole number, 0 or more, not {lags!r}")
     if cluster is None:
         return Choice(kind, None if lags is None else operator.index(lags), {})

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from fastreg.errors import DataError
 from fastreg.inference.hypotheses import TestResult
 from fastreg.results.fit import Fit
 
@@ -21,16 +20,14 @@ class DurbinWatson(TestResult):
     def __init__(self, fit: Fit, rows: np.ndarray | None, statistic: float, alternative: str) -> None:
         sign = {"greater": "positive ", "less": "negative "}.get(alternative, "")
         shown = {"name": "Durbin-Watson test", "statistic": statistic, "df": None, "distribution": "DW"}
+        if fit.absorbed is not None:
+            shown["name"] = "Durbin-Watson statistic (with absorb=, use breusch_godfrey for a p-value)"
         vars(self).update(shown, null=f"no {sign}serial correlation", _state=(fit, rows, alternative))
 
     @cached_property
     def pvalue(self) -> float:
         fit, rows, alternative = vars(self)["_state"]
-        if fit.absorbed is not None:
-            raise DataError(
-                "the Durbin-Watson p-value needs the factor in the formula; or use breusch_godfrey"
-            )
-        if math.isnan(self.statistic) or fit.df_resid < 2:
+        if math.isnan(self.statistic) or fit.df_resid < 2 or fit.absorbed is not None:
             return math.nan
         law = _exact if fit.nobs < EXACT_BELOW else _normal
         below, above = law(self.statistic, _bases(fit, rows), int(fit.nobs))

@@ -9,15 +9,16 @@ import numpy as np
 
 from fastreg.design.columns import Column, numeric
 from fastreg.design.factors import Labels, compact, factorize
-from fastreg.design.frames import Frame, is_scalar, suggest
+from fastreg.design.frames import Frame, is_scalar
 from fastreg.design.levels import level_name
 from fastreg.design.spec import override
-from fastreg.errors import DataError
+from fastreg.errors import DataError, suggest
 from fastreg.inference.changes import Change, Population, at_centre, averaged
+from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
-from fastreg.kernels import grouping, ols
+from fastreg.kernels import grouping
+from fastreg.kernels.designs import finite_rows
 from fastreg.kernels.effects import column_means, indicators
-from fastreg.kernels.moments import Moments
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
 from fastreg.table import Table
@@ -48,7 +49,7 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
         )
 
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
-    dropped, nulls = _null_directions(fit)
+    dropped, nulls = np.flatnonzero(np.isnan(fit.solution.params)), null_directions(fit)
     involved = np.array(
         [np.isin(dropped, spec.columns_of(name)) for name, _ in labels] if len(dropped) else []
     )
@@ -58,6 +59,8 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
                 for name, value in setting.items()}  # fmt: skip
         own = override(columns, sample.nrows, held) if columns and held else columns
         group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
+        if held and not finite_rows(group.design(), group.threads).all():
+            raise DataError(f"the formula is undefined at {held}")
         changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in wanted]
         estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
         # The derivative of a step is zero wherever it exists, which says nothing of the step.
@@ -74,8 +77,8 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
     table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), fit.df_inference, alpha)
     notes = [
         f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
-        for name, change in zip(wanted, changes, strict=True)
-        if _has_step(fit, name, change)
+        for name in wanted
+        if name in spec.stepped and name not in steps
     ]
     if len(dropped) and np.isnan(table["estimate"]).any():
         notes.append(
@@ -86,26 +89,6 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
 
 def _is_flat(change: Change) -> bool:
     return change.plain is None and not change.discrete and not change.entries
-
-
-def _has_step(fit: Fit, name: str, change: Change) -> bool:
-    if change.plain is not None or change.discrete:
-        return False
-    smooth = {int(j) for entry in change.entries for j in entry.columns.ravel()}
-    return not smooth.issuperset(fit.spec.columns_of(name))
-
-
-def _null_directions(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """The collinear columns, and for each a change of the working coefficients that leaves the fit as it is."""
-    solution, rows = fit.solution, fit.training
-    dropped = np.flatnonzero(np.isnan(solution.params))
-    if not len(dropped):
-        return dropped, np.empty((0, len(solution.coef)))
-    own = dropped + (not fit.spec.intercept)
-    moments = Moments.of(rows.design, True, rows.threads).shifted(solution.shift)
-    kept = np.where(np.diag(solution.root)[1:] != 0, np.arange(moments.ncols), -1)
-    root = ols.solve(moments.select(kept), fit.spec.intercept).root
-    return dropped, np.eye(len(root))[own] - moments.hi[own, :-1] @ root.T @ root
 
 
 def _unidentified(gradient: np.ndarray, nulls: np.ndarray, involved: np.ndarray) -> np.ndarray:
@@ -171,7 +154,7 @@ def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
         _require(fit, name, "at")
         numbers = [value for value in values if variables[name] is None and not _is_mean(fit, name, value)]
         if not values or not all(
-            isinstance(v, int | float | np.number) and math.isfinite(v) for v in numbers
+            isinstance(v, int | float | np.number | np.bool_) and math.isfinite(v) for v in numbers
         ):
             raise DataError(f"at[{name!r}] must hold finite numbers, or a factor's levels, not {at[name]!r}")
     if (count := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
@@ -197,11 +180,11 @@ def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, An
     if isinstance(by, str) and by in sample.columns:
         column, name = sample.columns[by], by
     else:
-        frame = Frame({} if sample.data is None else sample.data)
+        frame = sample.unchanged_frame() if isinstance(by, str) else Frame({})
         frame.nrows, frame.index = sample.nrows, sample.index
         column, name = frame.argument(by, "by")
     labels = factorize(column, name)
-    observed = rows.rows if rows.weights is None else rows.rows[rows.weights > 0]
+    observed = rows.observed
     labels = compact(Labels(labels.codes[observed], labels.levels, name))
     if labels.codes.min() < 0:
         raise DataError(f"the by label {name!r} is missing in row {observed[labels.codes.argmin()]}")

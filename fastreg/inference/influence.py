@@ -27,6 +27,7 @@ def leverages(fit: Fit, variances: np.ndarray | None = None) -> np.ndarray:
     return leverage
 
 
+@np.errstate(invalid="ignore")  # An exact fit has 0/0 throughout.
 def influence(fit: Fit) -> Table:
     """See `Fit.influence`. The variances are the classical ones, and the definitions R's."""
     variances, weights = _variances(fit), fit.training.weights

@@ -9,10 +9,9 @@ from typing import NoReturn
 import numpy as np
 
 from fastreg.design.blocks import MAX_COLUMNS
-from fastreg.design.frames import suggest
 from fastreg.design.spec import Spec
 from fastreg.design.syntax import MAX_NESTING, NUMBER, check_length, point_at
-from fastreg.errors import FormulaError
+from fastreg.errors import FormulaError, suggest
 
 # A linear combination: the multiplier of each coefficient, by position. CONSTANT holds the rest.
 Linear = dict[int, float]

@@ -61,7 +61,7 @@ def _observations(rows: Training, solution: Solution) -> Training:
     if weights is None:
         return rows
     if solution.link == LINKS["identity"]:
-        return rows if weights.all() else rows.restricted(rows.rows[weights > 0])
+        return rows if weights.all() else rows.restricted(rows.observed)
     y = rows.response
     if ((y != np.round(y)) | (weights != np.round(weights))).any() or weights.sum() > MAX_EXPANDED:
         raise DataError(

@@ -1,7 +1,7 @@
 import numpy as np
 
+from fastreg.kernels.designs import Design
 from fastreg.kernels.moments import Moments
-from fastreg.kernels.tiles import Design
 
 def sums(design: Design, codes: np.ndarray, ncodes: int, threads: int | None = None) -> np.ndarray: ...
 def moments(design: Design, codes: np.ndarray, ncodes: int, threads: int | None = None) -> list[Moments]: ...

@@ -2,8 +2,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastreg.kernels.designs import Design
 from fastreg.kernels.solution import Solution
-from fastreg.kernels.tiles import Design
 
 def fit(design: Design, link: int, expected: bool, firth: bool, threads: int | None = None) -> Solution: ...
 def fit_passes(

@@ -1,7 +1,7 @@
 import numpy as np
 
+from fastreg.kernels.designs import Design
 from fastreg.kernels.solution import Solution
-from fastreg.kernels.tiles import Design
 
 def squares(
     design: Design,

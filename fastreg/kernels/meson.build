@@ -4,6 +4,7 @@ kernels = [
   'blas',
   'capi',
   'cholesky',
+  'designs',
   'effects',
   'exact_windows',
   'fitting',

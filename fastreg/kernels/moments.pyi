@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg.kernels.tiles import Design
+from fastreg.kernels.designs import Design
 
 class Moments:
     buffer: np.ndarray

@@ -1,6 +1,6 @@
+from fastreg.kernels.designs import Design
 from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import Solution
-from fastreg.kernels.tiles import Design
 
 def fit(design: Design, threads: int | None = None) -> Solution: ...
 def suffice(moments: Moments, intercept: bool) -> bool: ...

@@ -1,7 +1,7 @@
 import numpy as np
 
+from fastreg.kernels.designs import Design
 from fastreg.kernels.results import Results
-from fastreg.kernels.tiles import Design
 
 def fit(
     design: Design,

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastreg.kernels.designs import Design
 from fastreg.kernels.results import Results
-from fastreg.kernels.tiles import Design
 
 def fit(
     design: Design,

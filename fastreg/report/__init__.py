@@ -1,1 +1,1 @@
-"""Summaries, comparisons and plots."""
+"""Summaries and tables, as text and markup."""

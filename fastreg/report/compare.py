@@ -13,6 +13,7 @@ from fastreg.report.page import Grid, Page, Row
 from fastreg.report.printable import Printable
 from fastreg.report.statistics import LABELS, MODEL_NAMES, statistic, statistic_cell
 from fastreg.results.fit import Fit
+from fastreg.table import Table
 
 STAR_LEVELS = (0.1, 0.05, 0.01)
 DEFAULT_STATS = ("nobs", "rsquared", "rsquared_within", "prsquared")
@@ -45,6 +46,29 @@ class Comparison(Printable):
         grid = Grid("l" + "c" * len(self.fits), header, sections)
         return Page([grid], self.title, [*self._legend(), *self.notes])
 
+    def table(self, digits: int = 4) -> Table:
+        """The cells as a `Table` of text."""
+        header, *rows = self._whole_page(digits).grids[0].rows
+        names = [
+            "term",
+            *(
+                f"{label} ({i})" if header.count(label) > 1 else label
+                for i, label in enumerate(header[1:], 1)
+            ),
+        ]
+        return Table(
+            dict(zip(names, ([str(row[j]) for row in rows] for j in range(len(names))), strict=True)),
+            self.title,
+        )
+
+    def to_pandas(self) -> Any:
+        """The cells as a pandas DataFrame of text."""
+        return self.table().to_pandas()
+
+    def to_polars(self) -> Any:
+        """The cells as a polars DataFrame of text."""
+        return self.table().to_polars()
+
     def to_maketables(self, **options: Any) -> Any:
         """The fits as a ``maketables.ETable``, for Word, Typst and more. The options are that class's."""
         import maketables
@@ -72,7 +96,7 @@ class Comparison(Printable):
         return cells
 
     def _fixed_effect_rows(self) -> Iterator[Row]:
-        names = [absorbed.name if (absorbed := getattr(fit, "absorbed", None)) else None for fit in self.fits]
+        names = [absorbed.name if (absorbed := fit.absorbed) else None for fit in self.fits]
         for factor in dict.fromkeys(names):
             if factor is not None:
                 yield [

@@ -34,8 +34,8 @@ class MaketablesHooks:
         return self.spec.response
 
     @property
-    def __maketables_fixef_string__(self) -> str | None:
-        absorbed = getattr(self, "absorbed", None)
+    def __maketables_fixef_string__(self: Any) -> str | None:
+        absorbed = self.absorbed
         return absorbed.name if absorbed else None
 
     @property

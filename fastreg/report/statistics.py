@@ -44,7 +44,7 @@ def statistic(fit: Any, key: str) -> Any:
         return fit.covariance.description
     if key == "sigma":
         return None if is_binary(fit) else fit.scale**0.5
-    if key == "rsquared_within" and getattr(fit, "absorbed", None) is None:
+    if key == "rsquared_within" and fit.absorbed is None:
         return None
     return getattr(fit, key, None)
 

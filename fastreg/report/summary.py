@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.levels import level_name
 from fastreg.report.cells import count, number, p_value
 from fastreg.report.page import Grid, Page, column_grid, elision_notes
 from fastreg.report.printable import Printable
@@ -81,10 +82,10 @@ def _notes(fit: Any, elide: bool) -> Iterator[str]:
         yield "Weights are counts of observations." if is_binary(fit) else "Weighted by precision weights."
     if is_binary(fit) and fit.firth:
         yield "Estimates maximise Firth's penalised likelihood."
-    if absorbed := getattr(fit, "absorbed", None):
+    if absorbed := fit.absorbed:
         yield f"Absorbed fixed effects: {absorbed.name} ({_plural(absorbed.nlevels, 'level')})."
     if fit.spec.base_levels:
-        levels = [f"{name} = {level}" for name, level in fit.spec.base_levels.items()]
+        levels = [f"{name} = {level_name(level)}" for name, level in fit.spec.base_levels.items()]
         yield f"Base levels: {_listing(levels, elide)}."
     if fit.ndropped:
         yield f"Dropped {_plural(fit.ndropped, 'row')} with missing values."

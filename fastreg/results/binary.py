@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.inference.distributions import chi2_tail, ratio
 from fastreg.kernels import links
+from fastreg.kernels.solution import LINKS
 from fastreg.results.fit import Fit, frozen
 from fastreg.table import Table
 
@@ -89,6 +90,7 @@ class LogitFit(BinaryFit):
     """A logit fit."""
 
     model = "logit"
+    link = LINKS[model]
 
     def odds_ratios(self, alpha: float = 0.05) -> Table:
         """exp(β), with the interval of β and its p-value."""
@@ -103,3 +105,4 @@ class ProbitFit(BinaryFit):
     """A probit fit."""
 
     model = "probit"
+    link = LINKS[model]

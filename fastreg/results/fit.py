@@ -16,7 +16,7 @@ from fastreg.inference import hypotheses
 from fastreg.inference.covariance import CLASSICAL, VANISHED, Covariance
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
 from fastreg.kernels.residuals import rowwise
-from fastreg.kernels.solution import Solution
+from fastreg.kernels.solution import LINKS, Solution
 from fastreg.report.hooks import MaketablesHooks
 from fastreg.results.named import Named, named
 from fastreg.results.prediction import predict
@@ -39,6 +39,7 @@ class Fit(MaketablesHooks):
     """
 
     model: ClassVar[str]  # "ols", "lpm", "logit" or "probit"
+    link: ClassVar[int] = LINKS["identity"]
     covariance: Covariance = CLASSICAL
     absorbed: Absorbed | None = None
     information = "observed"
@@ -65,7 +66,7 @@ class Fit(MaketablesHooks):
     @property
     def bse(self) -> Named:
         """The standard errors."""
-        if self.covariance.meat is self.absorbed is None:
+        if self.covariance.meat is None and self.absorbed is None:
             return self.solution.named_bse(Named, self.spec.names)
         return named(self._bse, self.spec.names)
 

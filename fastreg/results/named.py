@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.frames import suggest
+from fastreg.errors import suggest
 
 
 class Named(np.ndarray):
@@ -22,6 +22,10 @@ class Named(np.ndarray):
 
     def _position(self, name: str) -> int:
         names = getattr(self, "names", ())
+        if not names:
+            raise KeyError(
+                f"a copy or a rearrangement has no names; take [{name!r}] from the fit's own array"
+            )
         if name not in names:
             raise KeyError(f"no coefficient is named {name!r}; {suggest(name, names)}")
         return names.index(name)
@@ -36,11 +40,7 @@ class Named(np.ndarray):
         return named, (np.asarray(self), getattr(self, "names", ()))
 
     def __copy__(self) -> "Named":
-        return self.copy()
-
-    def copy(self, order: Any = "C") -> "Named":
-        """A writable copy, with the names."""
-        return named(np.array(self, order=order), getattr(self, "names", ()))
+        return named(np.array(self), getattr(self, "names", ()))
 
     def __deepcopy__(self, memo: Any) -> "Named":
         return self.__copy__()

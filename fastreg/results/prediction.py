@@ -13,9 +13,9 @@ from fastreg.design.screening import raise_negative
 from fastreg.errors import DataError
 from fastreg.inference.distributions import critical, ratio
 from fastreg.kernels import leverage, links
+from fastreg.kernels.designs import Design
 from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import LINKS
-from fastreg.kernels.tiles import Design
 from fastreg.table import Table
 
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ def predict(
 ) -> Any:
     """See `Fit.predict`."""
     solution, absorbed = fit.solution, fit.absorbed
+    if absorb is not None and absorbed is None:
+        raise TypeError("absorb= is for a fit that absorbed a factor")
+    if weights is not None and interval != "prediction":
+        raise TypeError('weights= is for interval="prediction"')
     if interval is absorbed is None and type(new) is dict and (row := fit.spec.encode_row(new)) is not None:
         eta = solution.predictor(row)
         if math.isfinite(eta):

@@ -3,12 +3,10 @@
 import os
 from typing import Any
 
-import numpy as np
-
 from fastreg.design.formula import FormulaSpec
 from fastreg.design.learning import squeezed
 from fastreg.design.parser import has_dot, parse
-from fastreg.design.sample import prepare, refuse_learners
+from fastreg.design.sample import check_options, prepare, refuse_learners
 from fastreg.design.screening import NoRowsError
 from fastreg.errors import DataError
 from fastreg.method import Method
@@ -49,8 +47,7 @@ class Accumulator:
             )
         if formula is not None and not has_dot(formula):
             refuse_learners(parse(formula, ()))
-        if not isinstance(intercept, bool | np.bool_):
-            raise TypeError(f"intercept must be True or False, not {intercept!r}")
+        check_options(intercept, missing)
         self.formula, self.intercept, self.missing, self.threads = formula, bool(intercept), missing, threads
         self.state: State | None = None
         self.skipped = 0  # the rows of chunks in which every row had a missing value

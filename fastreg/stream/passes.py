@@ -15,7 +15,7 @@ from fastreg.design.spec import Spec
 from fastreg.errors import DataError
 from fastreg.kernels import irls, likelihood
 from fastreg.kernels.moments import Moments
-from fastreg.kernels.solution import LINKS, Solution
+from fastreg.kernels.solution import Solution
 from fastreg.method import UNSETTLED, AnyFit, Method
 from fastreg.stream.state import State
 from fastreg.training import T, Training, check_binary
@@ -96,17 +96,16 @@ class Reader:
         return (self.gaps and sample.without_nonfinite()) or sample
 
 
-@dataclass
+@dataclass(frozen=True)
 class Passes:
-    """The chunks as a `Source`. While `doubted`, the next pass must give the first one's moments again."""
+    """The chunks as a `Source`. Each pass must give the first one's moments again."""
 
     chunks: Chunks
     reader: Reader
     moments: Moments
-    doubted: bool = True
 
     def reduce(self, function: Callable[[Training], T], combine: Callable[[T, T], T]) -> T:
-        both = partial(_with_moments, function, self.doubted), partial(_add_moments, combine)
+        both = partial(_with_moments, function), partial(_add_moments, combine)
         result = self.reader.reduce(self.chunks, *both)
         if not result.values:
             raise DataError(
@@ -114,23 +113,19 @@ class Passes:
                 "a new iterator each time"
             )
         ((value, moments),) = result.values
-        if moments is not None:
-            norms = np.sqrt(np.abs(np.diag(self.moments.hi)))
-            gaps = np.abs(moments.shifted(self.moments.shift).hi - self.moments.hi)
-            if not (gaps <= 1e-9 * norms * norms[:, None]).all():
-                raise DataError("the chunks changed between passes; each pass must give the same rows")
-        self.doubted = False
+        norms = np.sqrt(np.abs(np.diag(self.moments.hi)))
+        gaps = np.abs(moments.shifted(self.moments.shift).hi - self.moments.hi)
+        if not (gaps <= 1e-9 * norms * norms[:, None]).all():
+            raise DataError("the chunks changed between passes; each pass must give the same rows")
         return value
 
 
-def _with_moments(
-    function: Callable[[Training], T], wanted: bool, rows: Training
-) -> tuple[T, Moments | None]:
-    return function(rows), Moments.of(rows.design, False, rows.threads) if wanted else None
+def _with_moments(function: Callable[[Training], T], rows: Training) -> tuple[T, Moments]:
+    return function(rows), Moments.of(rows.design, False, rows.threads)
 
 
 def _add_moments(combine: Callable[[T, T], T], left: tuple[T, Any], right: tuple[T, Any]) -> tuple[T, Any]:
-    return combine(left[0], right[0]), None if left[1] is None else left[1] + right[1]
+    return combine(left[0], right[0]), left[1] + right[1]
 
 
 def needs_passes(method: Method[Any]) -> bool:
@@ -155,7 +150,7 @@ def fit_chunks(
         def one_pass(trial: Solution, wanted: int) -> np.ndarray:
             return source.reduce(partial(_sums, trial, wanted), likelihood.add_sums)
 
-        link, expected = LINKS[method.kind.model], method.information == "expected"
+        link, expected = method.kind.link, method.information == "expected"
         solution = irls.fit_passes(one_pass, linear, link, expected, method.firth).with_stats(digest=np.nan)
         if solution.status in UNSETTLED:
             from fastreg.separation import explain
@@ -163,7 +158,6 @@ def fit_chunks(
             raise explain(spec, source, linear, solution, method.firth)
     fit = method.result(spec, solution, None)
     fit.ndropped, fit.weighted = ndropped, state.weighted
-    source.doubted = True
     return method.complete(fit, source)
 
 

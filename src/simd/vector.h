@@ -1,4 +1,4 @@
-/* A vector of W doubles: the only file that knows the instruction set. */
+/* A vector of W doubles: the only file with intrinsics. */
 #include <math.h>
 #include <string.h>
 

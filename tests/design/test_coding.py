@@ -13,7 +13,7 @@ import fastreg as fr
 from fastreg.design.formula import spec_from_dict
 from fastreg.design.sample import prepare
 from fastreg.design.spec import override
-from fastreg.kernels.tiles import Design
+from fastreg.kernels.designs import Design
 
 rng = np.random.default_rng(1)
 N = 480

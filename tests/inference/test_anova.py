@@ -62,3 +62,18 @@ def test_one_fit_holds_a_regression_for_each_group():
     assert_allclose(fr.ols("lwage ~ 0 + kids + kids:educ", WAGES).params, separate.T.ravel())
     contrasts = fr.ols("lwage ~ kids*educ", WAGES).params[:].reshape(2, 4)
     assert_allclose(contrasts + np.outer(contrasts[:, 0], [0, 1, 1, 1]), separate.T)
+
+
+def test_a_robust_comparison_of_arrays_finds_the_extra_column_by_its_values():
+    X, y = WAGES[["educ", "exper", "tenure"]].to_numpy(), WAGES["lwage"]
+    big = fr.ols(X, y, vcov="HC1")
+    assert_allclose(fr.anova(fr.ols(X[:, [2, 0]], y), big).statistic, big.tvalues["x2"] ** 2)
+    with pytest.raises(fr.DataError, match="f_test"):
+        fr.anova(fr.ols(X[:, 0] + X[:, 1], y), big)
+
+
+def test_a_duplicate_column_leaves_the_other_terms_alone():
+    with pytest.warns(fr.CollinearityWarning):
+        table = fr.ols("lwage ~ educ + kids + I(2*educ)", WAGES).anova()
+    assert list(table["df"][:3]) == [0, 3, 0]
+    assert_allclose(table["sum_sq"][1], fr.ols("lwage ~ educ + kids", WAGES).anova()["sum_sq"][1])

@@ -119,3 +119,24 @@ def test_a_step_has_no_derivative_to_report(model):
         "educ enters through a step",
         "age enters through a step",
     ]
+
+
+def test_one_group_without_a_slope_leaves_the_others_theirs():
+    data = MROZ.assign(kids=MROZ["kids"].mask(MROZ.index == 0, "solo"))
+    with pytest.warns(fr.CollinearityWarning):
+        table = fr.ols("hours ~ kids*educ", data).marginal_effects(by="kids", variables="educ")
+    assert_allclose(table["estimate"], fr.batch.ols("hours ~ educ", data, by="kids").params["educ"])
+
+
+@pytest.mark.parametrize("ignore_index", [False, True])
+def test_groups_are_not_read_from_a_frame_that_has_been_reordered(ignore_index):
+    data = MROZ.copy()
+    fit = fr.ols("hours ~ educ*exper", data)
+    data.sort_values("age", inplace=True, ignore_index=ignore_index)
+    with pytest.raises(fr.DataError, match="changed since the fit"):
+        fit.marginal_effects(by="city")
+
+
+def test_values_outside_a_transform_s_domain_are_refused():
+    with pytest.raises(fr.DataError, match="undefined at"):
+        fr.ols("hours ~ log(age)", MROZ).marginal_effects(at={"age": -1})

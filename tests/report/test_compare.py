@@ -116,3 +116,7 @@ def test_maketables_reads_fits(fits):
     latex = table.make(type="tex")
     for text in ("lwage", "0.092", "(0.0073)", "526", "0.316", "classical"):
         assert text in latex
+
+
+def test_a_comparison_becomes_a_frame(fits):
+    assert fr.compare(fits).to_pandas().set_index("term").loc["Observations"].tolist() == ["526", "526"]
