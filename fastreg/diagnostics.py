@@ -91,9 +91,7 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     """Test for serial correlation up to a lag of `order`. Residuals before the first row count as 0."""
     rows, residuals = _observed(fit)
     if not is_whole(order) or not 1 <= order < fit.df_resid:
-        raise ValueError(
-            f"order must be a whole number from 1 to below the {fit.df_resid} residual df, not {order!r}"
-        )
+        raise ValueError(f"order must be a whole number, at least 1 and below {fit.df_resid}; not {order!r}")
     check_width(len(fit.names) + order)
     sample = fit.training.sample
     padded, weights = np.concatenate([np.zeros(order), residuals]), sample.weights

@@ -10,7 +10,7 @@ from fastreg.kernels.residuals cimport predictor, tile_flags
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, LOGIT, Solution
 from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.tiles cimport PRECISE, load
+from fastreg.kernels.tiles cimport PRECISE, STREAMED, load
 from fastreg.kernels.work cimport NO_MEMORY, Job, Mark, release
 
 import numpy as np
@@ -183,6 +183,8 @@ cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int 
     cdef int flags = tile_flags(fit)
     cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), 12)
     request.fit, request.link, request.wanted, request.out = fit, link, wanted, NULL
+    if not wanted:
+        task.flags |= STREAMED
     if wanted & HESSIAN:
         task.cycles += gram_cycles(design, flags)
     if wanted & MOVED:

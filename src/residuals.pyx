@@ -7,7 +7,7 @@ from fastreg.kernels.products cimport combine
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, Link, Solution
 from fastreg.kernels.sweep cimport Pass, digest, sweep
-from fastreg.kernels.tiles cimport PRECISE
+from fastreg.kernels.tiles cimport PRECISE, STREAMED
 from fastreg.kernels.work cimport Job
 
 import numpy as np
@@ -85,7 +85,7 @@ def rowwise(Design design not None, Solution solution not None, what, bint check
     cdef Wanted wanted = <Wanted><int>(None, "linear", "mean", "residual").index(what)
     cdef cnp.ndarray out = np.empty(design.c.nrows if wanted != NOTHING else 0)
     cdef Request request = Request(&solution.c, solution.link, wanted, check, <double*>out.data)
-    cdef int flags = tile_flags(&solution.c) if wanted != NOTHING else 0
+    cdef int flags = (tile_flags(&solution.c) if wanted != NOTHING else 0) | (0 if check else STREAMED)
     cdef Pass task = Pass(write_rows, &request, solution.c.shift, flags, 1, 4)
     cdef double total[2]
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)

@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.tiles cimport PRECISE, TILE_ROWS, UNLOADED, load, look_ahead, open_tile, tile_shape
+from fastreg.kernels.tiles cimport PRECISE, UNLOADED, load, look_ahead, open_tile, tile_rows, tile_shape
 from fastreg.kernels.work cimport NO_MEMORY, OK, Mark, doubles, release, run, take
 
 # Sizes of work, in processor cycles.
@@ -81,7 +81,7 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     cdef Mark mark = work.top
     cdef Status status = OK
     cdef bint precise = task.flags & PRECISE
-    cdef Py_ssize_t i, j, count, size = task.size, step = TILE_ROWS * design.every
+    cdef Py_ssize_t i, j, count, size = task.size, step = tile_rows(design, task.flags) * design.every
     cdef double* sums
     cdef double rows = <double>design.nrows / design.every
     cdef double cycles = task.cycles + 4 + tile_shape(design, task.flags)[0]

@@ -45,6 +45,7 @@ cdef enum:
     PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
     EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
     UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
+    STREAMED = 8  # the visit takes no digest and forms no Gram matrix, so a shorter tile may serve it better
     SPARE_VECTORS = 8
     TILE_ROWS = 256
 
@@ -74,6 +75,8 @@ cdef struct Tile:
 
 # How many dense columns and slots a tile has.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
+# Rows in a full tile: TILE_ROWS, unless it is STREAMED.
+cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
 # `shift` may be NULL for none. Check `work.failed` afterwards.
 cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil

@@ -109,13 +109,21 @@ cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexc
     return dense, slots
 
 
+cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
+    # Whole rows that lie side by side can be read in short runs, which keeps the tile in the nearest cache.
+    if not (flags & STREAMED and design.every == 1 and design.nblocks == 1 and design.blocks.nfactors == 1
+            and row_major(design.blocks)):
+        return TILE_ROWS
+    return TILE_ROWS if design.ncols < 8 else TILE_ROWS // 2 if design.ncols < 16 else TILE_ROWS // 4
+
+
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
                     Work* work) noexcept nogil:
     cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
     flags |= EXPAND if design.centres != NULL else 0
     tile.design, tile.flags = design, flags
     tile.dense, tile.slots = tile_shape(design, flags)
-    tile.capacity = min(<Py_ssize_t>TILE_ROWS, (design.nrows + 7) & ~7)
+    tile.capacity = min(tile_rows(design, flags), (design.nrows + 7) & ~7)
     # An odd number of cache lines keeps the columns in different cache sets.
     tile.ld = tile.capacity | 8
     cdef Py_ssize_t ld = tile.ld, size = (tile.dense + 1) * ld

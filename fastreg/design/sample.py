@@ -238,10 +238,10 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     sample = Sample(
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
-    keep = None
-    if _settles_gaps(options) or _any_gaps(labels):
+    keep, gapped = None, _any_gaps(labels)
+    if _settles_gaps(options) or gapped:
         keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
-    return _finish(sample, keep, options.mode)
+    return _finish(sample, keep, options.mode, gapped)
 
 
 def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -> Sample:
@@ -257,8 +257,8 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     absorbed = "absorb" in labels
     spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
     transformed = [(name, columns[name]) for name in parsed.transformed]
-    keep = None
-    if spec is None or _settles_gaps(options) or _any_gaps(labels) or not all_finite(transformed):
+    keep, gapped = None, _any_gaps(labels)
+    if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
         inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
@@ -273,7 +273,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
         spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
     )
     sample.data = frame.data
-    return _finish(sample, keep, options.mode)
+    return _finish(sample, keep, options.mode, gapped)
 
 
 def _parse(text: str, frame: Frame, options: _Options) -> Formula:
@@ -333,9 +333,9 @@ def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
     return [(column.name, column) for keyword, column in labels.items() if keyword.startswith(DROPPABLE)]
 
 
-def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode) -> Sample:
-    """Check the labels of the kept rows, and apply the mask."""
-    for keyword, column in sample.labels.items():
+def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode, gapped: bool) -> Sample:
+    """Check the labels of the kept rows if any is missing, and apply the mask."""
+    for keyword, column in sample.labels.items() if gapped else ():
         gaps = missing_rows(column)
         row = None if gaps is None else first_row(gaps, None if sample.missing == "keep" else keep)
         if row is not None:

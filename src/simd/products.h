@@ -78,27 +78,29 @@ typedef struct {
 
 /* Columns i to i + n against columns j to j + width, with every sum in a register. If i is j, a triangle. */
 INLINE void gram_block(Gram *g, Size i, int n, Size j, int width, int triangle) {
-    const int height = n > 4 ? 8 : 4;
+    const int height = n > 4 ? 8 : 4, count = triangle ? n * (n + 1) / 2 : width * height;
+#define AT(a, b) (triangle ? (a) * ((a) + 1) / 2 + (b) : (b) * height + (a))
     vec sum[32] = {{0}};
     const double *left = g->z + i * g->ld, *right = g->z + j * g->ld;
     for (Size r = 0; r < g->rows; r += W) {
-        vec other[4];
+        vec other[6];
         fetch(&g->ahead, n * width > 8 && !triangle ? 2 : 1);
         UNROLL for (int b = 0; b < width; b++) other[b] = load(right + b * g->ld + r);
         UNROLL for (int a = 0; a < n; a++) {
             vec own = triangle ? other[a] : held(load(left + a * g->ld + r));
             UNROLL for (int b = 0; b < width; b++)
-                if (b <= a || !triangle) sum[b * height + a] = madd(own, other[b], sum[b * height + a]);
+                if (b <= a || !triangle) sum[AT(a, b)] = madd(own, other[b], sum[AT(a, b)]);
         }
     }
     double folded[32];
-    UNROLL for (int s = 0; s < width * height; s += W) store(folded + s, fold(sum + s));
+    UNROLL for (int s = 0; s < count; s += W) store(folded + s, fold(sum + s));
     const int whole = n == W && !triangle && g->place[i + n - 1] == g->place[i] + n - 1;
     UNROLL for (int b = 0; b < width; b++) {
         double *row = g->out + g->place[j + b] * g->ldo;
         if (whole) store(row + g->place[i], load(row + g->place[i]) + load(folded + b * height));
-        else UNROLL for (int a = triangle ? b : 0; a < n; a++) row[g->place[i + a]] += folded[b * height + a];
+        else UNROLL for (int a = triangle ? b : 0; a < n; a++) row[g->place[i + a]] += folded[AT(a, b)];
     }
+#undef AT
 }
 
 /* Columns i to i + n, which stay in the nearest cache, against themselves and all before them. */
@@ -108,8 +110,8 @@ INLINE void gram_strip(Gram *g, Size i, int n) {
     for (; j + width <= i; j += width) gram_block(g, i, n, j, width, 0);
     UNROLL for (int rest = 1; rest < width; rest++)
         if (width == 3 && i - j == rest) gram_block(g, i, n, j, rest, 0);
-    gram_block(g, i, n < 4 ? n : 4, i, n < 4 ? n : 4, 1);
-    if (n > 4) {
+    gram_block(g, i, n < 7 ? n : 4, i, n < 7 ? n : 4, 1);
+    if (n >= 7) { /* too many sums for the registers, so in three parts */
         gram_block(g, i + 4, n - 4, i, 4, 0);
         gram_block(g, i + 4, n - 4, i + 4, n - 4, 1);
     }
