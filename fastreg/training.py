@@ -31,6 +31,11 @@ class Source(Protocol):
         """Apply a function to each chunk, and combine the results, the earlier on the left."""
 
 
+def sample_design(sample: Sample, rows: np.ndarray | None) -> Design:
+    """A sample's columns on these input rows, or on all of them."""
+    return Design(sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, rows)
+
+
 class Training:
     """The rows of a fit. They are the user's own arrays, not copies."""
 
@@ -38,9 +43,7 @@ class Training:
 
     def __init__(self, sample: Sample, threads: int | None, centres: Centres | None = None) -> None:
         self.sample, self.threads, self.centres = sample, threads, centres
-        self.design = Design(
-            sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, sample.rows
-        )
+        self.design = sample_design(sample, sample.rows)
         if centres is not None:
             self.design.absorb(self.levels, *centres)
 

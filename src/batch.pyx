@@ -11,7 +11,7 @@ from fastreg.kernels.work cimport NO_MEMORY, Job, Status, Work, close_private, i
 import numpy as np
 
 # A task takes groups with about this many values in all. A group with more is given all the threads.
-cdef Py_ssize_t TASK_VALUES = 40_000, THREADED_VALUES = 2_000_000
+cdef Py_ssize_t TASK_VALUES = 6000, THREADED_VALUES = 2_000_000
 
 cdef struct Plan:
     const Columns* design
@@ -57,16 +57,18 @@ def fit(Design design not None, offsets, int link, bint expected, bint firth, in
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t count = starts.shape[0] - 1, m = design.c.ncols + 1
     cdef Results results = Results(count, m - 1 + design.c.intercept)
-    step = max(TASK_VALUES // m, 1)
-    cdef const int64_t[::1] tasks = np.append(
-        np.searchsorted(starts[:count], np.arange(0, design.c.nrows + 1, step)), count
-    ).astype(np.int64)
+    cdef int64_t[::1] tasks = np.zeros(count + 1, np.int64)
+    cdef Py_ssize_t g, ntasks = 0
+    for g in range(1, count + 1):
+        if g == count or (starts[g] - starts[tasks[ntasks]]) * m >= TASK_VALUES:
+            ntasks += 1
+            tasks[ntasks] = g
     cdef Job job = Job(threads, design.c.nrows, m + 1)
     cdef Plan plan
     plan.design, plan.method = &design.c, checked_method(link, expected, firth, errors)
     plan.offsets, plan.tasks, plan.out, plan.work = &starts[0], &tasks[0], &results.c, &job.work
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, tasks.shape[0] - 1, False)
+        run(&job.work, job.work.threads, run_task, &plan, ntasks, False)
         if not job.work.stopped:
             fit_groups(&plan, 0, count, True, &job.work)
     return results

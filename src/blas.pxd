@@ -21,8 +21,17 @@ cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil:
-    cdef double total = 0
+    cdef double even = 0, odd = a[m - 1] * b[m - 1] if m % 2 else 0
     cdef Py_ssize_t j
-    for j in range(m):
-        total += a[j] * b[j]
-    return total
+    for j in range(0, m - 1, 2):
+        even, odd = even + a[j] * b[j], odd + a[j + 1] * b[j + 1]
+    return even + odd
+
+
+# Off the diagonal, a = a + aᵀ. It goes a cache line of rows at a time, since columns are slow to walk.
+cdef inline void add_transpose(double* a, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t i, j, band
+    for band in range(0, m, 8):
+        for j in range(min(band + 7, m)):
+            for i in range(max(band, j + 1), min(band + 8, m)):
+                a[i * m + j] = a[j * m + i] = a[i * m + j] + a[j * m + i]

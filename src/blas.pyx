@@ -20,15 +20,12 @@ cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil:
 
 cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil:
     cdef int n = <int>m, info = 0
-    cdef Py_ssize_t i, j
     if m < LIBRARY_WIDTH:
         leaves.root_square(w, m, out)
         return
     memcpy(out, w, m * m * sizeof(double))
     dlauum("U", &n, out, &n, &info)
-    for i in range(m):
-        for j in range(i):
-            out[j * m + i] = out[i * m + j]
+    add_transpose(out, m)
 
 
 cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, double* out,

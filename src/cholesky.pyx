@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY, fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.blas cimport invert_factor, root_square
+from fastreg.kernels.blas cimport dot, invert_factor, root_square
 from fastreg.kernels.dd cimport add, dd, divide, multiply, negate, square_root
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.work cimport INTERRUPTED, NO_MEMORY, OK, Mark, doubles, interrupted, release
@@ -168,12 +168,12 @@ cdef void whiten(const Estimate* fit, const double* g, const double* g_lo, doubl
     cdef Py_ssize_t i, j, m = fit.m
     cdef DD total
     for i in range(m):
+        if g_lo == NULL:
+            out[i] = dot(fit.root + i * m, g, i + 1)
+            continue
         total = dd(0, 0)
         for j in range(i + 1):
-            if g_lo != NULL:
-                total = add(total, multiply(dd(fit.root[i * m + j], 0), dd(g[j], g_lo[j])))
-            else:
-                total.hi += fit.root[i * m + j] * g[j]
+            total = add(total, multiply(dd(fit.root[i * m + j], 0), dd(g[j], g_lo[j])))
         out[i] = total.hi
 
 

@@ -85,7 +85,12 @@ cdef class Design:
 
     cdef object runs(self, offsets):
         cuts = np.array(offsets, np.int64)
-        if cuts.ndim != 1 or len(cuts) < 2 or cuts[0] or cuts.max() != self.c.nrows or (np.diff(cuts) < 0).any():
+        cdef const int64_t[::1] at = cuts
+        cdef Py_ssize_t i, last = at.shape[0] - 1
+        cdef bint rising = last > 0 and at[0] == 0 and at[last] == self.c.nrows
+        for i in range(last):
+            rising = rising and at[i] <= at[i + 1]
+        if not rising:
             raise ValueError("the offsets must rise from 0 to the number of rows")
         return cuts
 

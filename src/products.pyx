@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastreg.kernels.blas cimport LIBRARY_WIDTH, rank_update
+from fastreg.kernels.blas cimport LIBRARY_WIDTH, add_transpose, rank_update
 from fastreg.kernels.dd cimport accumulate, dd, multiply
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.tiles cimport PRECISE
@@ -120,14 +120,9 @@ cdef void gram(Tile* tile, const double* weight, bint response, double* hi, doub
 
 
 cdef void symmetrize(double* hi, double* lo, Py_ssize_t side) noexcept nogil:
-    cdef Py_ssize_t i, j, below, above
-    for i in range(side):
-        for j in range(i):
-            below, above = i * side + j, j * side + i
-            # One of the two is zero, so the sum is exact.
-            hi[below] = hi[above] = hi[below] + hi[above]
-            if lo != NULL:
-                lo[below] = lo[above] = lo[below] + lo[above]
+    add_transpose(hi, side)  # One of each pair is zero, so the sums are exact.
+    if lo != NULL:
+        add_transpose(lo, side)
 
 
 cdef void quadratic(Tile* tile, const double* a, double* out) noexcept nogil:

@@ -35,7 +35,8 @@ cdef class Results:
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t k):
         self.params, self.bse, self.status = np.empty((count, k)), np.empty((count, k)), np.empty(count, np.int8)
-        self.nobs, self.rank, self.loss, self.rsquared = np.empty((4, count))
+        self.nobs, self.rank = np.empty(count), np.empty(count)
+        self.loss, self.rsquared = np.empty(count), np.empty(count)
         self.c.count, self.c.k, self.c.status = count, k, <int8_t*>cnp.PyArray_DATA(self.status)
         self.c.params, self.c.bse, self.c.nobs = start(self.params), start(self.bse), start(self.nobs)
         self.c.rank, self.c.loss, self.c.rsquared = start(self.rank), start(self.loss), start(self.rsquared)

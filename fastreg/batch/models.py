@@ -1,7 +1,6 @@
 """One model, fitted to many groups or to many responses."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from fastreg.method import Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit
 from fastreg.status import Status
-from fastreg.training import Training
+from fastreg.training import Training, sample_design
 
 
 def ols(
@@ -141,12 +140,13 @@ def _fit(
     link, errors = method.kind.link, VCOVS.index(method.choice.kind)
     options = link, method.information == "expected", method.firth, errors, method.threads
     if isinstance(rows, GroupRows):
-        design = Training(replace(sample, rows=rows.groups.rows), None).design
+        design = sample_design(sample, rows.groups.rows)
         results = batch.fit(design, rows.groups.offsets, *options)
     else:
         design = Design(sample.blocks, sample.nrows, None, sample.weights, sample.spec.intercept, sample.rows)
         results = responses.fit(design, rows.responses, *options)
-    _settle(results, rows, method)
+    if method.binary and not method.firth:
+        _settle(results, rows, method)
     return BatchResult(method, rows, results)
 
 
@@ -195,7 +195,7 @@ def _responses(
 
 def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method[Any]) -> None:
     """Decide exactly where the kernel only suspects separation."""
-    for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist() if not method.firth else ():
+    for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist():
         from fastreg.separation import is_separated
 
         if is_separated(Training(rows.sample_of(i), method.threads)):

@@ -1,7 +1,6 @@
 """Least squares in rolling and expanding windows."""
 
 import operator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastreg.errors import DataError, is_whole
 from fastreg.kernels import rolling as kernel
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
-from fastreg.training import Training
+from fastreg.training import sample_design
 
 # Each thread holds a few hundred k × k states.
 MAX_WINDOW_COLUMNS = 250
@@ -67,7 +66,7 @@ def rolling(
         groups = group_rows(*joint_codes(key_labels(sample)), None)
     longest = min(window or sample.nrows, sample.nrows)
     shortest = min(min_rows or window or 1, sample.nrows + 1)
-    design = Training(replace(sample, rows=groups.rows), None).design
+    design = sample_design(sample, groups.rows)
     results = kernel.fit(design, groups.offsets, longest, shortest, heaviest(sample), threads)
     return BatchResult(Method(LinearFit, threads=threads), WindowRows(sample, groups, longest), results)
 
