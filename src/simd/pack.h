@@ -6,33 +6,43 @@ INLINE vec load_as(const char *p, int single, Size n) {
 }
 
 /* Transpose n <= most columns of W rows. A constant `most` lets the compiler drop unused shuffles. */
-INLINE void pack_square(const char *const row[W], Size j, int single, Size n, int most, const double *shift,
-                        double *out, Size ld, Ahead *place) {
+INLINE void pack_square(const char *x, Size stride, const Size *offset, int single, Size n, int most,
+                        const double *shift, double *out, Size ld, Ahead *place) {
     vec v[W];
     fetch(place, (most * W + 7) / 8);
-    UNROLL for (int i = 0; i < W; i++) v[i] = load_as(row[i] + j * (single ? 4 : 8), single, n);
+    UNROLL for (int i = 0; i < W; i++) {
+        v[i] = held(load_as(offset ? x + offset[i] : x, single, n));
+        if (!offset) x += stride;
+        AFRESH(x);
+    }
     transpose(v);
-    UNROLL for (int c = 0; c < most; c++)
-        if (c < n) store(out + (j + c) * ld, v[c] - shift[j + c]);
+    UNROLL for (int c = 0; c < most; c++) {
+        if (c < n) store(out, v[c] - shift[c]);
+        out += ld;
+        AFRESH(out);
+    }
+}
+
+/* W rows, `stride` apart or at their offsets. */
+INLINE void pack_strip(const char *x, Size stride, const Size *offset, int single, Size cols, const double *shift,
+                       double *out, Size ld, Ahead *place) {
+    for (; cols >= W; cols -= W, x += W * (single ? 4 : 8), shift += W, out += W * ld)
+        pack_square(x, stride, offset, single, W, W, shift, out, ld, place);
+    if (cols > W / 2) pack_square(x, stride, offset, single, cols, W - 1, shift, out, ld, place);
+    else if (cols > 2) pack_square(x, stride, offset, single, cols, W / 2, shift, out, ld, place);
+    else if (cols > 0) pack_square(x, stride, offset, single, cols, 2, shift, out, ld, place);
 }
 
 INLINE void pack_rows_as(const char *x, Size stride, const int64_t *index, int single, Size rows, Size cols,
                          const double *shift, double *out, Size ld, Ahead *place) {
-    for (Size i = 0; i < rows; i += W) {
-        const char *row[W];
-        if (!index && i + W <= rows) {
-            UNROLL for (int r = 0; r < W; r++) row[r] = x + (i + r) * stride;
-        } else {
-            UNROLL for (int r = 0; r < W; r++) {
-                Size at = smaller(i + r, rows - 1);
-                row[r] = x + (index ? index[at] : at) * stride;
-            }
+    Size i = 0, offset[W];
+    for (; !index && i + W <= rows; i += W) pack_strip(x + i * stride, stride, NULL, single, cols, shift, out + i, ld, place);
+    for (; i < rows; i += W) {
+        UNROLL for (int r = 0; r < W; r++) {
+            Size at = smaller(i + r, rows - 1);
+            offset[r] = (index ? index[at] : at) * stride;
         }
-        Size j = 0;
-        for (; j + W <= cols; j += W) pack_square(row, j, single, W, W, shift, out + i, ld, place);
-        if (cols - j > W / 2) pack_square(row, j, single, cols - j, W - 1, shift, out + i, ld, place);
-        else if (cols - j > 2) pack_square(row, j, single, cols - j, W / 2, shift, out + i, ld, place);
-        else if (cols - j > 0) pack_square(row, j, single, cols - j, 2, shift, out + i, ld, place);
+        pack_strip(x, 0, offset, single, cols, shift, out + i, ld, place);
     }
 }
 
@@ -55,23 +65,41 @@ static void pack_column(const char *x, int single, Size rows, double shift, doub
     suspend(ahead, &place);
 }
 
-/* Fletcher's two running sums, over eight lanes whatever W is. The high half of each word is folded
-   down first, because small integers and signs differ only there. */
+/* Fletcher's two running sums, over eight lanes whatever W is. */
+typedef struct {
+    bits sum[8 / W], ranked[8 / W];
+} Fletcher;
+
+/* The high half of each word is folded down first, because small integers and signs differ only there. */
+INLINE void take_in(Fletcher *f, const double *eight) {
+    UNROLL for (int part = 0; part < 8 / W; part++) {
+        bits word = (bits)held(load(eight + part * W));
+        f->sum[part] += word ^ (word >> 32);
+        f->ranked[part] += f->sum[part];
+    }
+}
+
+/* Each sum waits for the one before, so the two halves of the columns run side by side and are then joined. */
 static uint64_t digest(const double *z, Size ld, Size rows, Size cols, Ahead *ahead) {
     Ahead place = resume(ahead);
-    bits sum[8 / W] = {{0}}, ranked[8 / W] = {{0}};
-    for (Size j = 0; j < cols; j++)
-        for (Size i = 0; i < rows; i += 8) {
-            if (i % 32 == 0) fetch(&place, 2);
-            UNROLL for (int part = 0; part < 8 / W; part++) {
-                bits word = (bits)load(z + j * ld + i + part * W);
-                sum[part] += word ^ (word >> 32);
-                ranked[part] += sum[part];
-            }
+    Fletcher front = {{{0}}, {{0}}}, back = front;
+    const Size half = cols / 2;
+    const double *later = z + (cols - half) * ld;
+    if (cols % 2) {
+        for (Size i = 0; i < rows; i += 8) take_in(&front, z + i);
+        z += ld;
+    }
+    for (Size j = 0; j < half; j++)
+        for (Size i = j * ld; i < j * ld + rows; i += 8) {
+            fetch(&place, 1);
+            take_in(&front, z + i), take_in(&back, later + i);
         }
     suspend(ahead, &place);
     uint64_t hash = 0;
-    UNROLL for (int l = 0; l < 8; l++)
-        hash = (hash + sum[l / W][l % W] * 0xD6E8FEB86659FD93u + ranked[l / W][l % W]) * 0x9E3779B97F4A7C15u;
+    UNROLL for (int l = 0; l < 8; l++) {
+        uint64_t sum = front.sum[l / W][l % W], ranked = front.ranked[l / W][l % W] + sum * (half * rows / 8);
+        sum += back.sum[l / W][l % W], ranked += back.ranked[l / W][l % W];
+        hash = (hash + sum * 0xD6E8FEB86659FD93u + ranked) * 0x9E3779B97F4A7C15u;
+    }
     return hash;
 }

@@ -53,29 +53,30 @@ static void dd_axpy(double *hi, double *lo, double a_hi, double a_lo, const doub
     EACH(store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), pair_times(a, load_pair(x_hi, x_lo, i, m)))));
 }
 
+INLINE pair join_pairs(pair a, pair b, int h) {
+    exchange(&a.hi, &b.hi, h);
+    exchange(&a.lo, &b.lo, h);
+    return pair_add(a, b);
+}
+
 INLINE void dd_project_columns(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols,
                                const double *v_hi, const double *v_lo, double *out_hi, double *out_lo, int n) {
-    vec hi[W] = {{0}}, lo[W] = {{0}};
+    pair sums[W];
     Size at[W];
-    UNROLL for (int j = 0; j < n; j++) at[j] = smaller(j, cols - 1) * ld;
-    for (Size i = 0; i < rows; i += W) {
+    UNROLL for (int j = 0; j < W; j++) sums[j].hi = sums[j].lo = splat(0), at[j] = smaller(j, cols - 1) * ld;
+    for (Size i = 0; i < rows; i += W, z_hi += W, z_lo += W) {
         pair v = load_pair(v_hi, v_lo, i, W);
+        AFRESH(z_hi);
+        AFRESH(z_lo);
         UNROLL for (int j = 0; j < n; j++) {
             /* two_sum of the product, whose own rounding error the fused step recovers too. */
-            vec z = load(z_hi + at[j] + i), sum = hi[j] + z * v.hi, part = sum - hi[j];
-            vec error = madd(z, v.lo, madd(load(z_lo + at[j] + i), v.hi, fused(z, v.hi, -part)));
-            lo[j] += (hi[j] - (sum - part)) + error;
-            hi[j] = sum;
+            vec z = load(z_hi + at[j]), sum = sums[j].hi + z * v.hi, part = sum - sums[j].hi;
+            vec error = madd(z, v.lo, madd(load(z_lo + at[j]), v.hi, fused(z, v.hi, -part)));
+            sums[j].lo += (sums[j].hi - (sum - part)) + error;
+            sums[j].hi = sum;
         }
     }
-    UNROLL for (int h = W / 2; h; h /= 2)
-        UNROLL for (int j = 0; j < h; j++) {
-            exchange(&hi[j], &hi[j + h], h);
-            exchange(&lo[j], &lo[j + h], h);
-            pair sum = pair_add((pair){hi[j], lo[j]}, (pair){hi[j + h], lo[j + h]});
-            hi[j] = sum.hi, lo[j] = sum.lo;
-        }
-    store_pair(out_hi, out_lo, 0, smaller(W, cols), (pair){hi[0], lo[0]});
+    store_pair(out_hi, out_lo, 0, smaller(W, cols), FOLD(join_pairs, sums));
 }
 
 static void dd_project(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols, const double *v_hi,

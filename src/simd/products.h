@@ -80,14 +80,19 @@ typedef struct {
 INLINE void gram_block(Gram *g, Size i, int n, Size j, int width, int triangle) {
     const int height = n > 4 ? 8 : 4, count = triangle ? n * (n + 1) / 2 : width * height;
 #define AT(a, b) (triangle ? (a) * ((a) + 1) / 2 + (b) : (b) * height + (a))
-    vec sum[32] = {{0}};
-    const double *left = g->z + i * g->ld, *right = g->z + j * g->ld;
-    for (Size r = 0; r < g->rows; r += W) {
+    vec sum[32];
+    UNROLL for (int s = 0; s < 32; s++) sum[s] = splat(0);
+    const Size ld = g->ld;
+    const double *left = g->z + i * ld, *lower = left + 4 * ld, *right = g->z + j * ld, *end = right + g->rows;
+    for (; right < end; left += W, lower += W, right += W) {
         vec other[6];
+        AFRESH(right);
+        if (!triangle) AFRESH(left);
+        if (!triangle && n > 4) AFRESH(lower);
         fetch(&g->ahead, n * width > 8 && !triangle ? 2 : 1);
-        UNROLL for (int b = 0; b < width; b++) other[b] = load(right + b * g->ld + r);
+        UNROLL for (int b = 0; b < width; b++) other[b] = held(load(right + b * ld));
         UNROLL for (int a = 0; a < n; a++) {
-            vec own = triangle ? other[a] : held(load(left + a * g->ld + r));
+            vec own = triangle ? other[a] : held(load((a < 4 ? left : lower) + a % 4 * ld));
             UNROLL for (int b = 0; b < width; b++)
                 if (b <= a || !triangle) sum[AT(a, b)] = madd(own, other[b], sum[AT(a, b)]);
         }
@@ -98,7 +103,8 @@ INLINE void gram_block(Gram *g, Size i, int n, Size j, int width, int triangle) 
     UNROLL for (int b = 0; b < width; b++) {
         double *row = g->out + g->place[j + b] * g->ldo;
         if (whole) store(row + g->place[i], load(row + g->place[i]) + load(folded + b * height));
-        else UNROLL for (int a = triangle ? b : 0; a < n; a++) row[g->place[i + a]] += folded[AT(a, b)];
+        else UNROLL for (int a = 0; a < n; a++)
+            if (b <= a || !triangle) row[g->place[i + a]] += folded[AT(a, b)];
     }
 #undef AT
 }
@@ -108,8 +114,8 @@ INLINE void gram_strip(Gram *g, Size i, int n) {
     const int width = (n + 1) * 4 < REGISTERS ? 4 : 3;
     Size j = 0;
     for (; j + width <= i; j += width) gram_block(g, i, n, j, width, 0);
-    UNROLL for (int rest = 1; rest < width; rest++)
-        if (width == 3 && i - j == rest) gram_block(g, i, n, j, rest, 0);
+    if (width == 3 && i - j == 1) gram_block(g, i, n, j, 1, 0);
+    if (width == 3 && i - j == 2) gram_block(g, i, n, j, 2, 0);
     gram_block(g, i, n < 7 ? n : 4, i, n < 7 ? n : 4, 1);
     if (n >= 7) { /* too many sums for the registers, so in three parts */
         gram_block(g, i + 4, n - 4, i, 4, 0);
@@ -123,8 +129,9 @@ static void gram(const double *z, Size ld, Size rows, Size cols, const Size *pla
     Gram g = {z, ld, rows, place, out, ldo, resume(ahead)};
     Size i = 0;
     for (; i + STRIP <= cols; i += STRIP) gram_strip(&g, i, STRIP);
-    UNROLL for (int n = 1; n < STRIP; n++)
-        if (cols - i == n) gram_strip(&g, i, n);
+#define REST(n) if (n < STRIP && cols - i == n) gram_strip(&g, i, n)
+    REST(1); REST(2); REST(3); REST(4); REST(5); REST(6); REST(7);
+#undef REST
     suspend(ahead, &g.ahead);
 }
 

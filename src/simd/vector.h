@@ -5,7 +5,11 @@
 #include "leaves.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#ifdef __clang__ /* Given a count, clang unrolls before it inlines, and so before it knows the bounds. */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #if defined(ISA_avx512)
 #include <immintrin.h>
@@ -80,13 +84,17 @@ INLINE vec held(vec v) {
     return v;
 }
 
+/* Hides a pointer's history, or the compiler would keep one pointer for each column, and spill them. */
+#define AFRESH(p) __asm__("" : "+r"(p))
+
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
 INLINE vec pick(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 INLINE vec magnitude(vec a) { return (vec)((mask)a & INT64_MAX); }
 
 INLINE double total(vec v) {
     UNROLL for (int h = W / 2; h; h /= 2)
-        UNROLL for (int l = 0; l < h; l++) v[l] += v[l + h];
+        UNROLL for (int l = 0; l < W / 2; l++)
+            if (l < h) v[l] += v[l + h];
     return v[0];
 }
 
@@ -112,15 +120,21 @@ INLINE void transpose(vec v[W]) {
             if (!(i & h)) exchange(&v[i], &v[i + h], h);
 }
 
-/* Lane i of the result is the sum of v[i]. */
-INLINE vec fold(vec v[W]) {
-    UNROLL for (int h = W / 2; h; h /= 2)
-        UNROLL for (int i = 0; i < h; i++) {
-            exchange(&v[i], &v[i + h], h);
-            v[i] += v[i + h];
-        }
-    return v[0];
+/* Joins W vectors two by two. The first stage has the most shuffles, so it gets the cheapest. */
+#define FOLD_2(join, v) join((v)[0], (v)[1], 1)
+#define FOLD_4(join, v) join(FOLD_2(join, v), FOLD_2(join, v + 2), 2)
+#define FOLD_8(join, v) join(FOLD_4(join, v), FOLD_4(join, v + 4), 4)
+#define PASTE(a, b) a##b
+#define FOLD_OF(width) PASTE(FOLD_, width)
+#define FOLD FOLD_OF(W)
+
+INLINE vec join(vec a, vec b, int h) {
+    exchange(&a, &b, h);
+    return a + b;
 }
+
+/* Lane i of the result is the sum of v[i]. */
+INLINE vec fold(const vec v[W]) { return FOLD(join, v); }
 
 /* A leaf prefetches from inside its loops, so that memory and arithmetic overlap. It keeps its place in
    registers between `resume` and `suspend`. */
