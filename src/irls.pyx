@@ -110,7 +110,7 @@ cdef Status finish(Search* s, const Model* model, Status status, Work* work) noe
         return status
     cdef double trials = s.counts.trials
     fit.stats.nobs = fit.stats.weight_sum = trials
-    fit.stats.digest, fit.stats.llf = s.counts.census.digest, s.loglik
+    fit.stats.llf = s.loglik
     fit.stats.llnull = null_loglik(s.counts.successes, trials) if fit.stats.centred else -M_LN2 * trials
     fit.means[fit.m] = s.counts.successes / trials
     memset(fit.effects, 0, fit.m * sizeof(double))

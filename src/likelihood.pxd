@@ -13,7 +13,8 @@ cdef struct Model:
 
 # What a pass is asked for, beyond the tally and the score.
 cdef enum:
-    COUNT = 1  # the census, the trials and the successes
+    COUNT = 1  # the census but for its digest, the trials and the successes
+    DIGEST = 64  # only together with HESSIAN, since other passes may cut their tiles differently
     HESSIAN = 2
     EXPECTED = 4  # the Hessian is the expected information
     PENALTY = 8  # the score is that of Firth's penalty alone, from the estimate's root

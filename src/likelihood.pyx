@@ -9,7 +9,7 @@ from fastreg.kernels.products cimport combine, gram, project
 from fastreg.kernels.residuals cimport predictor, tile_flags
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, LOGIT, Solution
-from fastreg.kernels.sweep cimport Pass, gram_cycles, sweep
+from fastreg.kernels.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.tiles cimport PRECISE, STREAMED, load
 from fastreg.kernels.work cimport NO_MEMORY, Job, Mark, release
 
@@ -93,6 +93,8 @@ cdef void add_likelihood(const void* args, Tile* tile, double* hi, double* lo) n
         leaves.project(tile.z, tile.dense * ld, tile.rows, 2, tile.weight, totals, NULL)
         sums.trials += totals[0]
         sums.successes += totals[1]
+    if request.wanted & DIGEST:
+        sums.census.digest += digest(tile)
     predictor(tile, request.fit, eta)
     leaves.likelihood[<int>request.link](eta, tile.y, tile.weight, tile.rows, far_floor(), score, curvature,
                                          &tally, &tile.ahead)
@@ -183,7 +185,7 @@ cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int 
     cdef int flags = tile_flags(fit)
     cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), 12)
     request.fit, request.link, request.wanted, request.out = fit, link, wanted, NULL
-    if not wanted:
+    if wanted <= COUNT:
         task.flags |= STREAMED
     if wanted & HESSIAN:
         task.cycles += gram_cycles(design, flags)

@@ -28,7 +28,7 @@ cdef void open_state(State*, Py_ssize_t ncols, double* buffer) noexcept nogil
 # Round numbers near the column means, from a few rows. Zeros for a model with no intercept.
 # NONFINITE says that those rows are not all finite; the shift is set all the same.
 cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
-# Count a loaded tile's rows, and add its digest.
+# Count a loaded tile's rows.
 cdef void take_census(Tile*, Census*) noexcept nogil
 # The visit that `measure` makes: the sums are a census and a square.
 cdef void add_moments(const void* unused, Tile*, double* hi, double* lo) noexcept nogil

@@ -82,7 +82,6 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
 
 
 cdef void take_census(Tile* tile, Census* census) noexcept nogil:
-    census.digest += digest(tile)
     if tile.design.weights.data != NULL:
         leaves.weigh(tile.weight, tile.rows, &census.positive, &census.negative, &census.log_weights)
     else:
@@ -92,6 +91,7 @@ cdef void take_census(Tile* tile, Census* census) noexcept nogil:
 cdef void add_moments(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef bint precise = tile.flags & PRECISE
     take_census(tile, <Census*>hi)
+    (<Census*>hi).digest += digest(tile)
     (<Census*>hi).rough += 0 if precise else tile.count
     gram(tile, tile.weight if tile.design.weights.data != NULL else NULL, True, hi + CENSUS,
          lo + CENSUS if precise else NULL)

@@ -6,6 +6,7 @@ from fastreg.kernels.cholesky cimport factor_fast, factor_precisely, gram_roundi
 from fastreg.kernels.dd cimport accumulate, dd
 from fastreg.kernels.likelihood cimport (
     COUNT,
+    DIGEST,
     DIRECTION,
     EXPECTED,
     HEAD,
@@ -242,7 +243,7 @@ cdef Status conclude(Search* s, Work* work) noexcept nogil:
 cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil:
     cdef Estimate* fit = s.fit
     cdef Sums* sums = <Sums*>s.hi
-    cdef bint firth = s.model.firth, exact
+    cdef bint firth = s.model.firth, exact, digesting, digested = False
     cdef int full = HESSIAN | (EXPECTED if firth and s.model.link == PROBIT else 0), passes, wanted
     cdef int next_check = 0
     cdef double objective, slope, room, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
@@ -251,7 +252,10 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
     memcpy(s.base, fit.coef, 2 * fit.m * sizeof(double))
     s.loglik, s.objective, s.decrement, fit.stats.iterations = 0, -INFINITY, INFINITY, 0
     for passes in range(MAX_ROUGH_PASSES if rough else MAX_PASSES):
-        status = look(s, wanted, work)
+        digesting = wanted & HESSIAN and not (digested or rough)
+        status = look(s, wanted | (DIGEST if digesting else 0), work)
+        if status == OK and digesting:
+            fit.stats.digest, digested = sums.census.digest, True
         if status == OK and passes == 0:
             status = check_rows(s, wanted)
             bend = 0.6 / sqrt(s.counts.successes * (1 - s.counts.successes / s.counts.trials) + 1)
@@ -284,7 +288,7 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
         fit.stats.iterations += 1
         if exact and not rough:
             goal = tolerance(s)
-        if s.decrement <= goal and rough:
+        if s.decrement <= goal and rough and (exact or passes):
             move(s, 1)
             return OK
         if s.decrement <= goal and exact and passes >= next_check:
@@ -297,7 +301,9 @@ cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil
             s.staleness = min(bend * s.decrement, 0.3)
         elif passes:
             s.staleness = max(s.decrement / before, 1e-12)
-        wanted = full if firth or s.price < 1.25 or worth_a_hessian(s, goal, bend / 2) else 0
+        # A rough climb hands its root on, so that must come from near the top and not from the start.
+        wanted = full if (firth or s.price < 1.25 or (rough and passes == 0)
+                          or worth_a_hessian(s, goal, bend / 2)) else 0
         slope = dot(s.step, s.score, fit.m)
         if passes == 0 and start == DISCRIMINANT:
             discriminate(s)
