@@ -32,6 +32,8 @@ cdef void combine(Tile* tile, const double* coef, const double* coef_lo, double*
             i = tile.place[j]
             leaves.dd_axpy(hi, lo, coef[i], coef_lo[i] if coef_lo != NULL else 0, tile.z + j * ld,
                            tile.low + j * ld, tile.rows)
+    elif tile.rows_in_place.data != NULL:
+        leaves.combine_rows(&tile.rows_in_place, coef, hi, &tile.ahead)
     else:
         leaves.combine(tile.z, ld, tile.rows, tile.dense, on_dense(tile, coef), hi, &tile.ahead)
     for s in range(tile.slots):
@@ -79,7 +81,10 @@ cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept 
     if tile.flags & PRECISE:
         project_precisely(tile, tile.dense, v, NULL, hi, lo)
     else:
-        leaves.project(tile.z, tile.ld, tile.rows, tile.dense, v, sums, &tile.ahead)
+        if tile.rows_in_place.data != NULL:
+            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)
+        else:
+            leaves.project(tile.z, tile.ld, tile.rows, tile.dense, v, sums, &tile.ahead)
         for j in range(tile.dense):
             hi[tile.place[j]] += sums[j]
     for j in range(tile.slots):

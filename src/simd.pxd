@@ -12,6 +12,16 @@ cdef extern from "simd/leaves.h" nogil:
         const uintptr_t* ranges
         const uintptr_t* last
 
+    # Rows of float64 or (`single`) float32, `stride` bytes apart: x[i][j] = data[index[i]][j] − shift[j].
+    # `index` may be NULL.
+    ctypedef struct Matrix:
+        const char* data
+        Py_ssize_t stride
+        const int64_t* index
+        int single
+        Py_ssize_t rows, cols
+        const double* shift
+
     # `wrong`, `far` and `fractional` are non-zero if any row is: predicted wrongly; so well predicted
     # that score²/curvature <= floor; neither 0 nor 1, which makes the other outputs meaningless.
     ctypedef struct Tally:
@@ -27,10 +37,8 @@ cdef extern from "simd/leaves.h" nogil:
     ctypedef struct Leaves:
         const char* name
         Py_ssize_t widest_gram  # from this many columns on, BLAS does it better
-        # out[j·ld + i] = x[index[i]][j] − shift[j], from float64 or float32 rows. `index` may be NULL.
-        void (*pack_rows)(const char* x, Py_ssize_t stride, const int64_t* index, int single,
-                          Py_ssize_t rows, Py_ssize_t cols, const double* shift, double* out,
-                          Py_ssize_t ld, Ahead*) noexcept nogil
+        # out[j·ld + i] = x[i][j]
+        void (*pack_rows)(const Matrix* x, double* out, Py_ssize_t ld, Ahead*) noexcept nogil
         void (*pack_column)(const char* x, int single, Py_ssize_t rows, double shift, double* out,
                             Ahead*) noexcept nogil
         # A hash that depends on every value and on its position.
@@ -45,6 +53,9 @@ cdef extern from "simd/leaves.h" nogil:
         # out = zᵀv
         void (*project)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
                         double* out, Ahead*) noexcept nogil
+        # Those two for z = [1, x]. The first fills a multiple of 8 rows; the second may write 7 values too many.
+        void (*combine_rows)(const Matrix* x, const double* c, double* out, Ahead*) noexcept nogil
+        void (*project_rows)(const Matrix* x, const double* v, double* out, Ahead*) noexcept nogil
         void (*scale_by_root)(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols,
                               const double* weight, Ahead*) noexcept nogil
         # Each row's sum of squares.

@@ -4,7 +4,7 @@
 # 1 to `ncols` are the regressors, and `ncols + 1` is the response.
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 
-from fastreg.kernels.simd cimport Ahead
+from fastreg.kernels.simd cimport Ahead, Matrix
 from fastreg.kernels.work cimport Work
 
 
@@ -45,7 +45,7 @@ cdef enum:
     PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
     EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
     UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
-    STREAMED = 8  # the visit takes no digest and forms no Gram matrix, so a shorter tile may serve it better
+    STREAMED = 8  # the visit reads the regressors only through `products.combine` and `products.project`
     SPARE_VECTORS = 8
     TILE_ROWS = 256
 
@@ -67,9 +67,10 @@ cdef struct Tile:
     Py_ssize_t slots
     int32_t* index
     double* value
+    Matrix rows_in_place  # if its `data` is set, this stands for the regressors, which are not in z
     double* centre  # for an absorbed factor: what was subtracted, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
-    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
+    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) + 8 values
     Ahead ahead
     uintptr_t* ranges  # for `ahead`
 

@@ -13,6 +13,8 @@ cdef extern from *:
 cdef enum:
     # A coded block wider than this is cheaper to scatter by code than to multiply out.
     DENSE_CODES = 8
+    # From this width on, a pass without a Gram matrix is quicker if it leaves C-order rows unpacked.
+    WIDE_ROW = 14
 
 ctypedef fused number:
     double
@@ -109,12 +111,20 @@ cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexc
     return dense, slots
 
 
+cdef inline bint float_rows(const Block* block) noexcept nogil:
+    return block.nfactors == 1 and block.codes.data == NULL and block.factors.kind <= FLOAT32 and row_major(block)
+
+
+cdef inline bint in_place(const Columns* design, int flags) noexcept nogil:
+    return (flags == STREAMED and design.centres == NULL and design.nblocks == 1 and float_rows(design.blocks)
+            and design.ncols >= WIDE_ROW)
+
+
 cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
-    # Whole rows that lie side by side can be read in short runs, which keeps the tile in the nearest cache.
-    if not (flags & STREAMED and design.every == 1 and design.nblocks == 1 and design.blocks.nfactors == 1
-            and row_major(design.blocks)):
+    # A subsample is a choice of tiles, so all its passes must cut them alike.
+    if design.every > 1 or not in_place(design, flags):
         return TILE_ROWS
-    return TILE_ROWS if design.ncols < 8 else TILE_ROWS // 2 if design.ncols < 16 else TILE_ROWS // 4
+    return max((2048 // design.ncols) & ~7, 32)  # so that a second reading finds them in the nearest cache
 
 
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
@@ -130,13 +140,14 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     for b in range(design.nblocks):
         ranges += design.blocks[b].nfactors + 1
     tile.shift = shift if shift != NULL else zeros(work, width)
-    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
+    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width) + 8)
     tile.low = doubles(work, size) if flags & PRECISE else NULL
     tile.centre = doubles(work, size) if design.centres != NULL else NULL
     tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL
     tile.place = <Py_ssize_t*>take(work, (width + 2 * ranges) * sizeof(Py_ssize_t))
     if work.failed:
         return
+    tile.rows_in_place.data = NULL
     tile.y = tile.z + tile.dense * ld
     tile.weight = tile.z + size if design.weights.data != NULL else tile.z
     tile.spare = tile.z + size + ld
@@ -164,13 +175,14 @@ cdef inline bint row_major(const Block* block) noexcept nogil:
 
 cdef void load_matrix(Tile* tile, const Block* block, const double* shift, double* out) noexcept nogil:
     cdef Values values = block.factors[0]
-    cdef const int64_t* index
-    cdef const char* data
+    cdef Matrix x = Matrix(NULL, values.stride, NULL, values.kind == FLOAT32, tile.count, block.width, shift)
     cdef Py_ssize_t j
-    if values.kind <= FLOAT32 and row_major(block):
-        data = locate(tile.design, &values, tile.start, &index)
-        leaves.pack_rows(data, values.stride, index, values.kind == FLOAT32, tile.count, block.width, shift,
-                         out, tile.ld, &tile.ahead)
+    if float_rows(block):
+        x.data = locate(tile.design, &values, tile.start, &x.index)
+        if in_place(tile.design, tile.flags):
+            tile.rows_in_place = x
+        else:
+            leaves.pack_rows(&x, out, tile.ld, &tile.ahead)
         return
     for j in range(block.width):
         read(tile.design, &values, tile.start, tile.count, shift[j], out + j * tile.ld, &tile.ahead)
@@ -263,8 +275,9 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
     if not read_codes(tile, &design.levels, design.nlevels, level):
         tile.y[0] = NAN
     fill(tile.centre, tile.rows, 0)
-    leaves.pack_rows(<const char*>design.centres, tile.dense * sizeof(double), level, False, tile.count,
-                     tile.dense, tile.shift, tile.centre + ld, ld, &tile.ahead)
+    cdef Matrix centres = Matrix(<const char*>design.centres, tile.dense * sizeof(double), level, False,
+                                 tile.count, tile.dense, tile.shift)
+    leaves.pack_rows(&centres, tile.centre + ld, ld, &tile.ahead)
     for j in range(tile.dense + 1):
         z, centre = tile.z + j * ld, tile.centre + j * ld
         fill(centre + tile.count, tile.rows - tile.count, 0)

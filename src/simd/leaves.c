@@ -5,6 +5,7 @@
 #include "pack.h"
 #include "precise.h"
 #include "products.h"
+#include "rows.h"
 #include "triangles.h"
 #include "windows.h"
 
@@ -17,6 +18,6 @@
     .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
     .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
     .invert_factor = invert_factor, .root_square = root_square,                                         \
-    .mean = {logit_mean, probit_mean}
+    .combine_rows = combine_rows, .project_rows = project_rows, .mean = {logit_mean, probit_mean}
 
 TABLE(ISA);

@@ -15,6 +15,15 @@ typedef struct {
 } Ahead;
 
 typedef struct {
+    const char *data;
+    Size stride;
+    const int64_t *index;
+    int single;
+    Size rows, cols;
+    const double *shift;
+} Matrix;
+
+typedef struct {
     double loglik, wrong, far, fractional;
 } Tally;
 
@@ -25,14 +34,15 @@ typedef void (*Mean)(const double *eta, Size rows, double *mean, double *density
 typedef struct {
     const char *name;
     Size widest_gram;
-    void (*pack_rows)(const char *x, Size stride, const int64_t *index, int single, Size rows, Size cols,
-                      const double *shift, double *out, Size ld, Ahead *ahead);
+    void (*pack_rows)(const Matrix *x, double *out, Size ld, Ahead *ahead);
     void (*pack_column)(const char *x, int single, Size rows, double shift, double *out, Ahead *ahead);
     uint64_t (*digest)(const double *z, Size ld, Size rows, Size cols, Ahead *ahead);
     void (*weigh)(const double *weight, Size rows, double *positive, double *negative, double *logs);
 
     void (*combine)(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead);
     void (*project)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
+    void (*combine_rows)(const Matrix *x, const double *c, double *out, Ahead *ahead);
+    void (*project_rows)(const Matrix *x, const double *v, double *out, Ahead *ahead);
     void (*scale_by_root)(double *z, Size ld, Size rows, Size cols, const double *weight, Ahead *ahead);
     void (*row_norms)(const double *z, Size ld, Size rows, Size cols, double *out);
     void (*gram)(const double *z, Size ld, Size rows, Size cols, const Size *place, double *out, Size ldo,

@@ -1,8 +1,16 @@
 /* From the user's memory to a tile. */
 
-INLINE vec load_as(const char *p, int single, Size n) {
+INLINE vec load_as(const void *p, int single, Size n) {
     if (n == W) return single ? load_singles(p) : load(p);
     return single ? load_first_singles(p, n) : load_first(p, n);
+}
+
+/* Where rows i to i + W lie. The last row stands in for any after it. */
+INLINE void locate_rows(const Matrix *x, Size i, Size offset[W]) {
+    UNROLL for (int r = 0; r < W; r++) {
+        Size at = smaller(i + r, x->rows - 1);
+        offset[r] = (x->index ? x->index[at] : at) * x->stride;
+    }
 }
 
 /* Transpose n <= most columns of W rows. A constant `most` lets the compiler drop unused shuffles. */
@@ -33,24 +41,21 @@ INLINE void pack_strip(const char *x, Size stride, const Size *offset, int singl
     else if (cols > 0) pack_square(x, stride, offset, single, cols, 2, shift, out, ld, place);
 }
 
-INLINE void pack_rows_as(const char *x, Size stride, const int64_t *index, int single, Size rows, Size cols,
-                         const double *shift, double *out, Size ld, Ahead *place) {
+INLINE void pack_rows_as(const Matrix *x, int single, double *out, Size ld, Ahead *place) {
     Size i = 0, offset[W];
-    for (; !index && i + W <= rows; i += W) pack_strip(x + i * stride, stride, NULL, single, cols, shift, out + i, ld, place);
-    for (; i < rows; i += W) {
-        UNROLL for (int r = 0; r < W; r++) {
-            Size at = smaller(i + r, rows - 1);
-            offset[r] = (index ? index[at] : at) * stride;
-        }
-        pack_strip(x, 0, offset, single, cols, shift, out + i, ld, place);
+    for (; !x->index && i + W <= x->rows; i += W)
+        pack_strip(x->data + i * x->stride, x->stride, NULL, single, x->cols, x->shift, out + i, ld, place);
+    for (; i < x->rows; i += W) {
+        locate_rows(x, i, offset);
+        pack_strip(x->data, 0, offset, single, x->cols, x->shift, out + i, ld, place);
     }
 }
 
-static void pack_rows(const char *x, Size stride, const int64_t *index, int single, Size rows, Size cols,
-                      const double *shift, double *out, Size ld, Ahead *ahead) {
+static void pack_rows(const Matrix *matrix, double *out, Size ld, Ahead *ahead) {
+    const Matrix x = *matrix;
     Ahead place = resume(ahead);
-    if (single) pack_rows_as(x, stride, index, 1, rows, cols, shift, out, ld, &place);
-    else pack_rows_as(x, stride, index, 0, rows, cols, shift, out, ld, &place);
+    if (x.single) pack_rows_as(&x, 1, out, ld, &place);
+    else pack_rows_as(&x, 0, out, ld, &place);
     suspend(ahead, &place);
 }
 

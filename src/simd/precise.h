@@ -29,28 +29,22 @@ INLINE void store_pair(double *hi, double *lo, Size i, Size n, pair value) {
     else store_first(hi + i, value.hi, n), store_first(lo + i, value.lo, n);
 }
 
-/* Run `step` with i at each vector of n elements, and m the elements that it holds. */
-#define EACH(step)                                     \
-    Size i = 0;                                        \
-    for (const Size m = W; i + W <= n; i += W) step;   \
-    for (const Size m = n - i; i < n; i += W) step
-
 static void dd_subtract(double *hi, double *lo, const double *x, Size n) {
-    EACH(store_pair(hi, lo, i, m, two_sum(load_pair(hi, NULL, i, m).hi, -load_pair(x, NULL, i, m).hi)));
+    EACH(i, n, store_pair(hi, lo, i, m, two_sum(load_pair(hi, NULL, i, m).hi, -load_pair(x, NULL, i, m).hi)));
 }
 
 static void dd_times(const double *hi, const double *lo, const double *x, Size n, double *out_hi, double *out_lo) {
-    EACH(store_pair(out_hi, out_lo, i, m, pair_times(load_pair(hi, lo, i, m), load_pair(x, NULL, i, m))));
+    EACH(i, n, store_pair(out_hi, out_lo, i, m, pair_times(load_pair(hi, lo, i, m), load_pair(x, NULL, i, m))));
 }
 
 static void dd_add(double *hi, double *lo, const double *x_hi, const double *x_lo, Size n) {
-    EACH(store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), load_pair(x_hi, x_lo, i, m))));
+    EACH(i, n, store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), load_pair(x_hi, x_lo, i, m))));
 }
 
 static void dd_axpy(double *hi, double *lo, double a_hi, double a_lo, const double *x_hi, const double *x_lo,
                     Size n) {
     pair a = {splat(a_hi), splat(a_lo)};
-    EACH(store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), pair_times(a, load_pair(x_hi, x_lo, i, m)))));
+    EACH(i, n, store_pair(hi, lo, i, m, pair_add(load_pair(hi, lo, i, m), pair_times(a, load_pair(x_hi, x_lo, i, m)))));
 }
 
 INLINE pair join_pairs(pair a, pair b, int h) {

@@ -1,6 +1,6 @@
 /* Products of a tile with a vector and with itself. */
 
-INLINE void combine_rows(const double *z, Size ld, Size cols, const double *c, double *out, int n, Ahead *place) {
+INLINE void combine_band(const double *z, Size ld, Size cols, const double *c, double *out, int n, Ahead *place) {
     vec sum[8] = {{0}};
     for (Size j = 0; j < cols; j++) {
         vec factor = splat(c[j]);
@@ -13,8 +13,8 @@ INLINE void combine_rows(const double *z, Size ld, Size cols, const double *c, d
 static void combine(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead) {
     Ahead place = resume(ahead);
     Size i = 0;
-    for (; i + 8 * W <= rows; i += 8 * W) combine_rows(z + i, ld, cols, c, out + i, 8, &place);
-    for (; i < rows; i += W) combine_rows(z + i, ld, cols, c, out + i, 1, &place);
+    for (; i + 8 * W <= rows; i += 8 * W) combine_band(z + i, ld, cols, c, out + i, 8, &place);
+    for (; i < rows; i += W) combine_band(z + i, ld, cols, c, out + i, 1, &place);
     suspend(ahead, &place);
 }
 

@@ -87,6 +87,12 @@ INLINE vec held(vec v) {
 /* Hides a pointer's history, or the compiler would keep one pointer for each column, and spill them. */
 #define AFRESH(p) __asm__("" : "+r"(p))
 
+/* Run a step with i at each vector of n elements, and m the elements that it holds. */
+#define EACH(i, n, ...)                                       \
+    Size i = 0;                                               \
+    for (const Size m = W; i + W <= n; i += W) __VA_ARGS__;   \
+    for (const Size m = n - i; i < n; i += W) __VA_ARGS__
+
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
 INLINE vec pick(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 INLINE vec magnitude(vec a) { return (vec)((mask)a & INT64_MAX); }
