@@ -4,7 +4,10 @@ from libc.string cimport memset
 from fastreg.kernels.blas cimport LIBRARY_WIDTH, add_transpose, rank_update
 from fastreg.kernels.dd cimport accumulate, dd, multiply
 from fastreg.kernels.simd cimport leaves
-from fastreg.kernels.tiles cimport PRECISE
+from fastreg.kernels.tiles cimport PRECISE, fetch_from_here
+
+# With this many columns, the Gram matrix takes long enough to fetch all of the next tile.
+cdef Py_ssize_t LONG_GRAM = 22
 
 
 cdef inline double* compact(Tile* tile, int which) noexcept nogil:
@@ -103,6 +106,8 @@ cdef void gram(Tile* tile, const double* weight, bint response, double* hi, doub
         if cols >= max(leaves.widest_gram, <Py_ssize_t>LIBRARY_WIDTH) and not tile.slots:
             rank_update(tile.z, ld, tile.rows, cols, hi, side)
         else:
+            if cols >= LONG_GRAM:
+                fetch_from_here(tile)
             leaves.gram(tile.z, ld, tile.rows, cols, tile.place, hi, side, &tile.ahead)
         if not tile.slots:
             return

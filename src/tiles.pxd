@@ -73,16 +73,20 @@ cdef struct Tile:
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) + 8 values
     Ahead ahead
     uintptr_t* ranges  # for `ahead`
+    Py_ssize_t pace  # its step, once it starts
+    bint defers  # it starts at `fetch_from_here`
 
 # How many dense columns and slots a tile has.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
-# Rows in a full tile: TILE_ROWS, unless it is STREAMED.
+# Rows in a full tile, at most TILE_ROWS. Of the flags, only STREAMED changes it.
 cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
 # `shift` may be NULL for none. Check `work.failed` afterwards.
 cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # Have the leaves prefetch these rows while they load and work on the ones before.
 cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# In each tile, put that off until this point, where arithmetic leaves the caches idle.
+cdef void fetch_from_here(Tile*) noexcept nogil
 # Start fetching a few rows that will be wanted soon.
 cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.

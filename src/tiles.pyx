@@ -122,9 +122,10 @@ cdef inline bint in_place(const Columns* design, int flags) noexcept nogil:
 
 cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
     # A subsample is a choice of tiles, so all its passes must cut them alike.
-    if design.every > 1 or not in_place(design, flags):
-        return TILE_ROWS
-    return max((2048 // design.ncols) & ~7, 32)  # so that a second reading finds them in the nearest cache
+    if design.every == 1 and in_place(design, flags):
+        return max((2048 // design.ncols) & ~7, 32)
+    # At these widths half a tile stays mostly in the nearest cache.
+    return TILE_ROWS // 2 if 16 <= tile_shape(design, 0)[0] <= 72 else TILE_ROWS
 
 
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
@@ -147,7 +148,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     tile.place = <Py_ssize_t*>take(work, (width + 2 * ranges) * sizeof(Py_ssize_t))
     if work.failed:
         return
-    tile.rows_in_place.data = NULL
+    tile.rows_in_place.data, tile.pace, tile.defers = NULL, 0, False
     tile.y = tile.z + tile.dense * ld
     tile.weight = tile.z + size if design.weights.data != NULL else tile.z
     tile.spare = tile.z + size + ld
@@ -313,7 +314,7 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
     cdef Ahead* ahead = &tile.ahead
     cdef uintptr_t* end = tile.ranges
     cdef Py_ssize_t b, f, j, row = design.first + start, size = 0, span = count
-    ahead.step = 0
+    ahead.step = tile.pace = 0
     if count > 0 and design.rows != NULL:  # Worth it if they are most of a stretch of the data.
         row, span = design.rows[row], design.rows[row + count - 1] + 1 - design.rows[row]
     if not 0 < count <= span <= 3 * count:
@@ -331,7 +332,12 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
     if size:
         # The pace that would have spread the last tile's fetches over all its work.
         ahead.at, ahead.end, ahead.ranges, ahead.last = tile.ranges[0], tile.ranges[1], tile.ranges + 2, end
-        ahead.step, ahead.turns = min(size // ahead.turns + 1, 64) if ahead.turns else 64, 0
+        tile.pace = min(size // ahead.turns + 1, 64) if ahead.turns else 64
+        ahead.step, ahead.turns = 0 if tile.defers else tile.pace, 0
+
+
+cdef void fetch_from_here(Tile* tile) noexcept nogil:
+    tile.ahead.step, tile.ahead.turns, tile.defers = tile.pace, 0, True
 
 
 cdef inline void fetch_values(const Columns* design, const Values* values, Py_ssize_t offset, Py_ssize_t start,
