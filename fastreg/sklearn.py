@@ -23,11 +23,16 @@ __all__ = ["LinearRegression", "Logit", "Probit"]
 
 class _Estimator(BaseEstimator):
     fit_intercept: bool
+    n_features_in_: int
     threads: int | None
 
     def _matrix(self, X: Any, reset: bool) -> np.ndarray:
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+            # Looking for feature names takes scikit-learn five times as long as a small fit.
+            if hasattr(self, "feature_names_in_") or not (reset or X.shape[1] == self.n_features_in_):
+                return validate_data(self, X, reset=reset, skip_check_array=True)
+            self.n_features_in_ = X.shape[1]
+            return X
         # The kernels find a NaN without a pass of their own.
         return validate_data(self, X, reset=reset, ensure_all_finite=False)
 
@@ -43,11 +48,12 @@ class _Estimator(BaseEstimator):
         weights = np.full(len(X), weights) if np.isscalar(weights) else weights
         sample = prepare(X, y, intercept=self.fit_intercept, weights=weights)
         if hasattr(self, "feature_names_in_"):
-            spec = named_spec(list(self.feature_names_in_), self.fit_intercept, sample.spec.response)
+            spec = named_spec(tuple(self.feature_names_in_), self.fit_intercept, sample.spec.response)
             sample = replace(sample, spec=spec)
         self.fit_ = method.fit(sample)
         params = self.fit_.solution.params
-        return np.append([] if self.fit_intercept else 0, np.where(np.isnan(params), 0, params))
+        params = np.where(np.isnan(params), 0, params)
+        return params if self.fit_intercept else np.append(0, params)
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

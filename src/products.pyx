@@ -85,7 +85,7 @@ cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept 
         project_precisely(tile, tile.dense, v, NULL, hi, lo)
     else:
         if tile.rows_in_place.data != NULL:
-            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)
+            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)  # spills into the other scratch
         else:
             leaves.project(tile.z, tile.ld, tile.rows, tile.dense, v, sums, &tile.ahead)
         for j in range(tile.dense):

@@ -70,7 +70,7 @@ cdef struct Tile:
     Matrix rows_in_place  # if its `data` is set, this stands for the regressors, which are not in z
     double* centre  # for an absorbed factor: what was subtracted, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
-    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) + 8 values
+    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
     Ahead ahead
     uintptr_t* ranges  # for `ahead`
     Py_ssize_t pace  # its step, once it starts

@@ -32,7 +32,10 @@ ctypedef fused number:
 cdef inline void convert(const number* data, Py_ssize_t stride, const int64_t* index, Py_ssize_t count,
                          double shift, double* out) noexcept nogil:
     cdef Py_ssize_t i
-    if index != NULL:
+    if index != NULL and stride == sizeof(number):
+        for i in range(count):
+            out[i] = <double>data[index[i]] - shift
+    elif index != NULL:
         for i in range(count):
             out[i] = <double>(<const number*>(<const char*>data + index[i] * stride))[0] - shift
     elif stride == sizeof(number):
@@ -141,7 +144,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     for b in range(design.nblocks):
         ranges += design.blocks[b].nfactors + 1
     tile.shift = shift if shift != NULL else zeros(work, width)
-    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width) + 8)
+    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
     tile.low = doubles(work, size) if flags & PRECISE else NULL
     tile.centre = doubles(work, size) if design.centres != NULL else NULL
     tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL

@@ -117,22 +117,23 @@ class ArraySpec:
         return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"])
 
 
-def named_spec(names: list[str], intercept: bool, response: str, named: bool = True) -> ArraySpec:
+@functools.lru_cache(maxsize=256)
+def named_spec(names: tuple[str, ...], intercept: bool, response: str, named: bool = True) -> ArraySpec:
     """The spec of columns with these names."""
-    names = [INTERCEPT] * intercept + names
+    names = (INTERCEPT,) * intercept + names
     if not names:
         raise DataError("X has no columns and intercept=False, so there is nothing to fit")
     if intercept and INTERCEPT in names[1:]:
         raise DataError("X has a column named 'Intercept', and one is added; drop it or pass intercept=False")
     check_distinct(names)
-    return ArraySpec(tuple(names), bool(intercept), response, named)
+    return ArraySpec(names, bool(intercept), response, named)
 
 
 @functools.lru_cache(maxsize=256)
 def array_spec(width: int, intercept: bool, response: str = "y") -> ArraySpec:
     """The spec of a matrix, whose columns are called x1, x2 and so on."""
     check_width(width + intercept, "; are the rows and columns of X swapped?")
-    return named_spec([f"x{j + 1}" for j in range(width)], intercept, response, named=False)
+    return named_spec(tuple(f"x{j + 1}" for j in range(width)), intercept, response, named=False)
 
 
 def _read_matrix(matrix: np.ndarray) -> tuple[list[Block], int, int]:
@@ -164,5 +165,5 @@ def read_design(X: Any, intercept: bool, response: str, rows: Frame) -> tuple[Ar
     for name, column in columns.items():
         if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":
             raise DataError(f"column {name!r} is categorical; use a formula, or convert it to numbers")
-    spec = named_spec(list(columns), intercept, response)
+    spec = named_spec(tuple(columns), intercept, response)
     return spec, spec.blocks(columns, 0)

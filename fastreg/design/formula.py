@@ -12,7 +12,7 @@ from fastreg.design.arrays import SCALARS, ArraySpec
 from fastreg.design.bases import orthonormal
 from fastreg.design.blocks import Block, Coded, Entry, Product
 from fastreg.design.coding import combine
-from fastreg.design.columns import Column
+from fastreg.design.columns import Column, numeric
 from fastreg.design.expressions import STEPS, ZERO, as_factors, bind, compile_row, differentiate, evaluate
 from fastreg.design.factors import Labels, factorize, objects
 from fastreg.design.frames import Frame, as_frame
@@ -137,7 +137,16 @@ class FormulaSpec:
 
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
         values = _Values(self, columns, nrows)
-        return [values.block(piece, values.product(piece.parts)) for piece in self.layout.pieces]
+        return [
+            numeric(columns[name], name) if name else values.block(piece, values.product(piece.parts))
+            for piece, name in self._sources
+        ]
+
+    @cached_property
+    def _sources(self) -> list[tuple[Piece, str | None]]:
+        """Each piece, with the variable that it is, if it is one as it stands."""
+        names = {start: name for name, start in self.plain.items()}
+        return [(piece, None if piece.factors else names.get(piece.start)) for piece in self.layout.pieces]
 
     @cached_property
     def _pieces_of(self) -> dict[str, list[Piece]]:

@@ -12,6 +12,7 @@ from fastreg.errors import DataError, suggest
 
 # The most columns that a keyword such as `by` may list.
 MAX_LISTED = 16
+NO_DATA: Mapping[str, Any] = {}
 
 
 def is_frame(value: Any) -> bool:
@@ -20,7 +21,7 @@ def is_frame(value: Any) -> bool:
         return value.dtype.names is not None
     if library(value) == "dask":
         return hasattr(value, "columns") and value.ndim == 2
-    return isinstance(value, Mapping) or has_columns(value)
+    return has_columns(value) or isinstance(value, Mapping)
 
 
 def as_frame(new: Any) -> Any:
@@ -48,12 +49,17 @@ def shared_index(index: Any, values: Any, name: str) -> Any:
 class Frame:
     """Reads the columns of one frame, and checks that all it reads have the same rows."""
 
-    __slots__ = ("array_at", "data", "index", "keys", "nrows", "originals", "repeated")
+    __slots__ = ("array_at", "data", "index", "keys", "loose", "nrows", "originals", "repeated")
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any = NO_DATA) -> None:
         self.index: Any = None
         self.array_at: Any = None
         self.nrows: int | None = None
+        self.keys: dict[str, int] = {}
+        self.repeated: list[str] = []
+        self.data, self.loose = data, True  # a mapping's columns may differ in length and in index
+        if data is NO_DATA:
+            return
         origin = library(data)
         if not is_frame(data):
             raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
@@ -70,13 +76,11 @@ class Frame:
         else:
             data = _eager(data)
             keys = data.columns
-        if not isinstance(data, Mapping):
-            self.nrows = len(data)
-        self.data = data
-        self.originals = keys
+        self.data, self.originals, self.loose = data, keys, isinstance(data, Mapping)
+        self.nrows = None if self.loose else len(data)
         self.keys = {str(key): position for position, key in enumerate(keys)}
-        counts = Counter(map(str, keys)) if len(self.keys) < len(keys) else {}
-        self.repeated = [name for name, count in counts.items() if count > 1]
+        if len(self.keys) < len(keys):
+            self.repeated = [name for name, count in Counter(map(str, keys)).items() if count > 1]
 
     def require(self, name: str, error: type[ValueError] = DataError) -> None:
         """Refuse a name that the frame does not have."""
@@ -85,7 +89,8 @@ class Frame:
 
     def raw(self, name: str) -> Any:
         """A column as its library holds it."""
-        self.require(name)
+        if name not in self.keys:
+            self.require(name)
         if name in self.repeated:
             raise DataError(f"the data has several columns named {name!r}; rename or drop the others")
         position = self.keys[name]
@@ -94,7 +99,10 @@ class Frame:
     def column(self, name: str) -> Column:
         """The column of that name."""
         values = self.raw(name)
-        return self.adopt(values, name) if isinstance(self.data, Mapping) else read_column(values, name)
+        column = read_column(values, name)
+        if self.loose and not (column is values and type(values) is np.ndarray and len(values) == self.nrows):
+            self.align(values, length(column), name)
+        return column
 
     def adopt(self, values: Any, name: str) -> Column:
         """Read a column from elsewhere, which must have the frame's rows."""
@@ -126,7 +134,7 @@ class Frame:
         columns, constants = {}, {}
         for name in names:
             values = self.raw(name)
-            if isinstance(self.data, Mapping) and is_scalar(values):
+            if self.loose and is_scalar(values):
                 constants[name] = values
             else:
                 columns[name] = self.adopt(values, name)

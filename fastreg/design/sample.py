@@ -66,7 +66,7 @@ class Sample:
 
     def unchanged_frame(self) -> Frame:
         """The user's frame, to read another column from. It must still have the rows that were fitted."""
-        frame = Frame({} if self.data is None else self.data)
+        frame = Frame() if self.data is None else Frame(self.data)
         same = frame.nrows in (None, self.nrows) and (frame.index is None or frame.index.equals(self.index))
         for name, column in (self.sources or {self.spec.response: self.response}).items():
             if same and name in frame.keys and isinstance(column, np.ndarray):
@@ -228,7 +228,7 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         raise TypeError(f"y is the text {y!r}: pass (X, y) with y a column of values, or (formula, data)")
     name = y if isinstance(y, str) else getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
-    frame = Frame({})
+    frame = Frame()
     spec, blocks = read_design(X, intercept and "absorb" not in options.labels, name, frame)
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
@@ -287,7 +287,8 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
     if options.mode == "stream":
         refuse_learners(parsed)
     for name in parsed.mentioned:
-        frame.require(name, FormulaError)
+        if name not in frame.keys:
+            frame.require(name, FormulaError)
     return parsed
 
 

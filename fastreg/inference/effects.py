@@ -180,7 +180,7 @@ def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, An
     if isinstance(by, str) and by in sample.columns:
         column, name = sample.columns[by], by
     else:
-        frame = sample.unchanged_frame() if isinstance(by, str) else Frame({})
+        frame = sample.unchanged_frame() if isinstance(by, str) else Frame()
         frame.nrows, frame.index = sample.nrows, sample.index
         column, name = frame.argument(by, "by")
     labels = factorize(column, name)

@@ -117,7 +117,7 @@ def _error_variance(fit: Fit, weights: Any, nrows: int) -> Any:
             )
         return fit.scale
     weights = np.full(nrows, weights) if np.ndim(weights) == 0 else weights
-    weights = numeric(*Frame({}).argument(weights, "weights")).astype(np.float64)
+    weights = numeric(*Frame().argument(weights, "weights")).astype(np.float64)
     if len(weights) != nrows:
         raise DataError(f"weights has {len(weights)} rows, but the new data has {nrows}")
     raise_negative(weights, None)

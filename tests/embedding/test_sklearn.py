@@ -55,3 +55,11 @@ def test_weights_equal_repeated_rows():
     assert_allclose(
         Logit().fit(X, LABELS, counts).coef_, Logit().fit(X.loc[repeated], LABELS[repeated]).coef_
     )
+
+
+def test_refitting_on_an_array_forgets_the_names_and_the_width():
+    model = LinearRegression().fit(X, MROZ["hours"]).fit(X.to_numpy()[:, :2], MROZ["hours"])
+    assert model.fit_.names == ["Intercept", "x1", "x2"]
+    assert model.fit(X.to_numpy()[:, :1], MROZ["hours"]).n_features_in_ == 1
+    with pytest.raises(ValueError, match="expecting 1 features"):
+        model.predict(X.to_numpy())
