@@ -65,23 +65,23 @@ cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noe
     cdef const Request* request = <const Request*>args
     cdef const Columns* design = tile.design
     cdef Columns group = design[0]
-    cdef Py_ssize_t i, g, size = CENSUS + (design.ncols + 2) * (design.ncols + 2)
+    cdef Py_ssize_t i, g, found, size = CENSUS + (design.ncols + 2) * (design.ncols + 2)
     cdef Py_ssize_t first = design.first + tile.start, count = tile.count
     cdef int64_t codes[TILE_ROWS]
     cdef int64_t rows[TILE_ROWS]
     read_codes(tile, &request.codes, request.ncodes, codes)
     group.rows, group.first, tile.design = rows, 0, &group
     for g in range(request.ncodes):
-        group.nrows = 0
+        found = 0
         for i in range(count):
-            rows[group.nrows] = first + i
-            group.nrows += codes[i] == g
+            rows[found] = first + i
+            found += codes[i] == g
         if design.rows != NULL:
-            for i in range(group.nrows):
+            for i in range(found):
                 rows[i] = design.rows[rows[i]]
-        if group.nrows:
-            load(tile, 0, group.nrows)
-            add_moments(NULL, tile, hi + g * size, NULL)
+        if found:
+            load(tile, 0, found)
+            add_moments(tile, hi + g * size, NULL)
     tile.design = design
 
 

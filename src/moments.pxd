@@ -30,8 +30,8 @@ cdef void open_state(State*, Py_ssize_t ncols, double* buffer) noexcept nogil
 cdef Status choose_shift(const Columns*, double* shift, Work*) noexcept nogil
 # Count a loaded tile's rows.
 cdef void take_census(Tile*, Census*) noexcept nogil
-# The visit that `measure` makes: the sums are a census and a square.
-cdef void add_moments(const void* unused, Tile*, double* hi, double* lo) noexcept nogil
+# The sums are a census, without its digest, and a square.
+cdef void add_moments(Tile*, double* hi, double* lo) noexcept nogil
 # Set the state to the design's rows, under the state's shift. INVALID and NONFINITE say that they are unusable.
 cdef Status measure(const Columns*, State*, bint precise, Work*) noexcept nogil
 # Whether a column with this sum of squares is not finite, or too large or small to work with.

@@ -88,18 +88,22 @@ cdef void take_census(Tile* tile, Census* census) noexcept nogil:
         census.positive += tile.count
 
 
-cdef void add_moments(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+cdef void add_moments(Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef bint precise = tile.flags & PRECISE
     take_census(tile, <Census*>hi)
-    (<Census*>hi).digest += digest(tile)
     (<Census*>hi).rough += 0 if precise else tile.count
     gram(tile, tile.weight if tile.design.weights.data != NULL else NULL, True, hi + CENSUS,
          lo + CENSUS if precise else NULL)
 
 
+cdef void measure_tile(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    (<Census*>hi).digest += digest(tile)
+    add_moments(tile, hi, lo)
+
+
 cdef Status measure(const Columns* design, State* state, bint precise, Work* work) noexcept nogil:
     cdef int flags = PRECISE if precise else 0
-    cdef Pass task = Pass(add_moments, NULL, state.shift, flags, CENSUS + state.side * state.side,
+    cdef Pass task = Pass(measure_tile, NULL, state.shift, flags, CENSUS + state.side * state.side,
                           gram_cycles(design, flags))
     cdef Status status = sweep(design, &task, <double*>state.census, <double*>state.census_lo, work)
     if status != OK:

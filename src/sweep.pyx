@@ -11,15 +11,19 @@ cdef double SMALLEST_PART = 2.5e4, USUAL_PART = 4e5, WORTH_WAKING = 6e5
 cdef double USUAL_ROWS = 32768
 # The parts of one round keep their sums side by side, in at most this many doubles.
 cdef Py_ssize_t ROUND_DOUBLES = 1 << 19
+# The threads share the adding of those, this many at a time.
+cdef Py_ssize_t SLICE = 1 << 14
 # Data this small is likely to be in a cache already, so prefetching it only costs.
 cdef Py_ssize_t CACHED_VALUES = 1 << 18
 
 cdef struct Round:
     const Pass* task
     Tile* tiles  # one for each worker
-    Py_ssize_t ntiles, nparts, first
+    Py_ssize_t ntiles, nparts, first, count  # this round has `count` parts from the first on
     double* sums
     Py_ssize_t stride
+    double* hi
+    double* lo
 
 
 cdef double gram_cycles(const Columns* design, int flags) noexcept nogil:
@@ -67,6 +71,30 @@ cdef void visit_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept
                 hi, hi + plan.task.size if plan.task.flags & PRECISE else NULL)
 
 
+cdef void add_slice(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
+    """Add a slice of the round's sums to the totals."""
+    cdef const Round* plan = <const Round*>context
+    cdef Py_ssize_t i, j, size = plan.task.size, start = item * SLICE, count = min(SLICE, size - start)
+    cdef double* hi = plan.hi + start
+    cdef const double* sums
+    if plan.first == 0:
+        clear(plan, start, count)
+    for i in range(plan.count):
+        sums = plan.sums + i * plan.stride + start
+        if plan.lo != NULL:
+            leaves.dd_add(hi, plan.lo + start, sums, sums + size if plan.task.flags & PRECISE else NULL, count)
+        else:
+            for j in range(count):
+                hi[j] += sums[j]
+
+
+cdef inline void clear(const Round* plan, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    if count:
+        memset(plan.hi + start, 0, count * sizeof(double))
+    if plan.lo != NULL:
+        memset(plan.lo + start, 0, count * sizeof(double))
+
+
 cdef Py_ssize_t count_parts(double rows, double cycles, Py_ssize_t size) noexcept nogil:
     """Enough parts to share out evenly, each worth far more than adding its sums."""
     cdef double parts = rows * cycles / max(min(USUAL_PART, USUAL_ROWS * cycles), 200.0 * size)
@@ -81,11 +109,10 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     cdef Mark mark = work.top
     cdef Status status = OK
     cdef bint precise = task.flags & PRECISE
-    cdef Py_ssize_t i, j, count, size = task.size, step = tile_rows(design, task.flags) * design.every
-    cdef double* sums
+    cdef Py_ssize_t i, size = task.size, step = tile_rows(design, task.flags) * design.every
     cdef double rows = <double>design.nrows / design.every
     cdef double cycles = task.cycles + 4 + tile_shape(design, task.flags)[0]
-    plan.task, plan.first = task, 0
+    plan.task, plan.first, plan.hi, plan.lo = task, 0, hi, lo
     plan.ntiles = (design.nrows + step - 1) // step
     plan.nparts = max(1, min(count_parts(rows, cycles, size), plan.ntiles))
     plan.stride = (size * (1 + precise) + 15) & ~7
@@ -101,23 +128,16 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     if work.failed:
         release(work, mark)
         return NO_MEMORY
-    for j in range(size):
-        hi[j] = 0
-    if lo != NULL:
-        memset(lo, 0, size * sizeof(double))
     if plan.nparts == 1:
+        clear(&plan, 0, size)
         visit_tiles(task, plan.tiles, 0, plan.ntiles, hi, lo)
     while status == OK and plan.nparts > 1 and plan.first < plan.nparts:
-        count = min(together, plan.nparts - plan.first)
-        status = run(work, threads, visit_part, &plan, count, rows * cycles < WORTH_WAKING)
-        if status == OK:
-            for i in range(count):
-                sums = plan.sums + i * plan.stride
-                if lo != NULL:
-                    leaves.dd_add(hi, lo, sums, sums + size if precise else NULL, size)
-                else:
-                    for j in range(size):
-                        hi[j] += sums[j]
-        plan.first += count
+        plan.count = min(together, plan.nparts - plan.first)
+        status = run(work, threads, visit_part, &plan, plan.count, rows * cycles < WORTH_WAKING)
+        if status == OK and size <= SLICE:
+            add_slice(&plan, 0, 0)
+        elif status == OK:
+            status = run(work, threads, add_slice, &plan, (size + SLICE - 1) // SLICE, True)
+        plan.first += plan.count
     release(work, mark)
     return status

@@ -87,15 +87,21 @@ cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py
 
 cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_t* out) noexcept nogil:
     cdef double* codes = tile.scratch
-    cdef Py_ssize_t i
-    cdef bint valid = True
-    read(tile.design, values, tile.start, tile.count, 0, codes, &tile.ahead)
-    for i in range(tile.count):
-        if 0 <= codes[i] < ncodes:
-            out[i] = <int64_t>codes[i]
-        else:
-            out[i], valid = 0, False
-    return valid
+    cdef Py_ssize_t i, count = tile.count
+    cdef uint64_t signs = 0
+    cdef const int64_t* index
+    cdef const int64_t* whole = <const int64_t*>locate(tile.design, values, tile.start, &index)
+    if not (values.kind == INT64 and values.stride == 8 and index == NULL):
+        read(tile.design, values, tile.start, count, 0, codes, &tile.ahead)
+        for i in range(count):
+            out[i] = <int64_t>codes[i] if 0 <= codes[i] < ncodes else -1
+        whole = out
+    for i in range(count):
+        out[i] = whole[i]
+        signs |= <uint64_t>out[i] | (<uint64_t>ncodes - 1 - <uint64_t>out[i])  # unlike a comparison, this vectorises
+    for i in range(count if signs >> 63 else 0):
+        out[i] *= 0 <= out[i] < ncodes
+    return not signs >> 63
 
 
 cdef inline bint scattered(const Block* block, int flags) noexcept nogil:

@@ -234,11 +234,11 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         nrows, frame = frame.nrows, Frame(data)
         frame.align(X, nrows or 0, "X")
     response = _response(frame.argument(y, "y")[0], name, options.binary)
-    weights, labels = _keywords(frame, options)
+    weights, labels, gapped = _keywords(frame, options)
     sample = Sample(
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
-    keep, gapped = None, _any_gaps(labels)
+    keep = None
     if _settles_gaps(options) or gapped:
         keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
     return _finish(sample, keep, options.mode, gapped)
@@ -250,14 +250,14 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     columns = {name: frame.column(name) for name in parsed.inputs}
     if parsed.response and parsed.response.node.op == "name":
         _response(columns[parsed.response.label], parsed.response.label, options.binary)
-    weights, labels = _keywords(frame, options)
+    weights, labels, gapped = _keywords(frame, options)
     nrows = frame.nrows or 0
 
     categorical = categorical_variables(parsed, columns)
     absorbed = "absorb" in labels
     spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
     transformed = [(name, columns[name]) for name in parsed.transformed]
-    keep, gapped = None, _any_gaps(labels)
+    keep = None
     if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
         inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
         keep = complete_rows(inputs, options.missing)
@@ -314,20 +314,19 @@ def _settles_gaps(options: _Options) -> bool:
     return options.mode == "batch" and options.missing != "keep"
 
 
-def _any_gaps(labels: Mapping[str, Labels]) -> bool:
-    return any(missing_rows(column) is not None for column in labels.values())
-
-
-def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[str, Labels]]:
+def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[str, Labels], bool]:
+    """The weights, the labels, and whether any label is missing."""
     weights = None if options.weights is None else numeric(*frame.argument(options.weights, "weights"))
-    found = {}
+    found, gapped = {}, False
     for keyword, values in options.labels.items():
         if values is not None:
             column, name = frame.argument(values, keyword)
             found[keyword] = factorize(column, name)._replace(name=name)
+            if isinstance(column, Labels) or column.dtype.kind not in "biu":
+                gapped = gapped or missing_rows(found[keyword]) is not None
     if not frame.nrows:
         raise NoRowsError("the data has no rows")
-    return weights, found
+    return weights, found, gapped
 
 
 def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:

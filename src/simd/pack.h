@@ -7,6 +7,10 @@ INLINE vec load_as(const void *p, int single, Size n) {
 
 /* Where rows i to i + W lie. The last row stands in for any after it. */
 INLINE void locate_rows(const Matrix *x, Size i, Size offset[W]) {
+    if (x->index && i + W <= x->rows) {
+        UNROLL for (int r = 0; r < W; r++) offset[r] = x->index[i + r] * x->stride;
+        return;
+    }
     UNROLL for (int r = 0; r < W; r++) {
         Size at = smaller(i + r, x->rows - 1);
         offset[r] = (x->index ? x->index[at] : at) * x->stride;
