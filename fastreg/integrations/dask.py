@@ -17,6 +17,10 @@ from fastreg.training import T
 
 FAN_IN = 8
 
+# Each partition's delayed values, and what makes the inputs by name from them once they are computed.
+# They are kept out of containers, because Dask optimises the whole graph again for each container it meets.
+Parts = tuple[list[tuple[Any, ...]], Callable[..., dict[str, Any]]]
+
 
 def fit(
     method: Method[AnyFit],
@@ -49,7 +53,7 @@ def fit(
     return fit_chunks(method, _Partitions(parts, names), formula, intercept, missing)
 
 
-def _joined(inputs: dict[str, Any]) -> list[Any]:
+def _joined(inputs: dict[str, Any]) -> Parts:
     """For frames and series. Optimised one by one, their partitions could be fused differently."""
     (lead, frame), *others = inputs.items()
     frame = frame.to_frame() if frame.ndim == 1 else frame
@@ -59,16 +63,15 @@ def _joined(inputs: dict[str, Any]) -> list[Any]:
             raise DataError(f"{key!r} must be one column, but there are {len(value.columns)} of them")
         value = value if value.ndim == 1 else value[value.columns[0]]
         frame, extra[key] = frame.assign(**{f"fastreg {key}": value}), value.name
-    split = dask.delayed(functools.partial(_split, lead, columns, extra))
-    return [split(part) for part in frame.to_delayed()]
+    return [(part,) for part in frame.to_delayed()], functools.partial(_split, lead, columns, extra)
 
 
 def _split(lead: str, columns: list[Any], extra: dict[str, Any], frame: Any) -> dict[str, Any]:
     return {lead: frame[columns]} | {key: frame[f"fastreg {key}"].rename(name) for key, name in extra.items()}
 
 
-def _aligned(inputs: dict[str, Any]) -> list[dict[str, Any]]:
-    """For each partition, the delayed part of each input."""
+def _aligned(inputs: dict[str, Any]) -> Parts:
+    """For arrays, or arrays beside frames."""
     leader = next(value for value in inputs.values() if library(value) == "dask")
     parts = {}
     for name, value in inputs.items():
@@ -82,7 +85,11 @@ def _aligned(inputs: dict[str, Any]) -> list[dict[str, Any]]:
     counts = {name: len(own) for name, own in parts.items()}
     if len(set(counts.values())) > 1:
         raise DataError(f"the inputs must have the same partitions, but their numbers are {counts}")
-    return [dict(zip(parts, own, strict=True)) for own in zip(*parts.values(), strict=True)]
+    return list(zip(*parts.values(), strict=True)), functools.partial(_named, tuple(parts))
+
+
+def _named(names: tuple[str, ...], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
 
 
 def _rechunked(name: str, array: Any, leader: Any) -> Any:
@@ -99,20 +106,22 @@ def _rechunked(name: str, array: Any, leader: Any) -> Any:
 
 
 class _Partitions:
-    def __init__(self, parts: list[Any], names: dict[str, str]) -> None:
-        self.parts, self.names = parts, names
+    def __init__(self, parts: Parts, names: dict[str, str]) -> None:
+        (self.parts, self.assemble), self.names = parts, names
 
     def reduce(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
-        read = dask.delayed(functools.partial(_read, function, self.names))
+        read = dask.delayed(functools.partial(_read, function, self.assemble, self.names))
         merge = dask.delayed(functools.partial(_merge, combine))
-        level = [read(number, part) for number, part in enumerate(self.parts)]
+        level = [read(number, *part) for number, part in enumerate(self.parts)]
         while len(level) > 1:
             level = [merge(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
         return level[0].compute()
 
 
-def _read(function: Callable[[Chunk], T], names: dict[str, str], number: int, part: dict[str, Any]) -> T:
-    part = dict(part)
+def _read(
+    function: Callable[[Chunk], T], assemble: Any, names: dict[str, str], number: int, *values: Any
+) -> T:
+    part = assemble(*values)
     return function(Chunk(number, part.pop("X", None), part.pop("y"), names | part))
 
 
