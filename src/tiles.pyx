@@ -98,7 +98,8 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
         whole = out
     for i in range(count):
         out[i] = whole[i]
-        signs |= <uint64_t>out[i] | (<uint64_t>ncodes - 1 - <uint64_t>out[i])  # unlike a comparison, this vectorises
+        # Unlike a comparison, this vectorises.
+        signs |= <uint64_t>out[i] | (<uint64_t>ncodes - 1 - <uint64_t>out[i])
     for i in range(count if signs >> 63 else 0):
         out[i] *= 0 <= out[i] < ncodes
     return not signs >> 63
