@@ -210,6 +210,17 @@ cdef bint recentre(State* state) noexcept nogil:
     return moved
 
 
+cdef Py_ssize_t count_coefficients(const Columns* design, const State* state) noexcept nogil:
+    """Without the columns of levels that these rows do not have."""
+    cdef Py_ssize_t b, j, column = 1, count = design.ncols + design.intercept
+    for b in range(design.nblocks):
+        if design.blocks[b].codes.data != NULL and design.centres == NULL:
+            for j in range(column, column + design.blocks[b].width):
+                count -= state.hi[j * state.side + j] == 0
+        column += design.blocks[b].width
+    return count
+
+
 cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint keep, Work* work) noexcept nogil:
     cdef Py_ssize_t m = fit.m
     cdef char* skip = open_skip(m, design.intercept, work)
@@ -233,7 +244,7 @@ cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint ke
 
     recentre(state)
     status = measure(design, state, True, work)
-    if status == OK and state.census.positive < design.ncols + design.intercept:
+    if status == OK and state.census.positive < count_coefficients(design, state):
         fit.stats.nobs = state.census.positive
         return TOO_FEW_ROWS
     if status == OK:

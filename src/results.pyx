@@ -40,3 +40,8 @@ cdef class Results:
         self.c.count, self.c.k, self.c.status = count, k, <int8_t*>cnp.PyArray_DATA(self.status)
         self.c.params, self.c.bse, self.c.nobs = start(self.params), start(self.bse), start(self.nobs)
         self.c.rank, self.c.loss, self.c.rsquared = start(self.rank), start(self.loss), start(self.rsquared)
+
+    def put(self, positions, Results other not None):
+        """Replace some of the fits with all of another's."""
+        for name in "params", "bse", "status", "nobs", "rank", "loss", "rsquared":
+            getattr(self, name)[positions] = getattr(other, name)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
+from fastreg.batch.levels import find_levels, rebased
 from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
 from fastreg.design.columns import as_array, read_numeric
 from fastreg.design.factors import objects
@@ -136,18 +137,22 @@ def _fit(
     else:
         rows = _responses(X, y, weights, missing, read)
 
-    sample = rows.sample
+    sample, presence = rows.sample, {}
     link, errors = method.kind.link, VCOVS.index(method.choice.kind)
     options = link, method.information == "expected", method.firth, errors, method.threads
     if isinstance(rows, GroupRows):
         design = sample_design(sample, rows.groups.rows)
         results = batch.fit(design, rows.groups.offsets, *options)
+        presence = find_levels(sample, rows.groups, results.status)
+        for groups, recoded in rebased(sample, presence, results.status):
+            own, offsets = rows.groups.select(groups)
+            results.put(groups, batch.fit(sample_design(recoded, own), offsets, *options))
     else:
         design = Design(sample.blocks, sample.nrows, None, sample.weights, sample.spec.intercept, sample.rows)
         results = responses.fit(design, rows.responses, *options)
     if method.binary and not method.firth:
         _settle(results, rows, method)
-    return BatchResult(method, rows, results)
+    return BatchResult(method, rows, results, presence)
 
 
 def _stacked(X: np.ndarray, y: np.ndarray, weights: Any, read: Callable[..., Sample]) -> GroupRows:

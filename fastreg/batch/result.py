@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg.batch.keys import Groups, group_rows, joint_codes, keys_of
+from fastreg.batch.levels import Presence, knows, with_own_levels
 from fastreg.design.factors import factorize, objects
-from fastreg.design.frames import Frame, as_frame, constant, is_frame, is_scalar, listed_columns
+from fastreg.design.frames import Frame, as_frame, column_beside, is_frame, listed_columns
 from fastreg.design.levels import listing, plain
 from fastreg.design.sample import Sample
 from fastreg.errors import DataError
@@ -102,11 +103,16 @@ class BatchResult(Printable):
     """
 
     def __init__(
-        self, method: Method[Any], rows: GroupRows | ResponseRows | WindowRows, results: Results
+        self,
+        method: Method[Any],
+        rows: GroupRows | ResponseRows | WindowRows,
+        results: Results,
+        presence: Presence | None = None,
     ) -> None:
         if results.status.max(initial=0) == Status.NO_MEMORY:
             raise MemoryError("fastreg could not allocate its workspace")
         self._method, self._rows, self.spec = method, rows, rows.sample.spec
+        self._presence = presence or {}
         self.params, self.bse = (named(frozen(a), self.spec.names) for a in (results.params, results.bse))
         self.status, self.rsquared = frozen(results.status), frozen(results.rsquared)
         self._nobs, self._rank, self._loss = results.nobs, results.rank, frozen(results.loss)
@@ -236,12 +242,12 @@ class BatchResult(Printable):
             if i < 0:
                 raise KeyError(f"no fit has the key {key!r}; the keys are {listing(self.keys)}")
         sample = replace(self._rows.sample_of(i), labels={})
-        fit = self._method.fit(
-            sample if sample.rows is None else sample.copy_of(sample.rows, sample.ndropped)
-        )
+        sample = sample if sample.rows is None else sample.copy_of(sample.rows, sample.ndropped)
+        fit = self._method.fit(with_own_levels(sample, self._presence, i))
         if self.status[i] == Status.TOO_FEW_ROWS and isinstance(self._rows, WindowRows):
             raise DataError(f"the window that ends at row {i} has fewer rows than min_rows")
-        if not agree(fit.solution, self.params[i]):
+        params = dict(zip(self.spec.names, self.params[i].tolist(), strict=True))
+        if not agree(fit.solution, np.array([params.get(name, np.nan) for name in fit.names])):
             raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
         return fit
 
@@ -249,7 +255,8 @@ class BatchResult(Printable):
         """The mean for each new row, under the fit of its key.
 
         The keys are `by`, or the columns of `new` that the batch was grouped by. A row gets NaN if its key
-        or an input is missing, or if its fit failed. Many responses and no `by` give (rows, m).
+        or an input is missing, or if its fit failed or never saw one of its levels. Many responses and no
+        `by` give (rows, m).
         """
         blocks, nrows = self.spec.encode(new)
         design = Design(blocks, nrows, intercept=self.spec.intercept)
@@ -262,6 +269,8 @@ class BatchResult(Printable):
             failed = (own < 0) | (self.status[own] > Status.COLLINEAR)
             coef = np.where(failed[:, None], np.nan, np.nan_to_num(self.params[own]))
             eta[start : start + step] = matrix @ coef.T if every else np.einsum("ij,ij->i", matrix, coef)
+        if self._presence:
+            eta[~knows(self.spec, self._presence, positions, new)] = np.nan
         if linear or not self._method.binary:
             return eta
         return links.mean(self._method.kind.link, eta.ravel())[0].reshape(eta.shape)
@@ -269,17 +278,14 @@ class BatchResult(Printable):
     def _locate(self, new: Any, by: Any, nrows: int) -> np.ndarray:
         """The position of each new row's fit, or −1 where its key is missing."""
         names, new = list(self._rows.key_columns), as_frame(new)
-        frame = Frame(new if is_frame(new) else {})
-        frame.nrows = nrows
-        if by is None and not all(name in frame.keys for name in names):
+        if by is None and not (is_frame(new) and Frame(new).keys.keys() >= set(names)):
             raise DataError(f"the new rows need their keys: pass by=, or include {listing(names)}")
         given = names if by is None else [by] if len(names) == 1 else by
         given = given if isinstance(given, list | tuple) else listed_columns(given)
         if len(given) != len(names):
             raise DataError(f"the batch has {len(names)} key columns, but by= has {len(given)}")
-        given = [frame.raw(way) if isinstance(way, str) and way in frame.keys else way for way in given]
         ways = [
-            factorize(constant(way, nrows, name) if is_scalar(way) else frame.adopt(way, name), name)
+            factorize(column_beside(new, nrows, way, name), name)
             for way, name in zip(given, names, strict=True)
         ]
         groups, positions = group_rows(*joint_codes(ways), None), np.full(nrows, -1)

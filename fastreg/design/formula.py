@@ -135,6 +135,11 @@ class FormulaSpec:
     def _response(self) -> Node:
         return bind(self.parsed.response.node, self.learned) if self.parsed.response else ZERO
 
+    def codes(self, columns: Mapping[str, Column], nrows: int) -> dict[str, np.ndarray]:
+        """For each factor, the position of each row's level, or −1."""
+        values = _Values(self, columns, nrows)
+        return {label: values.cells((label,)) for label in self.factors}
+
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
         values = _Values(self, columns, nrows)
         return [

@@ -143,8 +143,19 @@ class Frame:
         return columns | {name: constant(v, self.nrows, name) for name, v in constants.items()}, self.nrows
 
 
+def column_beside(new: Any, nrows: int, given: Any, keyword: str) -> Column:
+    """A keyword's column for new data: a name in it, one value for every row, or values."""
+    new = as_frame(new)
+    frame = Frame(new) if is_frame(new) else Frame()
+    frame.nrows = nrows
+    given = frame.raw(given) if isinstance(given, str) and given in frame.keys else given
+    return constant(given, nrows, keyword) if is_scalar(given) else frame.adopt(given, keyword)
+
+
 def listed_columns(given: Any) -> list[Any]:
     """The columns or names of a keyword that takes one or several. A list of labels is one column."""
+    if is_frame(given) and library(given) == "dask":
+        return [given[name] for name in given.columns]
     if is_frame(given):
         frame = Frame(given)
         return [frame.data[key] for key in frame.originals]
