@@ -180,7 +180,7 @@ cdef void write_stage(const Plan* plan, Lanes* lanes, Exact* exact, Py_ssize_t s
                nobs if nobs >= 0 else NAN)
 
 
-cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize_t worker,
+cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize_t anchor, Py_ssize_t worker,
                       Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef Py_ssize_t t, j, i, start, count, m = lanes.m, nsums = lanes.nsums, stages = leaving_stages(s)
@@ -189,13 +189,9 @@ cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize
     cdef double* constant
     # Row t holds the sums of the rows that leave after stage t.
     cdef double* tails = zeros(work, max(stages, 1) * nsums)
-    pivot.first, pivot.nrows, exact.segment, exact.head = s.pivot, 1, s, NULL
+    pivot.first, pivot.nrows, exact.segment, exact.head = anchor, 1, s, NULL
     if work.failed or choose_shift(&pivot, lanes.shift, work) == NO_MEMORY:
         return
-    if pivot.weights.data != NULL:
-        read(&pivot, &pivot.weights, 0, 1, 0, lanes.tile.spare, NULL)
-        if not lanes.tile.spare[0] > plan.light:  # Such a row may hold anything.
-            memset(lanes.shift, 0, (m + 1) * sizeof(double))
     for t in range(stages - 1, 0, -1):
         start, count = leaving(s, t)
         scan(lanes, start, count, NULL)
@@ -221,6 +217,31 @@ cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize
     release(work, mark)
 
 
+cdef Py_ssize_t find_anchor(const Plan* plan, Py_ssize_t row, Py_ssize_t last) noexcept nogil:
+    """The first row on the way to `last` that is not light, or else the heaviest. A light row may hold anything."""
+    cdef double weight[8]
+    cdef double most = 0
+    cdef Py_ssize_t best = row
+    while plan.design.weights.data != NULL:
+        read(plan.design, &plan.design.weights, row, 1, 0, weight, NULL)
+        if weight[0] > most:
+            best, most = row, weight[0]
+        if most > plan.light or row == last:
+            break
+        row += 1 if last > row else -1
+    return best
+
+
+cdef void fit_anchored(const Plan* plan, Lanes* lanes, Segment* s, Py_ssize_t worker, Work* work) noexcept nogil:
+    """If the pivot is light, the shift is a later row for the windows that hold it, and an earlier for the rest."""
+    cdef Py_ssize_t later = find_anchor(plan, s.pivot, s.stop - 1)
+    cdef Py_ssize_t earlier = find_anchor(plan, s.pivot, max(s.origin, s.pivot - s.window + 1))
+    if later > s.pivot:
+        fit_segment(plan, lanes, s, later, worker, work)
+        s.stop = later
+    fit_segment(plan, lanes, s, earlier, worker, work)
+
+
 cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
     """The segments that start in a range of rows."""
     cdef const Plan* plan = <const Plan*>context
@@ -242,7 +263,7 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
                 open_lanes(&lanes, plan.design, &work)
             s.design, s.shift, s.window, s.step = plan.design, lanes.shift, plan.window, lanes.tile.capacity
             s.stop = min(s.pivot + s.window, past)
-            fit_segment(plan, &lanes, &s, worker, &work)
+            fit_anchored(plan, &lanes, &s, worker, &work)
             s.pivot += s.window
         series += 1
     if work.failed:

@@ -74,7 +74,9 @@ INLINE Terms logit_terms(vec z, vec decay) {
 /* With hazard = phi/Phi(-|z|): Phi(-|z|) = phi/hazard, and Phi(|z|) = (hazard - phi)/hazard. */
 INLINE Terms probit_terms(vec z, vec phi, vec excess) {
     mask wrong = z < 0.0;
-    vec a = magnitude(z), hazard = a + excess, exponent, f = fraction(hazard, &exponent);
+    /* Capped, so that squares stay finite. */
+    vec a = pick(magnitude(z) > 1e150, splat(1e150), magnitude(z)), hazard = a + excess;
+    vec exponent, f = fraction(hazard, &exponent);
     vec top = pick(wrong, f - 1, phi), bottom = pick(wrong, f + 1, 2 * hazard - phi);
     vec inverse = 1 / (bottom * (hazard - phi));
     vec slope = pick(wrong, hazard, phi * (hazard * bottom * inverse));

@@ -97,3 +97,15 @@ def test_a_row_without_weight_may_hold_a_fill_value(window, weight):
     clean = fr.batch.rolling(X, y, window=window, weights=weights, min_rows=9)
     X[::50, 0] = y[::50] = 9.97e36
     assert_allclose(fr.batch.rolling(X, y, window=window, weights=weights, min_rows=9).bse, clean.bse, 1e-9)
+
+
+@pytest.mark.parametrize("window", [50, 300, None])
+def test_zero_weights_cost_no_accuracy(window):
+    rng = np.random.default_rng(0)
+    x, weights = 1.7e9 + 60.0 * np.arange(1000), rng.integers(0, 3, 1000).astype(float)
+    y = x + 100 + 1e-5 * rng.normal(size=1000)
+    weights[::50] = weights[1::100] = 0
+    x[weights == 0] = 1e15
+    result = fr.batch.rolling(x, y, window=window, weights=weights)
+    ends = [end for end in range(window or 50, 1000) if end % 50 in (49, 0, 1, 2, 25)]
+    assert_windows(result, x, y, window, ends, weights)
