@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+CHANGED = "the data has changed since the fit; fit it again, or fit a copy"
+
 
 class DataError(ValueError):
     """The data cannot be used as given. The message names the column, row or argument."""

@@ -302,7 +302,7 @@ def _values(fit: Fit, name: str) -> np.ndarray:
             f"{name!r} is a factor, so it cannot be an axis; plot along a number, with by={name!r}"
         )
     rows = fit.checked_training()
-    return rows.used(numeric(rows.sample.columns[name], name)).astype(np.float64, copy=False)
+    return rows.used(numeric(rows.sample.unchanged_columns()[name], name)).astype(np.float64, copy=False)
 
 
 def _groups(fit: Fit, by: str | None) -> dict[Any, Any]:

@@ -97,7 +97,9 @@ class Training:
             check_binary(self.sample)
         spec = self.sample.spec
         column = Moments.of(self.design, False, self.threads).unusable_column
-        name = ("weights", *spec.names[spec.intercept :], spec.response)[max(column, 0)]
+        if column < 0:
+            raise DataError("the likelihood overflows float64; look for a row with a huge outlier")
+        name = ("weights", *spec.names[spec.intercept :], spec.response)[column]
         raise DataError(
             f"column {name!r} is too large or too small to square in float64; rescale it to lie within 1e±130"
         )
@@ -126,9 +128,12 @@ def check_binary(sample: Sample) -> None:
     wrong = (y < 0) | (y > 1) if sample.weights is not None else (y != 0) & (y != 1) & (y == y)
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
+        found = np.unique(
+            np.append(y[rows[:1000]], y[:1000] if sample.rows is None else y[sample.rows[:1000]])
+        )
         raise DataError(
             f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with "
-            f"weights=, but it holds {listing(np.unique(y[rows[:1000]]))} (first in row {rows[0]})"
+            f"weights=, but it holds {listing(found[found == found])} ({y[rows[0]]:g} in row {rows[0]})"
         )
 
 

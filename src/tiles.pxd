@@ -67,7 +67,7 @@ cdef struct Tile:
     Py_ssize_t slots
     int32_t* index
     double* value
-    Matrix rows_in_place  # if its `data` is set, this stands for the regressors, which are not in z
+    Matrix rows_in_place  # if its `data` is set, this stands for the regressors, and its last row pads them
     double* centre  # for an absorbed factor: what was subtracted, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
@@ -78,7 +78,7 @@ cdef struct Tile:
 
 # How many dense columns and slots a tile has.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
-# Rows in a full tile, at most TILE_ROWS. Of the flags, only STREAMED changes it.
+# Rows in a full tile, at most TILE_ROWS. It is the same for all flags without STREAMED.
 cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
 # `shift` may be NULL for none. Check `work.failed` afterwards.
 cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil

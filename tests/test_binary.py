@@ -112,7 +112,7 @@ def test_counts_equal_the_expanded_rows(model, options):
 
 
 @pytest.mark.parametrize("model", ["logit", "probit", "lpm"])
-@pytest.mark.parametrize(("y", "shown"), [(B + 1, "2"), (2 * B - 1, "-1"), (B * 0.5, "0.5")])
+@pytest.mark.parametrize(("y", "shown"), [(B + 1, "1, 2"), (2 * B - 1, "-1, 1"), (B * 0.5, "0, 0.5")])
 def test_other_responses_are_shown(model, y, shown):
     with pytest.raises(fr.DataError, match=f"must be 0/1.*holds {shown}"):
         getattr(fr, model)(i, y)
@@ -300,3 +300,11 @@ def test_the_linear_probability_model():
     assert_same_fit(fit, plain, 0)
     assert fit.n_outside == 16 + 17  # as the textbook counts them
     assert_allclose(fit.conditional_variance, plain.fittedvalues * (1 - plain.fittedvalues))
+
+
+@both
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_huge_row_of_weight_zero_changes_nothing(model, outcome, isa):
+    X, y = simulated(500, 2, "logit")
+    X[-1, 1], y[-1], fit = 1e200, outcome, getattr(fr, model)
+    assert_same_fit(fit(X, y, weights=np.arange(500) < 499), fit(X[:-1], y[:-1]))

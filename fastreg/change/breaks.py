@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,9 @@ from fastreg.training import Training
 
 if TYPE_CHECKING:
     from fastreg.report.page import Page
+
+# A year, and then a separator, a month or the end.
+YEAR_FIRST = re.compile(r"\d{4}(\D|$)|(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -160,7 +164,8 @@ def _checked_times(times: Labels) -> Labels:
         [level for level in times.levels if isinstance(level, str)] if times.levels.dtype.kind in "OU" else []
     )
     if text and text == sorted(text):
-        dated = all(level[:4].isdigit() for level in text) and len(set(map(len, text))) == 1
+        shapes = {re.sub(r"\d", "0", level) for level in text}
+        dated = len(shapes) == 1 and all(map(YEAR_FIRST.match, text))
         if not dated and (np.diff(times.codes[times.codes >= 0]) < 0).any():
             raise DataError(
                 f"the time column {times.name!r} holds text ({listing(text)}), whose sorted order may not be "

@@ -32,6 +32,13 @@ class Coded(NamedTuple):
 Block: TypeAlias = np.ndarray | Product | Coded
 
 
+def arrays_of(block: Block) -> tuple[np.ndarray, ...]:
+    """What a block reads for each row."""
+    if isinstance(block, np.ndarray):
+        return (block,)
+    return (*block.factors, block.codes) if isinstance(block, Coded) else block.factors
+
+
 class Entry(NamedTuple):
     """One value in each row of a design that is imagined: a derivative, or a variable held at some values.
 

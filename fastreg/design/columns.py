@@ -15,6 +15,7 @@ from fastreg.design.factors import (
     factorize,
     hash_labels,
     is_missing,
+    is_number_text,
     objects,
     reorder,
     translate,
@@ -252,15 +253,6 @@ def missing_rows(column: Column) -> np.ndarray | None:
     if column.dtype.kind != "f" or not np.isnan(column.min(initial=0)):
         return None
     return np.isnan(column)
-
-
-def is_number_text(value: Any) -> bool:
-    """Whether a value is text that reads as a number."""
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return isinstance(value, str | bytes)
 
 
 def is_temporal(column: Column) -> bool:

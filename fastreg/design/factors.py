@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +71,35 @@ def reorder(codes: np.ndarray, levels: np.ndarray, order: np.ndarray, name: str)
     return Labels(translate(codes, table), levels[order], name)
 
 
+def check_spelling(levels: Collection[Any], name: str) -> None:
+    """Refuse a label that is there as a number and as text, as when a CSV file is typed chunk by chunk."""
+    numbers = {level for level in levels if isinstance(level, int | float | np.number)}
+    for text in filter(is_number_text, levels if numbers else ()):
+        if (int(text) if text.isdigit() and len(text) < 40 else float(text)) in numbers:
+            raise DataError(
+                f"{name!r} holds the label {text!r} both as text and as a number; give the column one type "
+                "throughout, as with dtype=str when reading it"
+            )
+
+
+def is_number_text(value: Any) -> bool:
+    """Whether a value is text that reads as a number."""
+    if not isinstance(value, str | bytes):
+        return False
+    try:
+        float(value)
+    except ValueError:
+        return False
+    return True
+
+
 def sort_levels(codes: np.ndarray, levels: Sequence[Any], name: str) -> Labels:
     """Sort distinct Python values, by type first if they cannot be compared."""
     present = [i for i, level in enumerate(levels) if type(level) is str or not is_missing(level)]
     try:
         present.sort(key=levels.__getitem__)
     except TypeError:
+        check_spelling(levels, name)
         present.sort(key=lambda i: (type(levels[i]).__name__, str(levels[i])))
     return reorder(codes, objects(levels), np.array(present, np.intp), name)
 

@@ -1,6 +1,7 @@
 """From a parsed formula and its columns to a spec: which variables are factors, their levels, and bases."""
 
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,9 +11,9 @@ import numpy as np
 
 from fastreg.design.bases import learn
 from fastreg.design.blocks import MAX_COLUMNS
-from fastreg.design.columns import Column, is_number_text, is_temporal, numeric
+from fastreg.design.columns import Column, is_temporal, numeric
 from fastreg.design.expressions import bind, evaluate
-from fastreg.design.factors import Labels, factorize, occurring, sort_levels
+from fastreg.design.factors import Labels, factorize, is_number_text, objects, occurring, sort_levels
 from fastreg.design.formula import FormulaSpec, factor_labels
 from fastreg.design.layout import check_cells, is_factor
 from fastreg.design.levels import level_name, listing, plain
@@ -22,6 +23,9 @@ from fastreg.design.syntax import Node
 from fastreg.errors import DataError, FormulaError
 
 Mode = Literal["single", "batch", "stream", "design"]
+
+# A number as people write it: 1,234.50, $3.20, 3,20 or 12%.
+AMOUNT = re.compile(r"[-+]?[$€£¥]? ?-?(\d{1,3}([,. ]\d{3})+|\d+)([.,]\d+)? ?[%€]?")
 
 
 @functools.lru_cache(maxsize=256)
@@ -122,7 +126,8 @@ def _learn_levels(
     for label, labels in found.items():
         present = labels.levels[occurring(labels, keep)]
         if label in categorical:
-            _check_meant_as_factor(parsed, labels, present, whole)
+            nrows = len(labels.codes) if keep is None else int(np.count_nonzero(keep))
+            _check_meant_as_factor(parsed, labels, present, nrows if whole else math.inf)
         if label in factors:
             check_cells({label: len(present)})
         own = list(dict.fromkeys(map(plain, present)))
@@ -130,8 +135,8 @@ def _learn_levels(
     return levels
 
 
-def _in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(sort_levels(np.zeros(0, np.intp), list(levels), "").levels.tolist())
+def _in_order(levels: Iterable[Any], name: str) -> tuple[Any, ...]:
+    return tuple(sort_levels(np.zeros(0, np.intp), list(levels), name).levels.tolist())
 
 
 def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]]:
@@ -141,7 +146,7 @@ def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]
         for name, column in columns.items()
         if isinstance(column, Labels) and len(column.levels) <= MAX_COLUMNS
     }
-    return {name: order for name, order in orders.items() if order != _in_order(order)}
+    return {name: order for name, order in orders.items() if order != _in_order(order, name)}
 
 
 def squeezed(formula: str) -> str:
@@ -160,16 +165,19 @@ def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
         union = {*own, *second.levels[label]}
         check_cells({label: len(union)} if label in first.factors else {})
         order = [level for level in declared.get(label, ()) if level in union]
-        order += _in_order(union.difference(order))
+        order += _in_order(union.difference(order), label)
         levels[label] = _base_first(first.parsed, label, order, complete=False)
     unchanged = (levels, declared) == (first.levels, first.declared)
     return first if unchanged else replace(first, levels=levels, declared=declared)
 
 
-def completed(spec: FormulaSpec) -> FormulaSpec:
+def completed(spec: FormulaSpec, nrows: float) -> FormulaSpec:
     """A stream's spec once no more levels will come, checked as that of the whole data would be."""
     levels = {label: _base_first(spec.parsed, label, list(own), True) for label, own in spec.levels.items()}
     spec = replace(spec, levels=levels, declared={})
+    for label in spec.categorical:
+        own = objects(levels[label])
+        _check_meant_as_factor(spec.parsed, Labels(np.arange(len(own)), own, label), own, nrows)
     _check_informative(spec, {})
     return spec
 
@@ -187,7 +195,7 @@ def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) 
     return tuple(levels)
 
 
-def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, whole: bool) -> None:
+def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, nrows: float) -> None:
     """Refuse dates, and measurements stored as text or mixed with it, unless the formula says C()."""
     if any(atom.kind == "C" and atom.label == labels.name for atom in parsed.atoms):
         return
@@ -195,16 +203,22 @@ def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray,
     if is_temporal(labels) or {float, str} <= kinds:
         numeric(labels, labels.name)
     sample = present[:: len(present) // 20 + 1]
-    numbers = [level for level in sample if is_number_text(level)]
+    numbers = [level for level in sample if _reads_as_number(level)]
     if len(present) < 3 or len(numbers) < 0.75 * len(sample):
         return
     # Codes such as "1", "2", "3" repeat. Measurements hardly do, or else have many fractional values.
-    fractional = len(present) > 20 and not all(float(level).is_integer() for level in numbers)
-    if fractional or (whole and 2 * len(present) > len(labels.codes)):
+    fractional = len(present) > 20 and not all(
+        is_number_text(level) and float(level).is_integer() for level in numbers
+    )
+    if fractional or 2 * len(present) > nrows:
         raise DataError(
             f"column {labels.name!r} holds numbers stored as text ({listing(present)}); "
             f"convert it to a numeric type, or write C({labels.name}) to use it as a factor"
         )
+
+
+def _reads_as_number(level: Any) -> bool:
+    return is_number_text(level) or (isinstance(level, str) and AMOUNT.fullmatch(level) is not None)
 
 
 def _check_defined(found: Mapping[str, Labels], keep: np.ndarray | None) -> None:

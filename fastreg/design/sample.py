@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.arrays import ArraySpec, array_spec, read_design
-from fastreg.design.blocks import Block, Coded, Product
+from fastreg.design.blocks import Block, Coded, Product, arrays_of
 from fastreg.design.columns import Column, missing_rows, numeric
 from fastreg.design.expressions import multiply
 from fastreg.design.factors import Labels, compact, factorize
@@ -26,7 +26,7 @@ from fastreg.design.screening import (
     raise_nonfinite,
 )
 from fastreg.design.spec import Spec
-from fastreg.errors import DataError, FormulaError
+from fastreg.errors import CHANGED, DataError, FormulaError
 from fastreg.kernels.designs import plain_width
 
 # A row without one of these labels is missing data. Any other label must be present.
@@ -64,6 +64,18 @@ class Sample:
         assert self.sources is not None
         return {name: self.sources[name] for name in self.spec.variables}
 
+    def unchanged_columns(self) -> Mapping[str, Column]:
+        """`columns`. A pass checks only what it reads, so compare the columns computed from them too."""
+        columns, used = self.columns, slice(None) if self.rows is None else self.rows
+        if self.sources is None or len(self.spec.plain) == len(columns):
+            return columns
+        for then, now in zip(self.blocks, self.spec.blocks(columns, self.nrows), strict=True):
+            for a, b in zip(arrays_of(then), arrays_of(now), strict=True):
+                # NumPy's last digit may depend on the stride, which a copy changes.
+                if not (a is b or (a == b).all() or np.allclose(a[used], b[used], 1e-12, 1e-13)):
+                    raise DataError(CHANGED)
+        return columns
+
     def unchanged_frame(self) -> Frame:
         """The user's frame, to read another column from. It must still have the rows that were fitted."""
         frame = Frame() if self.data is None else Frame(self.data)
@@ -77,7 +89,7 @@ class Sample:
                     and bool((now == column)[used].all())
                 )
         if not same:
-            raise DataError("the data has changed since the fit; fit it again, or fit a copy")
+            raise DataError(CHANGED)
         return frame
 
     def copy_of(self, rows: np.ndarray, ndropped: int = 0) -> "Sample":

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.design.factors import Labels, cross
+from fastreg.design.factors import Labels, check_spelling, cross
 from fastreg.design.levels import plain
 from fastreg.errors import DataError
 from fastreg.inference.covariance import CLUSTER_KEYS, VANISHED, Covariance
@@ -27,6 +27,8 @@ def clustered(fit: Fit, source: Source) -> Covariance:
         ways = [(way.name, len(way.levels), _products(solution, source, way)) for way in _ways(source)]
     else:
         totals = source.reduce(partial(_totals, solution), _add_totals)
+        for total in totals[:2]:
+            check_spelling(total.places, total.name)
         ways = [(t.name, len(t.places), cross_products(t.sums[: len(t.places)])) for t in totals]
     for name, count, _ in ways[:2]:
         if count < 2:

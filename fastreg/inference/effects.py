@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.batch.keys import group_rows, joint_codes
 from fastreg.design.columns import Column, numeric
 from fastreg.design.factors import Labels, compact, factorize
-from fastreg.design.frames import Frame, is_scalar
+from fastreg.design.frames import Frame, is_scalar, listed_columns
 from fastreg.design.levels import level_name
+from fastreg.design.sample import Sample
 from fastreg.design.spec import override
 from fastreg.errors import DataError, suggest
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
-from fastreg.kernels import grouping
 from fastreg.kernels.designs import finite_rows
 from fastreg.kernels.effects import column_means, indicators
 from fastreg.results.binary import BinaryFit
@@ -27,6 +28,7 @@ MAX_SETTINGS = 100_000
 OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 
 
+@np.errstate(invalid="ignore")  # An infinite derivative gets a note.
 def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -> Table:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)
@@ -35,7 +37,7 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
     # Counts stand for rows. Precision weights do not, so they only leave out the rows of weight 0.
     weights = sample.weights if binary or sample.weights is None else sample.weights > 0
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
-    columns = sample.columns if at is not None or len(spec.plain) < len(spec.variables) else None
+    columns = sample.unchanged_columns() if at is not None or len(spec.plain) < len(spec.variables) else None
     wanted = list(
         spec.variables if variables is None else [variables] if isinstance(variables, str) else variables
     )
@@ -53,7 +55,7 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
     involved = np.array(
         [np.isin(dropped, spec.columns_of(name)) for name, _ in labels] if len(dropped) else []
     )
-    estimates, errors, keys = [], [], []
+    estimates, errors, keys, unbounded = [], [], [], False
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(fit, name, value) else value
                 for name, value in setting.items()}  # fmt: skip
@@ -68,6 +70,8 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
             bool
         )
         absent |= _unidentified(gradient, nulls, involved)
+        unbounded |= not np.isfinite(estimate).all()
+        absent |= ~np.isfinite(estimate)
         estimates.append(np.where(absent, np.nan, estimate))
         errors.append(np.where(absent, np.nan, fit.std_errors(fit.solution.root @ gradient.T)))
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
@@ -84,6 +88,8 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
         notes.append(
             "NaN: the data does not identify the effect, because a column that it needs is collinear."
         )
+    if unbounded:
+        notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
 
 
@@ -175,8 +181,17 @@ def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, An
     if by is None:
         yield {}, whole
         return
-    rows = fit.training
-    sample = rows.sample
+    observed = fit.training.observed
+    codes, keys = joint_codes([_labels(fit.training.sample, way, observed) for way in listed_columns(by)])
+    groups = group_rows(codes, keys, None)
+    if (count := len(groups.offsets) - 1) > MAX_SETTINGS:
+        raise DataError(f"by= makes {count:,} groups; the limit is {MAX_SETTINGS:,}")
+    for i in range(count):
+        key = {_heading(name, "by"): levels[i] for name, levels in keys.items()}
+        yield key, whole._replace(rows=observed[groups.rows_of(i)])
+
+
+def _labels(sample: Sample, by: Any, observed: np.ndarray) -> Labels:
     if isinstance(by, str) and by in sample.columns:
         column, name = sample.columns[by], by
     else:
@@ -184,13 +199,7 @@ def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, An
         frame.nrows, frame.index = sample.nrows, sample.index
         column, name = frame.argument(by, "by")
     labels = factorize(column, name)
-    observed = rows.observed
     labels = compact(Labels(labels.codes[observed], labels.levels, name))
     if labels.codes.min() < 0:
         raise DataError(f"the by label {name!r} is missing in row {observed[labels.codes.argmin()]}")
-    if len(labels.levels) > MAX_SETTINGS:
-        raise DataError(f"by={name!r} has {len(labels.levels):,} groups; the limit is {MAX_SETTINGS:,}")
-    order, offsets = grouping.order(labels.codes, len(labels.levels))
-    observed = observed if order is None else observed[order]
-    for level, own in zip(labels.levels, np.split(observed, offsets[1:-1]), strict=True):
-        yield {_heading(name, "by"): level}, whole._replace(rows=own)
+    return labels

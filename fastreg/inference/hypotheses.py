@@ -194,15 +194,25 @@ def check_nested(small: Fit, big: Fit) -> None:
         raise DataError("the smaller fit has the higher likelihood, so it is not nested in the larger")
 
 
+def _response_moments(fit: Fit) -> tuple[float, float, float, float]:
+    """The total weight; the response's mean and variance; and the mean square that the variance came from."""
+    solution, stats = fit.solution, fit.solution.stats
+    weight, square = stats["weight_sum"], (stats["ssr"] + stats["ess"]) / stats["weight_sum"]
+    if fit.absorbed is not None:
+        square += fit.absorbed.between / weight
+        return weight, math.nan, square, square
+    mean = float(solution.shift[-1] + solution.means[-1])
+    # A binary model keeps no sums of squares, and needs none: its mean says it all.
+    return weight, mean, square if stats["centred"] or not square else square - mean**2, square
+
+
 def _same_data(a: Fit, b: Fit) -> dict[str, bool]:
     if not (a.has_rows and b.has_rows):
-        x, y = a.solution.stats, b.solution.stats
-        both = x["centred"] == y["centred"] and a.absorbed is b.absorbed is None
-        totals = [stats["ssr"] + stats["ess"] + stats["llnull"] for stats in (x, y)]
-        return {
-            "weights": math.isclose(x["weight_sum"], y["weight_sum"]),
-            "responses": not both or math.isclose(*totals),
-        }
+        both = np.array([_response_moments(a), _response_moments(b)])
+        weight, mean, _, square = np.abs(both).max(axis=0)
+        # A comparison with NaN, for a mean that is not known, finds no difference.
+        differ = np.abs(both[0] - both[1])[:3] > 1e-9 * np.array([weight, mean + math.sqrt(square), square])
+        return {"weights": not differ[0], "responses": not differ[1:].any()}
     first, second = a.checked_training(), b.checked_training()
     weights = [np.ones(1) if rows.weights is None else rows.weights for rows in (first, second)]
     same_frame = first.sample.nrows == second.sample.nrows

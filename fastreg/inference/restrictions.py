@@ -182,8 +182,12 @@ class _Hypotheses:
         for exact in True, False:
             for end in ends:
                 typed = window[:end].strip()
-                if _NUMBER.fullmatch(typed) and (scaled or not self.leftmost or window[end : end + 1] == "*"):
-                    continue  # a column called "2" needs backticks wherever a number is more likely
+                if _NUMBER.fullmatch(typed):
+                    # A column called "2" needs backticks wherever a number is more likely.
+                    if scaled or window[end : end + 1] == "*" or (typed == "0" and not self.leftmost):
+                        continue
+                    if typed in self.known and not self.leftmost:
+                        self._fail(f"write `{typed}` for the coefficient, or {typed}*1 for the number")
                 if exact:
                     columns = self.known.get(typed) or (
                         self.known.get(typed[1:-1]) if _quoted(typed) else None

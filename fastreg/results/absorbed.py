@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.factors import factorize
-from fastreg.design.frames import Frame, as_frame, constant, is_frame, is_scalar
+from fastreg.design.frames import Frame, as_frame, column_beside, is_frame
 from fastreg.design.levels import plain, recode
 from fastreg.design.sample import Sample
 from fastreg.errors import DataError
@@ -39,15 +39,11 @@ class Absorbed:
 
     def codes_of(self, new: Any, given: Any, nrows: int) -> np.ndarray:
         """The code of each new row's level, from the `given` labels or else from the data."""
-        new = as_frame(new)
-        frame = Frame(new if is_frame(new) else {})
-        if given is None and self.name not in frame.keys:
+        if given is None and not (is_frame(new := as_frame(new)) and self.name in Frame(new).keys):
             raise DataError(
                 f"the new rows need their level of {self.name!r}: add that column, or pass absorb="
             )
-        given = frame.raw(self.name) if given is None else given
-        frame.nrows = nrows
-        column = constant(given, nrows, self.name) if is_scalar(given) else frame.adopt(given, self.name)
+        column = column_beside(new, nrows, self.name if given is None else given, self.name)
         return recode(factorize(column, self.name)._replace(name=self.name), self._codes, self.levels).codes
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.design.sample import prepare
 from fastreg.design.spec import Spec
-from fastreg.errors import DataError
+from fastreg.errors import CHANGED, DataError
 from fastreg.inference import hypotheses
 from fastreg.inference.covariance import CLASSICAL, VANISHED, Covariance
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
@@ -216,7 +216,7 @@ class Fit(MaketablesHooks):
         ----------
         at : "mean" or dict, optional
             Hold variables at their means, or at given values: ``{"exper": [5, 10]}``.
-        by : str or array, optional
+        by : column or list of columns, optional
             Average within these groups.
         alpha : float
             The intervals have level 1 − `alpha`.
@@ -255,7 +255,7 @@ class Fit(MaketablesHooks):
     def check_digest(self, digest: float) -> None:
         """Refuse the result of a pass whose tiles were not those of the fit."""
         if digest != self._stats["digest"]:
-            raise DataError("the data has changed since the fit; fit it again, or fit a copy")
+            raise DataError(CHANGED)
 
     def _rowwise(self, what: str | None) -> np.ndarray:
         values, digest = rowwise(self.training.design, self.solution, what, True, self.training.threads)
@@ -316,9 +316,9 @@ class Fit(MaketablesHooks):
             The interval has level 1 − `alpha`.
         linear : bool
             Give the linear predictor of a logit or probit model, not the probability.
-        weights : array or float, optional
+        weights : column or float, optional
             The precision weights of the new observations, for a prediction interval.
-        absorb : array, optional
+        absorb : column or label, optional
             The new rows' levels of an absorbed factor, if `new` has no column of its name.
         threads : int, optional
             The cores to use.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg.design.columns import numeric
-from fastreg.design.frames import Frame
+from fastreg.design.frames import column_beside
 from fastreg.design.screening import raise_negative
 from fastreg.errors import DataError
 from fastreg.inference.distributions import critical, ratio
@@ -62,6 +62,9 @@ def predict(
         estimate += np.where(used < 0, np.nan, absorbed.effects[used])
     if interval is None:
         return estimate
+    if weights is not None:
+        weights = numeric(column_beside(new, len(estimate), weights, "weights"), "weights").astype(np.float64)
+        raise_negative(weights, None)
     if absorbed is None:
         variance = variances(fit, design, threads)
     else:
@@ -98,7 +101,7 @@ def interval_table(
     if interval == "prediction":
         if link != IDENTITY:
             raise ValueError(f'a {fit.model} outcome is 0 or 1, so use interval="confidence" for its mean')
-        variance = variance + _error_variance(fit, weights, len(eta))
+        variance = variance + _error_variance(fit, weights)
     error = np.sqrt(variance)
     margin = critical(alpha, fit.df_inference) * error
     low, high = eta - margin, eta + margin
@@ -108,7 +111,7 @@ def interval_table(
     return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})
 
 
-def _error_variance(fit: Fit, weights: Any, nrows: int) -> Any:
+def _error_variance(fit: Fit, weights: np.ndarray | None) -> Any:
     """σ²/w, the variance of each new observation about its mean."""
     if weights is None:
         if fit.weighted:
@@ -116,9 +119,4 @@ def _error_variance(fit: Fit, weights: Any, nrows: int) -> Any:
                 "a weighted fit needs weights= for a prediction interval: the new rows' precisions"
             )
         return fit.scale
-    weights = np.full(nrows, weights) if np.ndim(weights) == 0 else weights
-    weights = numeric(*Frame().argument(weights, "weights")).astype(np.float64)
-    if len(weights) != nrows:
-        raise DataError(f"weights has {len(weights)} rows, but the new data has {nrows}")
-    raise_negative(weights, None)
     return ratio(fit.scale, weights)

@@ -57,10 +57,10 @@ class State:
 
     def solve(self) -> tuple[Spec, Moments, Solution]:
         """The final spec, its moments and their solution. The rows are gone, so that has no digest."""
-        spec = completed(self.spec) if isinstance(self.spec, FormulaSpec) else self.spec
+        nobs = self.moments.census["positive"]
+        spec = completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
         moments = self._aligned(spec.names[spec.intercept :])
         solution = ols.solve(moments, spec.intercept)
-        nobs = self.moments.census["positive"]
         if nobs < len(spec.names):
             empty = Solution(len(solution.coef) - 1, solution.link, spec.intercept, None, Status.TOO_FEW_ROWS)
             check_solution(empty.with_stats(nobs=nobs), spec)

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -55,3 +57,17 @@ def test_text_is_not_sorted_as_if_it_were_time():
     with pytest.raises(fr.DataError, match="holds text"):
         fr.break_test("inf ~ unem", PHILLIPS, time=PHILLIPS.index.astype(str))
     assert fr.break_test("inf ~ unem", PHILLIPS[::-1], time=PHILLIPS["year"][::-1].astype(str)).last == "1967"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "iso"),
+    [("%Y-%m-%d", True), ("%Y%m%d", True), ("%Y/%m", True), ("%d%m%Y", False), ("%Y-%b", False)],
+)
+def test_text_serves_as_time_only_if_it_sorts_as_time(pattern, iso):
+    dates = [datetime.date(1990 + j // 12, j % 12 + 1, 20).strftime(pattern) for j in range(120)]
+    data = {"y": np.sin(np.arange(120)) + 3 * (np.arange(120) >= 66), "t": dates}
+    if iso:
+        assert fr.break_test("y ~ 1", {k: v[::-1] for k, v in data.items()}, time="t").at == dates[66]
+    else:
+        with pytest.raises(fr.DataError, match="may not be that of time"):
+            fr.break_test("y ~ 1", data, time="t")

@@ -270,3 +270,24 @@ def test_prediction_matches_names_and_levels_and_keeps_every_row():
     new = pd.DataFrame({"g": pd.Categorical(g, ["c", "b", "a"]), "z": z, "other": "text", "x": i})
     new.loc[1, "g"] = new.loc[6, "z"] = None
     assert_allclose(fit.predict(new), np.where(np.isin(i, [1, 6]), np.nan, fit.fittedvalues))
+
+
+@pytest.mark.parametrize("pattern", ["{:.0f}", "{:,.2f}", "${:,.0f}", "{:.1f}%"])
+def test_measurements_stored_as_text_are_refused_however_they_come(pattern):
+    data = {"x": [pattern.format(1000 + 7 * j) for j in range(240)], "y": np.sin(np.arange(240))}
+    half = data | {"y": np.where(np.arange(240) < 100, data["y"], np.nan)}
+    for fit, given in (fr.ols, data), (fr.ols, half), (fr.stream.ols, [data]):
+        with pytest.raises(fr.DataError, match="numbers stored as text"):
+            fit("y ~ x", given)
+
+
+def test_a_prediction_s_keywords_take_names_and_respect_the_index():
+    frame = pd.DataFrame({"x": np.arange(12.0), "y": np.sin(np.arange(12)), "w": np.arange(1, 13)})
+    frame["firm"] = frame["same"] = list("abc") * 4
+    fit = fr.ols("y ~ x", frame, weights="w")
+    named, given = (fit.predict(frame, "prediction", weights=w) for w in ("w", np.arange(1, 13)))
+    assert_allclose(named["conf_low"], given["conf_low"])
+    with pytest.raises(fr.DataError, match="index"):
+        fit.predict(frame, "prediction", weights=frame["w"][::-1])
+    fit = fr.ols("y ~ x", frame, absorb="firm")
+    assert_allclose(fit.predict(frame[["x", "same"]], absorb="same"), fit.fittedvalues)

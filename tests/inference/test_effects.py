@@ -140,3 +140,29 @@ def test_groups_are_not_read_from_a_frame_that_has_been_reordered(ignore_index):
 def test_values_outside_a_transform_s_domain_are_refused():
     with pytest.raises(fr.DataError, match="undefined at"):
         fr.ols("hours ~ log(age)", MROZ).marginal_effects(at={"age": -1})
+
+
+@pytest.mark.parametrize("term", ["poly(x, 2)", "log(x)", "scale(x)", "x + I(x**2)"])
+def test_a_changed_source_is_noticed_through_any_transform(term):
+    data = {"x": np.arange(1.0, 41), "y": np.sin(np.arange(40))}
+    fit = fr.ols(f"y ~ {term}", data)
+    data["x"][20:] = 20
+    with pytest.raises(fr.DataError, match="changed"):
+        fit.marginal_effects()
+
+
+def test_groups_may_have_several_keys():
+    wages = dataset("wage1")
+    fit = fr.logit("married ~ educ + exper", wages)
+    found = fit.marginal_effects(by=["female", "south"], variables="educ")
+    expected = fit.marginal_effects(by=2 * wages["female"] + wages["south"], variables="educ")
+    assert_allclose(found["estimate"], expected["estimate"])
+    assert (found["female"].tolist(), found["south"].tolist()) == ([0, 0, 1, 1], [0, 1, 0, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [fr.ols, fr.logit])
+def test_an_infinite_derivative_is_nan_with_a_note(model):
+    table = model("married ~ sqrt(tenure) + educ", dataset("wage1")).marginal_effects()
+    assert np.isnan(table["estimate"]).tolist() == np.isnan(table["std_error"]).tolist() == [True, False]
+    assert "not finite" in str(table)

@@ -100,3 +100,11 @@ def test_tests_agree_with_statsmodels():
     assert_allclose(ours.t_test("educ = 2*exper").pvalue, theirs.t_test("educ = 2*exper").pvalue)
     assert_allclose(ours.f_test("exper = tenure = 0").statistic, theirs.f_test("exper, tenure").fvalue)
     assert_allclose(ours.f_test("numdep").pvalue, theirs.wald_test_terms(scalar=True).pvalues[1])
+
+
+def test_a_number_that_is_also_a_name_must_say_which_it_is():
+    fit = fr.ols({"2019": np.arange(9.0), "2020": np.cos(np.arange(9))}, np.sin(np.arange(9)))
+    with pytest.raises(fr.FormulaError, match="for the coefficient"):
+        fit.t_test("2019 = 2020")
+    assert fit.t_test("2019 = `2020`").estimate == pytest.approx(fit.params[1] - fit.params[2])
+    assert fit.t_test("2019 = 2020*1").estimate == pytest.approx(fit.params[1] - 2020)

@@ -76,3 +76,10 @@ def test_columns_of_parquet_files_stay_aligned(tmp_path):
     columns = {"weights": frame["wage"], "cluster": frame["exper"]}
     assert_same_fit(fr.ols(frame[["educ", "tenure"]], frame["lwage"], **columns), expected)
     assert_same_fit(fr.ols("lwage ~ educ + tenure", frame, **columns), expected)
+
+
+def test_two_way_clusters_as_a_frame():
+    frame, ways = dd.from_pandas(WAGES, npartitions=4), ["exper", "tenure"]
+    assert_same_fit(
+        fr.ols("lwage ~ educ", frame, cluster=frame[ways]), fr.ols("lwage ~ educ", WAGES, cluster=ways)
+    )

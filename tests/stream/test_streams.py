@@ -185,3 +185,35 @@ def test_rows_without_weight_may_hold_fill_values(fill, weight):
     for fit in fr.stream.ols(list(zip(*map(pieces, (X, y, w)), strict=True))), fr.ols(X, y, weights=w):
         expected = fr.ols(X[real], y[real])
         assert_allclose([*fit.params, fit.ssr], [*expected.params, expected.ssr], 1e-10)
+
+
+def test_a_label_that_changes_type_between_chunks_is_refused():
+    panel = dataset("wagepan").query("nr < 200").sort_values("year")[["lwage", "educ", "nr"]]
+    chunks = [panel[:40], panel[40:].astype({"nr": str})]
+    for fit in (
+        lambda: fr.stream.ols("lwage ~ educ", chunks, cluster="nr"),
+        lambda: fr.stream.ols("lwage ~ C(nr)", chunks),
+        lambda: fr.ols("lwage ~ educ", panel, cluster=[*chunks[0]["nr"], *chunks[1]["nr"]]),
+    ):
+        with pytest.raises(fr.DataError, match="both as text and as a number"):
+            fit()
+
+
+def test_fits_without_rows_are_nested_only_if_their_responses_agree(tmp_path):
+    wages = dataset("wage1")
+
+    def loaded(formula, **options):
+        fr.ols(formula, wages, **options).save(tmp_path / "fit.json")
+        return fr.load(tmp_path / "fit.json")
+
+    for options in {}, {"absorb": "numdep"}:
+        big = loaded("lwage ~ educ + exper", **options)
+        for small in loaded("lwage ~ 0 + educ"), loaded("lwage ~ educ", **options):
+            assert fr.anova(small, big).statistic > 0
+        for small in loaded("wage ~ 0 + educ"), loaded("I(3 * lwage) ~ educ", **options):
+            with pytest.raises(fr.DataError, match="different responses"):
+                fr.anova(small, big)
+    small, big = (fr.stream.logit(f, [wages]) for f in ("south ~ 0 + educ", "married ~ educ + exper"))
+    with pytest.raises(fr.DataError, match="different responses"):
+        fr.lr_test(small, big)
+    assert fr.lr_test(fr.stream.logit("married ~ 0 + educ", [wages]), big).df == 2
