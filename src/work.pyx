@@ -10,6 +10,19 @@ from fastreg.kernels.team cimport Share, seconds, share
 
 from fastreg import threads as settings
 
+
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #ifndef MADV_HUGEPAGE
+    #define MADV_HUGEPAGE MADV_NORMAL
+    #endif
+    """
+    int madvise(void*, size_t, int)
+    enum: MADV_HUGEPAGE
+
+# From this size on, a block asks for huge pages, as NumPy's do. Small ones cost a wide fit a tenth in faults.
+cdef size_t HUGE_BYTES = 4 << 20
 # With fewer values than this, threads cost more than they save.
 cdef double THREADED_VALUES = 2e4
 # How often Ctrl-C is looked for. It takes the GIL, which may mean a wait.
@@ -49,6 +62,8 @@ cdef void* take(Work* work, size_t size) noexcept nogil:
     if block == NULL:
         work.failed = True
         return NULL
+    if size >= HUGE_BYTES:
+        madvise(<void*>((<uintptr_t>block + 4095) & ~<uintptr_t>4095), size - 4096, MADV_HUGEPAGE)
     block[0], work.top.heap = work.top.heap, block
     return aligned(block + 1)
 
