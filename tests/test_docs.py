@@ -3,7 +3,9 @@
 import doctest
 import importlib
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import matplotlib
 import pytest
@@ -24,11 +26,11 @@ EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL
 def test_a_page_s_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
-    names = {}
+    monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
     for number, (code, shown) in enumerate(EXAMPLE.findall(page.read_text())):
-        # Numba's cache needs a function's source file.
+        # Numba's cache needs a function's source file and module.
         (path := tmp_path / f"example{number}.py").write_text(code)
-        exec(compile(code, path, "exec"), names)
+        exec(compile(code, path, "exec"), vars(module))
         printed = capsys.readouterr().out
         assert not shown or printed == shown
 
