@@ -18,6 +18,7 @@ from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
+from fastreg.inference.steady import steady
 from fastreg.kernels import ols
 from fastreg.kernels.designs import Design
 from fastreg.kernels.moments import Moments
@@ -142,6 +143,7 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     return replace(test, name="RESET", null="no power of the fitted values is missing from the model")
 
 
+@steady
 def vif(fit: Fit) -> Table:
     """Each term's variance inflation factor, 1/(1 − R²) of its column on the others.
 

@@ -59,6 +59,33 @@ def test_eight_python_threads_get_the_bits_of_one():
             assert_array_equal(found, expected[name])
 
 
+def test_the_threads_of_blas_change_no_bit_of_a_wide_fit_s_inference():
+    import threadpoolctl
+
+    X, y = simulated(3000, 203, "logit")
+    ways = [np.arange(3000) % 7, np.arange(3000) % 11]
+
+    def inference():
+        fit, rows = fr.ols(X, y, vcov="HC1"), np.random.default_rng(0).normal(size=(150, 204))
+        return [
+            *(
+                fit.bse,
+                fit.cov_params(),
+                fit.fvalue,
+                fit.f_test(rows).statistic,
+                fit.t_test(rows[0]).std_error,
+            ),
+            *(fit.anova(1)["statistic"], fit.marginal_effects()["std_error"], fr.diagnostics.vif(fit)["vif"]),
+            fr.ols(X, y, cluster=ways).covariance.meat,
+        ]
+
+    with threadpoolctl.threadpool_limits(1):
+        expected = inference()
+    with threadpoolctl.threadpool_limits(3):
+        for found, alone in zip(inference(), expected, strict=True):
+            assert_array_equal(found, alone)
+
+
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
 def test_bad_thread_counts_are_refused(threads):
     with pytest.raises(ValueError, match="threads must be"):

@@ -10,6 +10,7 @@ from fastreg.errors import DataError
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
 from fastreg.inference.hypotheses import TestResult, check_nested, f_result, lr_test, wald, whitened_wald
+from fastreg.inference.steady import steady
 from fastreg.kernels import ols
 from fastreg.kernels.designs import Design
 from fastreg.kernels.effects import column_means
@@ -19,6 +20,7 @@ from fastreg.results.linear import LinearFit
 from fastreg.table import Table
 
 
+@steady
 def term_table(fit: Fit, type: int) -> Table:
     """See `Fit.anova`."""
     if type not in (1, 2):

@@ -10,6 +10,7 @@ from fastreg.design.factors import Labels, check_spelling, cross
 from fastreg.design.levels import plain
 from fastreg.errors import DataError
 from fastreg.inference.covariance import CLUSTER_KEYS, VANISHED, Covariance
+from fastreg.inference.steady import steady
 from fastreg.kernels import grouping, meat
 from fastreg.kernels.moments import cross_products
 from fastreg.kernels.solution import LINKS, Solution
@@ -20,6 +21,7 @@ from fastreg.training import Source, Training
 BAND_VALUES = 1 << 23
 
 
+@steady
 def clustered(fit: Fit, source: Source) -> Covariance:
     """One way, or two: then V = V₁ + V₂ − V₁₂, where the last clusters by both labels together."""
     solution = fit.solution

@@ -18,6 +18,7 @@ from fastreg.errors import DataError, suggest
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
+from fastreg.inference.steady import steady
 from fastreg.kernels.designs import finite_rows
 from fastreg.kernels.effects import column_means, indicators
 from fastreg.results.binary import BinaryFit
@@ -29,6 +30,7 @@ OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_valu
 
 
 @np.errstate(invalid="ignore")  # An infinite derivative gets a note.
+@steady
 def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -> Table:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)

@@ -14,6 +14,7 @@ from fastreg.errors import DataError
 from fastreg.inference.covariance import VANISHED
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.restrictions import parse_restrictions
+from fastreg.inference.steady import steady
 from fastreg.report.printable import Printable
 
 if TYPE_CHECKING:
@@ -142,6 +143,7 @@ def whitened_wald(fit: Fit, basis: np.ndarray, values: np.ndarray) -> float:
     return float(((values @ axes) ** 2 / variances).sum())
 
 
+@steady
 def wald(fit: Fit, R: np.ndarray, q: np.ndarray) -> tuple[float, int]:
     """The Wald statistic of Rβ = q under the fit's covariance, and its number of restrictions."""
     R, q = _testable(fit, R, q)
@@ -150,6 +152,7 @@ def wald(fit: Fit, R: np.ndarray, q: np.ndarray) -> tuple[float, int]:
     return whitened_wald(fit, basis, linalg.solve_triangular(triangle, gap, trans="T")), len(R)
 
 
+@steady
 def joint_test(fit: Fit, hypothesis: Any, q: Any, as_f: bool) -> TestResult:
     """A Wald test, as F or as χ²."""
     R, q, null = read_restrictions(hypothesis, q, fit.spec)
@@ -164,6 +167,7 @@ def joint_test(fit: Fit, hypothesis: Any, q: Any, as_f: bool) -> TestResult:
     return chi2_result("Wald test", statistic, count, null)
 
 
+@steady
 def t_test(fit: Fit, hypothesis: Any, q: Any) -> Contrast:
     """The test of one restriction."""
     R, q, null = read_restrictions(hypothesis, q, fit.spec)

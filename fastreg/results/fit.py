@@ -15,6 +15,7 @@ from fastreg.errors import CHANGED, DataError
 from fastreg.inference import hypotheses
 from fastreg.inference.covariance import CLASSICAL, VANISHED, Covariance
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
+from fastreg.inference.steady import steady
 from fastreg.kernels.residuals import rowwise
 from fastreg.kernels.solution import LINKS, Solution
 from fastreg.report.hooks import MaketablesHooks
@@ -89,6 +90,7 @@ class Fit(MaketablesHooks):
         margin = critical(alpha, self.df_inference) * self.bse
         return np.column_stack([self.params - margin, self.params + margin])
 
+    @steady
     def cov_params(self) -> np.ndarray:
         """The (k, k) covariance of the coefficients."""
         root, absent = self.root, np.isnan(self.solution.params)
@@ -115,6 +117,7 @@ class Fit(MaketablesHooks):
         root = self.solution.root[:, 1:]
         return np.column_stack([self.solution.origin, root]) if self.spec.intercept else root
 
+    @steady
     def std_errors(self, whitened: np.ndarray) -> np.ndarray:
         """The standard error for each column of whitened gradients, under the fit's covariance."""
         variances, meat = (whitened * self._times_meat(whitened)).sum(axis=0), self.covariance.meat

@@ -9,6 +9,7 @@ from scipy import linalg
 from fastreg.errors import DataError
 from fastreg.inference.distributions import check_alpha, f_tail, ratio
 from fastreg.inference.hypotheses import whitened_wald
+from fastreg.inference.steady import steady
 from fastreg.kernels.residuals import rowwise
 from fastreg.results.fit import Fit
 from fastreg.table import Table
@@ -82,6 +83,7 @@ class LinearFit(Fit):
         return Table({"level": self.absorbed.levels, "estimate": self.absorbed.effects}, self.absorbed.name)
 
     @cached_property
+    @steady
     def fvalue(self) -> float:
         """The F statistic for all coefficients but the constant, under the fit's covariance."""
         solution = self.solution

@@ -1,0 +1,20 @@
+"""Algebra on a wide fit, with the same bits whatever BLAS's thread count."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from fastreg.kernels.work import Job
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def steady(function: _Function) -> _Function:
+    """Hold BLAS as the kernels do. Otherwise a fit in another thread would change its thread count."""
+
+    @wraps(function)
+    def held(fit: Any, *arguments: Any, **keywords: Any) -> Any:
+        with Job(None, 0, len(fit.spec.names) + 2):
+            return function(fit, *arguments, **keywords)
+
+    return cast(_Function, held)
