@@ -1,19 +1,20 @@
 """The sums over rows that marginal effects and their gradients are made of."""
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.designs cimport Design
 from fastreg.kernels.products cimport combine, project
 from fastreg.kernels.simd cimport leaves
 from fastreg.kernels.solution cimport IDENTITY, Link, Solution
 from fastreg.kernels.sweep cimport Pass, sweep
-from fastreg.kernels.tiles cimport Block, Columns, Tile, read, tile_shape
+from fastreg.kernels.tiles cimport Block, Columns, Tile, load_product, read_codes, tile_shape
 from fastreg.kernels.work cimport Job
 
 import numpy as np
 
 
-# Entry e is block e of a second design; see fastreg/design/blocks.py. Its coefficients, and the sums that
-# it collects, have a row for each of its scenarios and a column for each code, starting at `offset`.
+# Entry e is block e of a second design on the same rows; see fastreg/design/blocks.py. Its coefficients, and
+# the sums that it collects, have a row for each of its scenarios and a column for each code, starting at `offset`.
 cdef struct Entry:
     Py_ssize_t first, scenarios, offset
 
@@ -37,48 +38,32 @@ cdef inline double dot(Tile* tile, const double* a, const double* b) noexcept no
     return total
 
 
-cdef const double* load_entry(const Columns* imagined, const Block* block, Tile* tile) noexcept nogil:
-    """Returns the entry's values. Uses the last two spare vectors, and leaves any codes in the last."""
-    cdef double* value = tile.spare + 6 * tile.ld
-    cdef double* other = value + tile.ld
-    cdef Py_ssize_t f, i
-    for f in range(block.nfactors):
-        read(imagined, block.factors + f, tile.start, tile.count, 0, other if f else value, NULL)
-        if f:
-            for i in range(tile.count):
-                value[i] *= other[i]
-    for i in range(tile.count, tile.rows):
-        value[i] = 0
-    if block.codes.data != NULL:
-        read(imagined, &block.codes, tile.start, tile.count, 0, other, NULL)
-        for i in range(tile.count):
-            # The codes may lie in the user's memory, so never trust them as an index.
-            other[i] = other[i] if 0 <= other[i] < block.ncodes else 0
-    return value if block.nfactors else tile.z
-
-
 cdef void visit_entries(const Request* request, const Change* change, Py_ssize_t scenario, Tile* tile,
                         double* v, double* sums) noexcept nogil:
-    """v += D·β for a scenario's entries D; or, if `sums` is given, sums += Dᵀv."""
-    cdef const double* codes = tile.spare + 7 * tile.ld
-    cdef const double* value
+    """v += D·β for a scenario's entries D; or, if `sums` is given, sums += Dᵀv. Uses the last two spare vectors."""
+    cdef double* value = tile.spare + 6 * tile.ld
+    cdef int64_t* codes = <int64_t*>(value + tile.ld)
     cdef const double* coef
     cdef const Entry* entry
     cdef const Block* block
     cdef Py_ssize_t e, i, at
     cdef double term
+    memset(value + tile.count, 0, (tile.rows - tile.count) * sizeof(double))
     for e in range(change.start, change.stop):
         entry, block = &request.entries[e], &request.imagined.blocks[e]
         if not 0 <= scenario - entry.first < entry.scenarios:
             continue
         at = entry.offset + (scenario - entry.first) * block.width
-        value, coef = load_entry(request.imagined, block, tile), request.entry_coef + at
+        coef = request.entry_coef + at
+        load_product(tile, block, 0, value)
+        if block.codes.data != NULL:
+            read_codes(tile, &block.codes, block.ncodes, codes)
         if block.codes.data != NULL and sums != NULL:
             for i in range(tile.count):
-                sums[at + <Py_ssize_t>codes[i]] += value[i] * v[i]
+                sums[at + codes[i]] += value[i] * v[i]
         elif block.codes.data != NULL:
             for i in range(tile.count):
-                v[i] += value[i] * coef[<Py_ssize_t>codes[i]]
+                v[i] += value[i] * coef[codes[i]]
         elif sums != NULL:
             sums[at] += dot(tile, value, v)
         else:
@@ -187,7 +172,8 @@ def average_effects(Design design not None, Solution solution not None, const do
     """
     cdef Py_ssize_t c, m = design.c.ncols + 1, effects = 1, nsums = entry_coef.shape[0]
     if (solution.link == IDENTITY or solution.c.m != m or imagined.c.nrows != design.c.nrows
-            or imagined.c.nblocks != len(entries) or len(coef) != len(changes) + 1 or coef.shape[1] != m):
+            or imagined.length != design.length or imagined.c.nblocks != len(entries)
+            or len(coef) != len(changes) + 1 or coef.shape[1] != m):
         raise ValueError("the designs, the solution and the changes do not belong together")
     for c in range(changes.shape[0]):
         effects += max(changes[c, 2] - 1, 1)

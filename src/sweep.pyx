@@ -134,9 +134,7 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     while status == OK and plan.nparts > 1 and plan.first < plan.nparts:
         plan.count = min(together, plan.nparts - plan.first)
         status = run(work, threads, visit_part, &plan, plan.count, rows * cycles < WORTH_WAKING)
-        if status == OK and size <= SLICE:
-            add_slice(&plan, 0, 0)
-        elif status == OK:
+        if status == OK:
             status = run(work, threads, add_slice, &plan, (size + SLICE - 1) // SLICE, True)
         plan.first += plan.count
     release(work, mark)

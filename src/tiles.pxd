@@ -92,5 +92,7 @@ cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcep
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
                double* out, Ahead*) noexcept nogil
+# out[i] = the product of a block's factors in loaded row i, minus `shift`. The block need not be the design's own.
+cdef void load_product(Tile*, const Block*, double shift, double* out) noexcept nogil
 # The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
 cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil
