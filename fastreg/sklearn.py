@@ -14,8 +14,6 @@ from fastreg.design.sample import prepare
 from fastreg.errors import DataError
 from fastreg.inference.covariance import choose
 from fastreg.kernels import links
-from fastreg.kernels.designs import Design
-from fastreg.kernels.residuals import rowwise
 from fastreg.method import MODELS, Method
 
 __all__ = ["LinearRegression", "Logit", "Probit"]
@@ -57,9 +55,7 @@ class _Estimator(BaseEstimator):
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = self._matrix(X, reset=False)
-        design = Design([X], len(X), intercept=self.fit_.spec.intercept)
-        eta = rowwise(design, self.fit_.solution, "linear", False, self.threads)[0]
+        eta = self.fit_.predict(self._matrix(X, reset=False), linear=True, threads=self.threads)
         if not np.isfinite(eta).all():
             raise DataError(f"X holds a NaN or an infinity in row {int(np.isfinite(eta).argmin())}")
         return eta

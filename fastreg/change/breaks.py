@@ -22,7 +22,7 @@ from fastreg.kernels import rolling
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
 from fastreg.table import Table
-from fastreg.training import Training
+from fastreg.training import sample_design
 
 if TYPE_CHECKING:
     from fastreg.report.page import Page
@@ -180,7 +180,7 @@ def _path(fit: LinearFit, order: np.ndarray, edge: int) -> np.ndarray:
     # Regressing the pooled residuals leaves each regime's RSS as it is, and far less cancels.
     residuals = fit.resid if sample.rows is None else fit.align(fit.resid)
     rows = np.concatenate([order[: n - edge], order[: edge - 1 : -1]])
-    design = Training(replace(sample, response=residuals, rows=rows), None).design
+    design = sample_design(replace(sample, response=residuals), rows)
     skip = np.isnan(fit.params[int(sample.spec.intercept) :])
     ssr = rolling.fit(
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip

@@ -15,7 +15,7 @@ from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import Solution
 from fastreg.method import Method
 from fastreg.status import Status
-from fastreg.training import Training, agree, check_binary
+from fastreg.training import Training, agree, check_binary, sample_design
 
 MAX_GROUPS = 10_000
 # Up to this many groups are told apart tile by tile, which is quicker than sorting the rows.
@@ -50,9 +50,8 @@ class Split:
         solutions, states, count, intercept = {}, [], len(self.keys), self.sample.spec.intercept
         rough = []
         if count <= FEW_GROUPS and not self.method.binary:
-            rough = grouping.moments(
-                Training(self.sample, None).design, self.codes, count, self.method.threads
-            )
+            design = sample_design(self.sample, self.sample.rows)
+            rough = grouping.moments(design, self.codes, count, self.method.threads)
         for code in range(count):
             if self.method.binary:
                 solution = self.method.kernel(self._rows(code))

@@ -27,6 +27,11 @@ class Covariance:
     df: float | None = None  # of t and F for least squares, where it is not the residual df
     lags: int | None = None
 
+    def noise(self, scale: float) -> float:
+        """The robust variance, along a whitened axis, that rounding alone can give."""
+        assert self.meat is not None
+        return max(VANISHED * scale, 1e-15 * np.trace(self.meat))
+
 
 CLASSICAL = Covariance("classical", "classical")
 

@@ -11,7 +11,6 @@ from scipy import linalg
 
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError
-from fastreg.inference.covariance import VANISHED
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.restrictions import parse_restrictions
 from fastreg.inference.steady import steady
@@ -137,7 +136,7 @@ def whitened_wald(fit: Fit, basis: np.ndarray, values: np.ndarray) -> float:
     if fit.covariance.meat is None:
         return float(ratio(values @ values, fit.scale))
     variances, axes = np.linalg.eigh(np.nan_to_num(basis.T @ fit.covariance.meat @ basis))
-    noise = max(1e-13 * variances.max(initial=0), 1e-15 * np.trace(fit.covariance.meat), VANISHED * fit.scale)
+    noise = max(1e-13 * variances.max(initial=0), fit.covariance.noise(fit.scale))
     if not len(values) or not variances[0] > noise:
         return math.nan
     return float(((values @ axes) ** 2 / variances).sum())
@@ -152,7 +151,6 @@ def wald(fit: Fit, R: np.ndarray, q: np.ndarray) -> tuple[float, int]:
     return whitened_wald(fit, basis, linalg.solve_triangular(triangle, gap, trans="T")), len(R)
 
 
-@steady
 def joint_test(fit: Fit, hypothesis: Any, q: Any, as_f: bool) -> TestResult:
     """A Wald test, as F or as χ²."""
     R, q, null = read_restrictions(hypothesis, q, fit.spec)

@@ -13,7 +13,7 @@ from fastreg.design.sample import prepare
 from fastreg.design.spec import Spec
 from fastreg.errors import CHANGED, DataError
 from fastreg.inference import hypotheses
-from fastreg.inference.covariance import CLASSICAL, VANISHED, Covariance
+from fastreg.inference.covariance import CLASSICAL, Covariance
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
 from fastreg.inference.steady import steady
 from fastreg.kernels.residuals import rowwise
@@ -120,9 +120,9 @@ class Fit(MaketablesHooks):
     @steady
     def std_errors(self, whitened: np.ndarray) -> np.ndarray:
         """The standard error for each column of whitened gradients, under the fit's covariance."""
-        variances, meat = (whitened * self._times_meat(whitened)).sum(axis=0), self.covariance.meat
-        if meat is not None and self.covariance.kind == "cluster":
-            noise = max(VANISHED * self.scale, 1e-15 * np.trace(meat))
+        variances = (whitened * self._times_meat(whitened)).sum(axis=0)
+        if self.covariance.kind == "cluster":
+            noise = self.covariance.noise(self.scale)
             variances[np.abs(variances) < noise * (whitened**2).sum(axis=0)] = np.nan
         return np.sqrt(np.maximum(variances, 0))
 

@@ -12,6 +12,7 @@ from fastreg.errors import DataError
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
 from fastreg.stream.state import State
+from fastreg.training import Training
 
 
 class Accumulator:
@@ -68,7 +69,7 @@ class Accumulator:
             sample = prepare(
                 X, y, intercept=self.intercept, missing=self.missing, weights=weights, mode="stream"
             )
-            self._add(State.of(sample, self.threads))
+            self._add(State.of(Training(sample, self.threads)))
         except NoRowsError as error:
             self.skipped += error.ndropped
         return self

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastreg.design.arrays import ArraySpec
-from fastreg.design.formula import FormulaSpec
 from fastreg.design.sample import Sample, prepare
 from fastreg.design.screening import NoRowsError
 from fastreg.design.spec import Spec
@@ -18,7 +17,7 @@ from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import Solution
 from fastreg.method import UNSETTLED, AnyFit, Method
 from fastreg.stream.state import State
-from fastreg.training import T, Training, check_binary
+from fastreg.training import T, Training
 
 
 class Chunk(NamedTuple):
@@ -74,15 +73,8 @@ class Reader:
 
     def _sample(self, chunk: Chunk) -> Sample:
         labels = dict(chunk.columns)
-        first = (
-            chunk.X
-            if self.formula is None
-            else self.spec
-            if isinstance(self.spec, FormulaSpec)
-            else self.formula
-        )
         sample = prepare(
-            first,
+            chunk.X if self.formula is None else self.spec or self.formula,
             chunk.y,
             intercept=self.intercept,
             missing=self.missing,
@@ -138,7 +130,7 @@ def fit_chunks(
 ) -> AnyFit:
     """One pass for least squares and the levels, one for each Newton step, one for a robust covariance."""
     reader = Reader(formula, intercept, missing, method.binary, method.threads)
-    first = reader.reduce(chunks, partial(_state, method.binary), State.__add__)
+    first = reader.reduce(chunks, partial(State.of, binary=method.binary), State.__add__)
     if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
     state: State = first.values[0]
@@ -159,13 +151,6 @@ def fit_chunks(
     fit = method.result(spec, solution, None)
     fit.ndropped, fit.weighted = ndropped, state.weighted
     return method.complete(fit, source)
-
-
-def _state(binary: bool, rows: Training) -> State:
-    state = State.of(rows.sample, rows.threads, binary)
-    if binary:
-        check_binary((state.ndropped and rows.sample.without_nonfinite()) or rows.sample)
-    return state
 
 
 def _sums(trial: Solution, wanted: int, rows: Training) -> np.ndarray:

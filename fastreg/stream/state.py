@@ -8,14 +8,13 @@ import numpy as np
 from fastreg.design.formula import FormulaSpec
 from fastreg.design.learning import completed, merge_specs
 from fastreg.design.levels import listing
-from fastreg.design.sample import Sample
 from fastreg.design.spec import Spec
 from fastreg.errors import DataError
 from fastreg.kernels import ols
 from fastreg.kernels.moments import Moments
 from fastreg.kernels.solution import Solution
 from fastreg.status import Status
-from fastreg.training import Training, check_solution
+from fastreg.training import Training, check_binary, check_solution, sample_design
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +27,14 @@ class State:
     weighted: bool
 
     @classmethod
-    def of(cls, sample: Sample, threads: int | None, binary: bool = False) -> "State":
+    def of(cls, rows: Training, binary: bool = False) -> "State":
         """The state of one chunk."""
-        rows = Training(sample, threads)
         while (moments := _measure(rows)).status != Status.OK:
             rows = rows.cleaned(binary)
-        return cls(sample.spec, moments, rows.sample.ndropped, sample.weights is not None)
+        sample = rows.sample
+        if binary:
+            check_binary(sample)
+        return cls(sample.spec, moments, sample.ndropped, sample.weights is not None)
 
     def __add__(self, other: "State") -> "State":
         spec = self.spec
@@ -81,5 +82,5 @@ def _measure(rows: Training) -> Moments:
     if full is not sample.spec:
         # Which columns will matter is not yet known, so neither is the precision that they need.
         blocks = full.blocks(sample.sources or {}, sample.nrows)
-        return Moments.of(Training(replace(sample, blocks=blocks), None).design, True, rows.threads)
+        return Moments.of(sample_design(replace(sample, blocks=blocks), sample.rows), True, rows.threads)
     return ols.chunk_moments(rows.design, rows.threads)
