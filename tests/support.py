@@ -8,6 +8,7 @@ import sys
 import textwrap
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import mpmath
@@ -34,6 +35,11 @@ def dataset(name):
     return _dataset(name).copy()
 
 
+def wages():
+    """wage1, with a text factor."""
+    return dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
+
+
 @functools.cache
 def from_r(name):
     """Values that tests/reference/make.py wrote."""
@@ -55,6 +61,11 @@ def assert_same_fit(found, expected, tolerance=1e-9):
     np.testing.assert_array_equal(np.isnan(found.params), np.isnan(params))
     assert not (np.abs(found.params - params) > tolerance * np.fmax(np.abs(params), bse)).any()
     np.testing.assert_allclose(found.bse, bse, tolerance)
+
+
+def row(result, i):
+    """One fit of a batch, for `assert_same_fit`."""
+    return SimpleNamespace(params=result.params[i], bse=result.bse[i])
 
 
 def run_python(code, **options):

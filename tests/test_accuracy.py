@@ -78,9 +78,10 @@ def test_a_million_hard_rows(kind):
     assert_promised_digits(fr.stream.ols(list(zip(np.split(X, 10), np.split(y, 10), strict=True))), exact)
 
 
-def test_a_wide_design_that_goes_through_lapack(isa):
-    X, y = conditioned(300, 50, 1e3, 1)
-    assert_promised_digits(fr.ols(X, y), exactly_conditioned(300, 50, 1e3, 1))
+@pytest.mark.parametrize("p", [50, 70])
+def test_wide_designs_on_either_side_of_the_switch_to_lapack(p, isa):
+    X, y = conditioned(300, p, 1e3, 1)
+    assert_promised_digits(fr.ols(X, y), exactly_conditioned(300, p, 1e3, 1))
 
 
 def test_weights_are_applied_exactly(isa):

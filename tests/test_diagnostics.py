@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.stats.diagnostic as peer
 from numpy.testing import assert_allclose
-from support import dataset, from_r
+from support import dataset, from_r, wages
 
 import fastreg as fr
 from fastreg import diagnostics
@@ -18,7 +18,7 @@ TESTS = {
     "breusch_godfrey": lambda fit: diagnostics.breusch_godfrey(fit, 3),
     "reset": diagnostics.reset,
 }
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
+WAGES = wages()
 
 
 @pytest.mark.parametrize("name", FORMULAS)

@@ -8,13 +8,13 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import dataset
+from support import wages
 
 import fastreg as fr
 from fastreg import saving
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
+WAGES = wages()
 FORMAT_1 = Path(__file__).parent / "saved"
 FITS = {
     "ols": lambda: fr.ols(

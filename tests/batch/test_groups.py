@@ -7,17 +7,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_fit, dataset, simulated
+from support import assert_same_fit, row, simulated, wages
 
 import fastreg as fr
 from fastreg import Status
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
-
-
-def row(result, i):
-    return SimpleNamespace(params=result.params[i], bse=result.bse[i])
+WAGES = wages()
 
 
 @pytest.mark.parametrize("options", [{}, {"vcov": "HC1"}, {"vcov": "HC3", "intercept": False}])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import dataset, simulated
+from support import assert_same_fit, dataset, row, simulated
 
 import fastreg as fr
 from fastreg import Status
@@ -14,10 +14,7 @@ def assert_windows(result, X, y, window, rows, weights=None, **options):
         own = slice(max(end + 1 - (window or len(y)), 0), end + 1)
         fit = fr.ols(X[own], y[own], weights=None if weights is None else weights[own], **options)
         assert result.status[end] == bool(fit.collinear)
-        assert not (
-            np.abs(result.params[end] - fit.params) > 1e-9 * np.fmax(np.abs(fit.params), fit.bse)
-        ).any()
-        assert_allclose(result.bse[end], fit.bse, 1e-9)
+        assert_same_fit(row(result, end), fit)
         assert_allclose([result.rsquared[end], result.nobs[end]], [fit.rsquared, fit.nobs], 1e-9, 1e-10)
 
 

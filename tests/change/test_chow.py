@@ -3,13 +3,13 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import assert_same_fit, dataset, from_r, simulated
+from support import assert_same_fit, dataset, from_r, simulated, wages
 
 import fastreg as fr
 
 GPA, SLOPES, R = dataset("gpa3").query("spring == 1"), ["sat", "hsperc", "tothrs"], from_r("classic")["chow"]
 FORMULA = "cumgpa ~ " + " + ".join(SLOPES)
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
+WAGES = wages()
 
 
 def outcome(test):

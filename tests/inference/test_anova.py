@@ -2,13 +2,11 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from support import dataset, from_r
+from support import from_r, wages
 
 import fastreg as fr
 
-WAGES = dataset("wage1").assign(
-    kids=lambda d: d["numdep"].clip(0, 3).astype(str), sex=lambda d: d["female"] == 1
-)
+WAGES = wages().assign(sex=lambda d: d["female"] == 1)
 FORMULA, R = "lwage ~ educ + kids*sex + educ:sex", from_r("classic")["anova"]
 
 

@@ -2,14 +2,14 @@ import os
 
 import numpy as np
 import pytest
-from support import assert_same_fit, dataset, simulated
+from support import assert_same_fit, simulated, wages
 
 import fastreg as fr
 
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str)).sort_values("kids")
+WAGES = wages().sort_values("kids")
 WAGES = WAGES.reset_index(drop=True)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_fit, dataset, run_python, simulated
+from support import assert_same_fit, dataset, run_python, simulated, wages
 
 import fastreg as fr
 from fastreg.stream import Accumulator
 
-WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 3).astype(str))
+WAGES = wages()
 # The base level comes last, and one chunk has no complete row.
 LATE = WAGES.sort_values("kids", ascending=False, kind="stable").reset_index(drop=True)
 LATE.loc[[3, *range(100, 150)], "educ"] = np.nan
@@ -200,10 +200,8 @@ def test_a_label_that_changes_type_between_chunks_is_refused():
 
 
 def test_fits_without_rows_are_nested_only_if_their_responses_agree(tmp_path):
-    wages = dataset("wage1")
-
     def loaded(formula, **options):
-        fr.ols(formula, wages, **options).save(tmp_path / "fit.json")
+        fr.ols(formula, WAGES, **options).save(tmp_path / "fit.json")
         return fr.load(tmp_path / "fit.json")
 
     for options in {}, {"absorb": "numdep"}:
@@ -213,7 +211,7 @@ def test_fits_without_rows_are_nested_only_if_their_responses_agree(tmp_path):
         for small in loaded("wage ~ 0 + educ"), loaded("I(3 * lwage) ~ educ", **options):
             with pytest.raises(fr.DataError, match="different responses"):
                 fr.anova(small, big)
-    small, big = (fr.stream.logit(f, [wages]) for f in ("south ~ 0 + educ", "married ~ educ + exper"))
+    small, big = (fr.stream.logit(f, [WAGES]) for f in ("south ~ 0 + educ", "married ~ educ + exper"))
     with pytest.raises(fr.DataError, match="different responses"):
         fr.lr_test(small, big)
-    assert fr.lr_test(fr.stream.logit("married ~ 0 + educ", [wages]), big).df == 2
+    assert fr.lr_test(fr.stream.logit("married ~ 0 + educ", [WAGES]), big).df == 2
