@@ -26,7 +26,7 @@ test: setup ## Run the tests, the manual's examples, and the examples of the C A
 lint: setup ## Run ruff, cython-lint and mypy
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/cython-lint src/*.pyx src/*.pxd fastreg/*.pxd
+	$(VENV)/bin/cython-lint src/*.pyx src/*/*.pyx src/*/*.pxd fastreg/*.pxd
 	$(VENV)/bin/mypy
 
 smoke: setup ## Run every benchmark once on small data, and a few through asv

@@ -1,6 +1,6 @@
 project(
   'fastreg', 'c',
-  meson_version: '>=1.2',
+  meson_version: '>=1.10',
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
 

@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 try:
-    import fastreg.kernels.simd  # noqa: F401
+    import fastreg.kernels.linalg.simd  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError(
         f"fastreg was imported from {__path__[0]}, which has no compiled kernels. A source checkout shadows "
@@ -13,22 +13,28 @@ except ModuleNotFoundError as error:
     ) from error
 
 from fastreg import links
-from fastreg.design.matrix import design_matrix
-from fastreg.errors import CollinearityWarning, ConvergenceError, DataError, FormulaError, SeparationError
+from fastreg.core.errors import (
+    CollinearityWarning,
+    ConvergenceError,
+    DataError,
+    FormulaError,
+    SeparationError,
+)
+from fastreg.core.status import Status
+from fastreg.data.matrix import design_matrix
 from fastreg.inference.hypotheses import TestResult, lr_test
 from fastreg.models import logit, lpm, ols, probit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit, ProbabilityFit
-from fastreg.status import Status
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
     from fastreg import batch, diagnostics, plot, stream
     from fastreg.change.breaks import break_test
     from fastreg.change.chow import chow
     from fastreg.inference.anova import anova
-    from fastreg.report.compare import compare
+    from fastreg.output.compare import compare
     from fastreg.saving import load
 
 __all__ = [
@@ -71,7 +77,7 @@ _HOMES = {
     "anova": "inference.anova",
     "break_test": "change.breaks",
     "chow": "change.chow",
-    "compare": "report.compare",
+    "compare": "output.compare",
     "load": "saving",
 }
 

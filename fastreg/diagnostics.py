@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from fastreg.design.arrays import ArraySpec
-from fastreg.design.blocks import Product
-from fastreg.design.spec import check_width
-from fastreg.errors import DataError, is_whole
+from fastreg.core.errors import DataError, is_whole
+from fastreg.formula.arrays import ArraySpec
+from fastreg.formula.blocks import Product
+from fastreg.formula.spec import check_width
 from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
 from fastreg.inference.steady import steady
-from fastreg.kernels import ols
-from fastreg.kernels.designs import Design
-from fastreg.kernels.moments import Moments
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.solvers import ols
 from fastreg.method import Method
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 __all__ = ["breusch_godfrey", "breusch_pagan", "durbin_watson", "jarque_bera", "reset", "vif", "white"]
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg.kernels import links
-from fastreg.kernels.solution import LINKS
+from fastreg.kernels.estimates.solution import LINKS
+from fastreg.kernels.families import links
 
 
 def logit(p: ArrayLike) -> Any:

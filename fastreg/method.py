@@ -4,16 +4,16 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from fastreg.design.sample import Sample
-from fastreg.design.spec import Spec
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
+from fastreg.data.training import Source, Training, check_solution, solve
+from fastreg.formula.spec import Spec
 from fastreg.inference.covariance import PLAIN, Choice
-from fastreg.kernels import irls, ols
-from fastreg.kernels.solution import Solution
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.solvers import irls, ols
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit, ProbabilityFit
-from fastreg.status import Status
-from fastreg.training import Source, Training, check_solution, solve
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
@@ -52,13 +52,13 @@ class Method(Generic[AnyFit]):
         """Fit rows in memory. `warn` is for collinear columns."""
         absorbed = None
         if "absorb" in sample.labels:
-            from fastreg.results.absorbed import absorb
+            from fastreg.estimators.absorbed import absorb
 
             rows, solution, absorbed = absorb(sample, self.threads)
         else:
             rows, solution = solve(Training(sample, self.threads), self.kernel, self.binary)
         if solution.status in UNSETTLED:
-            from fastreg.separation import explain
+            from fastreg.estimators.separation import explain
 
             raise explain(sample.spec, rows, ols.fit(rows.design, rows.threads), solution, self.firth)
         fit = self.result(sample.spec, solution, rows, warn)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from fastreg.design.arrays import array_spec
-from fastreg.design.columns import library
-from fastreg.design.sample import prepare
+from fastreg.data.sample import prepare
+from fastreg.formula.arrays import array_spec
+from fastreg.frames.columns import library
 from fastreg.inference.covariance import choose
-from fastreg.kernels import irls
-from fastreg.kernels.designs import Design, plain_width
-from fastreg.kernels.ols import fit as least_squares
+from fastreg.kernels.data.designs import Design, plain_width
+from fastreg.kernels.solvers import irls
+from fastreg.kernels.solvers.ols import fit as least_squares
 from fastreg.method import AnyFit, Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit, ProbabilityFit

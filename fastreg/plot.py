@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.columns import numeric
-from fastreg.design.factors import factorize
-from fastreg.design.levels import level_name, plain
-from fastreg.errors import DataError, suggest
-from fastreg.report.statistics import MODEL_NAMES
+from fastreg.core.errors import DataError, suggest
+from fastreg.frames.columns import numeric
+from fastreg.frames.factors import factorize
+from fastreg.frames.levels import level_name, plain
+from fastreg.output.statistics import MODEL_NAMES
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
 

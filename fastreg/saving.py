@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.factors import objects
-from fastreg.design.formula import FormulaSpec, spec_from_dict
-from fastreg.design.levels import dump_level, load_level, plain
-from fastreg.design.sample import prepare
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.sample import prepare
+from fastreg.data.training import agree
+from fastreg.estimators.absorbed import Absorbed
+from fastreg.estimators.state import State, columns_of
+from fastreg.formula.encoding import FormulaSpec, spec_from_dict
+from fastreg.frames.factors import objects
+from fastreg.frames.levels import dump_level, load_level, plain
 from fastreg.inference.covariance import Covariance, choose
-from fastreg.kernels.moments import Moments
-from fastreg.kernels.residuals import rowwise
-from fastreg.kernels.solution import Solution
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.kernels.estimates.solution import Solution
 from fastreg.method import MODELS, method_of
-from fastreg.results.absorbed import Absorbed
 from fastreg.results.fit import Fit
 from fastreg.stream.accumulator import Accumulator
-from fastreg.stream.state import State, columns_of
-from fastreg.training import agree
 
 FORMAT = 1
 VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")

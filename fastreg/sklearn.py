@@ -9,11 +9,11 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastreg.design.arrays import named_spec
-from fastreg.design.sample import prepare
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.sample import prepare
+from fastreg.formula.arrays import named_spec
 from fastreg.inference.covariance import choose
-from fastreg.kernels import links
+from fastreg.kernels.families import links
 from fastreg.method import MODELS, Method
 
 __all__ = ["LinearRegression", "Logit", "Probit"]

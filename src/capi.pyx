@@ -5,17 +5,17 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastreg.capi cimport Data, Options, Result
-from fastreg.kernels.blas cimport root_sandwich, root_square
-from fastreg.kernels.fitting cimport Method, fit_design, open_fit
-from fastreg.kernels.likelihood cimport Model
-from fastreg.kernels.meat cimport CLASSICAL, HC3, Errors
-from fastreg.kernels.moments cimport State, merge, open_state, state_doubles
-from fastreg.kernels.ols cimport measure_chunk, solve_state
-from fastreg.kernels.solution cimport IDENTITY, LOGIT, PROBIT, Estimate, Link, rsquared
-from fastreg.kernels.tiles cimport FLOAT64, Block, Columns, Values
-from fastreg.kernels.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
+from fastreg.kernels.data.moments cimport State, merge, open_state, state_doubles
+from fastreg.kernels.data.tiles cimport FLOAT64, Block, Columns, Values
+from fastreg.kernels.drivers.fitting cimport Method, fit_design, open_fit
+from fastreg.kernels.estimates.solution cimport IDENTITY, LOGIT, PROBIT, Estimate, Link, rsquared
+from fastreg.kernels.linalg.blas cimport root_sandwich, root_square
+from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
+from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, Errors
+from fastreg.kernels.solvers.likelihood cimport Model
+from fastreg.kernels.solvers.ols cimport measure_chunk, solve_state
 
-from fastreg.design.blocks import MAX_COLUMNS
+from fastreg.core.limits import MAX_COLUMNS
 
 
 cdef extern from "fastreg.h":

@@ -1,6 +1,6 @@
 import pytest
 
-from fastreg.kernels import simd
+from fastreg.kernels.linalg import simd
 
 
 @pytest.fixture(params=simd.available())

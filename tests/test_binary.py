@@ -7,8 +7,8 @@ from scipy import optimize, special
 from support import B, assert_same_fit, dataset, i, simulated
 
 import fastreg as fr
-from fastreg.kernels import links
-from fastreg.kernels.solution import LINKS
+from fastreg.kernels.estimates.solution import LINKS
+from fastreg.kernels.families import links
 
 both = pytest.mark.parametrize("model", ["logit", "probit"])
 MROZ = dataset("mroz")

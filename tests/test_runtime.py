@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import run_python, simulated
 
 import fastreg as fr
-from fastreg.kernels import simd
+from fastreg.kernels.linalg import simd
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer has its own allocator")
@@ -193,5 +193,5 @@ def test_importing_loads_no_optional_or_slow_library():
 
 
 def test_the_instruction_set_can_be_chosen_by_name():
-    code = "import fastreg; print(fastreg.kernels.simd.current())"
+    code = "import fastreg; print(fastreg.kernels.linalg.simd.current())"
     assert run_python(code, env=os.environ | {"FASTREG_ISA": "portable"}) == "portable\n"

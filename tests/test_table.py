@@ -172,6 +172,6 @@ def test_latex_compiles(tmp_path):
 
 
 def test_rendering_is_imported_on_use():
-    loaded = "{'wcwidth', 'fastreg.report.text', 'fastreg.report.markup'} & set(sys.modules)"
+    loaded = "{'wcwidth', 'fastreg.tables.text', 'fastreg.tables.markup'} & set(sys.modules)"
     script = f"import sys, fastreg; fastreg.Table({{'x': [1]}}); print({loaded})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

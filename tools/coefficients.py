@@ -1,4 +1,4 @@
-"""Print src/simd/coefficients.h: the approximations behind the vector link functions."""
+"""Print src/linalg/simd/coefficients.h: the approximations behind the vector link functions."""
 
 from collections.abc import Callable
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.batch.keys import Groups
-from fastreg.design.blocks import Block, Coded
-from fastreg.design.formula import FormulaSpec
-from fastreg.design.layout import Piece
-from fastreg.design.sample import Sample
-from fastreg.design.spec import Spec
-from fastreg.status import Status
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
+from fastreg.formula.blocks import Block, Coded
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.layout import Piece
+from fastreg.formula.spec import Spec
+from fastreg.frames.keys import Groups
 
 # For each factor, a table of groups by levels. It has one more column, all True, for the missing code −1.
 Presence = dict[str, np.ndarray]

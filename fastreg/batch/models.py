@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.batch.levels import find_levels, rebased
 from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
-from fastreg.design.columns import as_array, read_numeric
-from fastreg.design.factors import objects
-from fastreg.design.frames import Frame, is_frame
-from fastreg.design.sample import Sample, check_options, prepare
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample, check_options, prepare
+from fastreg.data.training import Training, sample_design
+from fastreg.frames.columns import as_array, read_numeric
+from fastreg.frames.factors import objects
+from fastreg.frames.frame import Frame, is_frame
+from fastreg.frames.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.inference.covariance import VCOVS, choose
-from fastreg.kernels import batch, responses
-from fastreg.kernels.designs import Design
-from fastreg.kernels.results import Results
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.drivers import batch, responses
+from fastreg.kernels.drivers.results import Results
 from fastreg.method import Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit
-from fastreg.status import Status
-from fastreg.training import Training, sample_design
 
 
 def ols(
@@ -201,7 +201,7 @@ def _responses(
 def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method[Any]) -> None:
     """Decide exactly where the kernel only suspects separation."""
     for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist():
-        from fastreg.separation import is_separated
+        from fastreg.estimators.separation import is_separated
 
         if is_separated(Training(rows.sample_of(i), method.threads)):
             results.status[i] = Status.SEPARATED

@@ -8,27 +8,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, group_rows, joint_codes, keys_of
 from fastreg.batch.levels import Presence, knows, with_own_levels
-from fastreg.design.factors import factorize, objects
-from fastreg.design.frames import Frame, as_frame, column_beside, is_frame, listed_columns
-from fastreg.design.levels import listing, plain
-from fastreg.design.sample import Sample
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.core.named import Named, named
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
+from fastreg.data.training import agree
+from fastreg.frames.factors import factorize, objects
+from fastreg.frames.frame import Frame, as_frame, column_beside, is_frame, listed_columns
+from fastreg.frames.keys import Groups, group_rows, joint_codes, keys_of
+from fastreg.frames.levels import listing, plain
 from fastreg.inference.distributions import critical, ratio, two_sided
-from fastreg.kernels import links
-from fastreg.kernels.designs import Design
-from fastreg.kernels.results import Results
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.drivers.results import Results
+from fastreg.kernels.families import links
 from fastreg.method import Method
-from fastreg.report.printable import Printable
 from fastreg.results.fit import frozen
-from fastreg.results.named import Named, named
-from fastreg.status import Status
-from fastreg.table import Table
-from fastreg.training import agree
+from fastreg.tables.printable import Printable
+from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
-    from fastreg.report.page import Page
+    from fastreg.tables.page import Page
 
 # Predictions build this many values of the design at a time.
 PREDICTED_VALUES = 1 << 17
@@ -217,7 +217,7 @@ class BatchResult(Printable):
         }
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.report.statistics import MODEL_NAMES
+        from fastreg.output.statistics import MODEL_NAMES
 
         columns = {"status": self._status_names(), "nobs": self.nobs}
         for j, name in enumerate(self.spec.names):

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, by_labels, group_rows, joint_codes, key_labels
 from fastreg.batch.result import BatchResult, WindowRows
-from fastreg.design.sample import Sample, prepare
-from fastreg.design.spec import Spec
-from fastreg.errors import DataError, is_whole
-from fastreg.kernels import rolling as kernel
+from fastreg.core.errors import DataError, is_whole
+from fastreg.data.sample import Sample, prepare
+from fastreg.data.training import sample_design
+from fastreg.formula.spec import Spec
+from fastreg.frames.keys import Groups, by_labels, group_rows, joint_codes, key_labels
+from fastreg.kernels.drivers import rolling as kernel
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
-from fastreg.training import sample_design
 
 # Each thread holds a few hundred k × k states.
 MAX_WINDOW_COLUMNS = 250

@@ -12,20 +12,20 @@ import numpy as np
 
 from fastreg.batch.windows import check_window_width, heaviest
 from fastreg.change import laws
-from fastreg.design.factors import Labels
-from fastreg.design.levels import level_name, listing, plain
-from fastreg.design.sample import prepare
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.sample import prepare
+from fastreg.data.training import sample_design
+from fastreg.frames.factors import Labels
+from fastreg.frames.levels import level_name, listing, plain
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult
-from fastreg.kernels import rolling
+from fastreg.kernels.drivers import rolling
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
-from fastreg.table import Table
-from fastreg.training import sample_design
+from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
-    from fastreg.report.page import Page
+    from fastreg.tables.page import Page
 
 # A year, and then a separator, a month or the end.
 YEAR_FIRST = re.compile(r"\d{4}(\D|$)|(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])")
@@ -72,8 +72,8 @@ class BreakResult(TestResult):
         return break_path(self, ax=ax, alpha=alpha)
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.report.cells import number, p_value
-        from fastreg.report.page import Grid, Page
+        from fastreg.tables.cells import number, p_value
+        from fastreg.tables.page import Grid, Page
 
         tests = self, self.ave_f, self.exp_f
         rows = [[t.distribution, number(t.statistic, digits + 1), p_value(t.pvalue, digits)] for t in tests]

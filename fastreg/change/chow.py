@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastreg.batch.keys import by_labels, joint_codes, key_labels, keys_of
 from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
-from fastreg.design.levels import level_name
-from fastreg.design.sample import Sample, prepare
-from fastreg.design.spec import Spec
-from fastreg.errors import DataError, is_whole, suggest
+from fastreg.core.errors import DataError, is_whole, suggest
+from fastreg.data.sample import Sample, prepare
+from fastreg.formula.spec import Spec
+from fastreg.frames.keys import by_labels, joint_codes, key_labels, keys_of
+from fastreg.frames.levels import level_name
 from fastreg.inference.covariance import choose
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult, chi2_result, f_result
-from fastreg.kernels import ols
+from fastreg.kernels.solvers import ols
 from fastreg.method import MODELS, Method
 
 if TYPE_CHECKING:
-    from fastreg.report.page import Page
+    from fastreg.tables.page import Page
 
 SHOWN_GROUPS = 6
 
@@ -49,9 +49,9 @@ class ChowResult(TestResult):
         return {self.split.keys[code]: self.split.fit(code, self.method) for code in self.split.solutions}
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.report.cells import count, number
-        from fastreg.report.page import Grid
-        from fastreg.report.summary import hypothesis_page
+        from fastreg.output.summary import hypothesis_page
+        from fastreg.tables.cells import count, number
+        from fastreg.tables.page import Grid
 
         split = self.split
         shown = dict(list(split.solutions.items())[: SHOWN_GROUPS if elide else None])

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.arrays import ArraySpec
-from fastreg.design.blocks import Block, Coded, Product
-from fastreg.design.coding import combine
-from fastreg.design.sample import Sample
-from fastreg.design.spec import check_width
+from fastreg.data.sample import Sample
+from fastreg.formula.arrays import ArraySpec
+from fastreg.formula.blocks import Block, Coded, Product
+from fastreg.formula.coding import combine
+from fastreg.formula.spec import check_width
 from fastreg.inference.covariance import PLAIN
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
 from fastreg.method import Method

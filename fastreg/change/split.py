@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import Groups, group_rows
-from fastreg.design.levels import plain
-from fastreg.design.sample import Sample
-from fastreg.errors import DataError
-from fastreg.kernels import grouping, ols
-from fastreg.kernels.moments import Moments
-from fastreg.kernels.solution import Solution
+from fastreg.core.errors import DataError
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
+from fastreg.data.training import Training, agree, check_binary, sample_design
+from fastreg.frames.keys import Groups, group_rows
+from fastreg.frames.levels import plain
+from fastreg.kernels.data import grouping
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.solvers import ols
 from fastreg.method import Method
-from fastreg.status import Status
-from fastreg.training import Training, agree, check_binary, sample_design
 
 MAX_GROUPS = 10_000
 # Up to this many groups are told apart tile by tile, which is quicker than sorting the rows.

@@ -5,19 +5,19 @@ import math
 import numpy as np
 from scipy import linalg
 
-from fastreg.design.spec import Term
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.formula.spec import Term
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
 from fastreg.inference.hypotheses import TestResult, check_nested, f_result, lr_test, wald, whitened_wald
 from fastreg.inference.steady import steady
-from fastreg.kernels import ols
-from fastreg.kernels.designs import Design
-from fastreg.kernels.effects import column_means
-from fastreg.kernels.moments import Moments
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.scores.effects import column_means
+from fastreg.kernels.solvers import ols
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 
 @steady

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.design.blocks import Block, Coded, Entry, Product
-from fastreg.kernels import links
-from fastreg.kernels.designs import Design
-from fastreg.kernels.effects import average_effects, column_means
-from fastreg.kernels.solution import LINKS
+from fastreg.formula.blocks import Block, Coded, Entry, Product
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.estimates.solution import LINKS
+from fastreg.kernels.families import links
+from fastreg.kernels.scores.effects import average_effects, column_means
 from fastreg.results.fit import Fit
 
 

@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.design.factors import Labels, check_spelling, cross
-from fastreg.design.levels import plain
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import Source, Training
+from fastreg.frames.factors import Labels, check_spelling, cross
+from fastreg.frames.levels import plain
 from fastreg.inference.covariance import CLUSTER_KEYS, VANISHED, Covariance
 from fastreg.inference.steady import steady
-from fastreg.kernels import grouping, meat
-from fastreg.kernels.moments import cross_products
-from fastreg.kernels.solution import LINKS, Solution
+from fastreg.kernels.data import grouping
+from fastreg.kernels.data.moments import cross_products
+from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.scores import meat
 from fastreg.results.fit import Fit
-from fastreg.training import Source, Training
 
 # The most sums held at once for rows in memory.
 BAND_VALUES = 1 << 23

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastreg.kernels import ols
-from fastreg.kernels.moments import Moments
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.solvers import ols
 from fastreg.results.fit import Fit
 
 

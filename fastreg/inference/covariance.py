@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.design.frames import listed_columns
-from fastreg.errors import is_whole
+from fastreg.core.errors import is_whole
+from fastreg.frames.frame import listed_columns
 
 VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 CLUSTER_KEYS = ("cluster", "cluster2")

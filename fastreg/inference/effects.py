@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.keys import group_rows, joint_codes
-from fastreg.design.columns import Column, numeric
-from fastreg.design.factors import Labels, compact, factorize
-from fastreg.design.frames import Frame, is_scalar, listed_columns
-from fastreg.design.levels import level_name
-from fastreg.design.sample import Sample
-from fastreg.design.spec import override
-from fastreg.errors import DataError, suggest
+from fastreg.core.errors import DataError, suggest
+from fastreg.data.sample import Sample
+from fastreg.formula.spec import override
+from fastreg.frames.columns import Column, numeric
+from fastreg.frames.factors import Labels, compact, factorize
+from fastreg.frames.frame import Frame, is_scalar, listed_columns
+from fastreg.frames.keys import group_rows, joint_codes
+from fastreg.frames.levels import level_name
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
 from fastreg.inference.steady import steady
-from fastreg.kernels.designs import finite_rows
-from fastreg.kernels.effects import column_means, indicators
+from fastreg.kernels.data.designs import finite_rows
+from fastreg.kernels.scores.effects import column_means, indicators
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 MAX_SETTINGS = 100_000
 OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")

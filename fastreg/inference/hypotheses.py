@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import linalg
 
-from fastreg.design.spec import Spec
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.formula.spec import Spec
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.restrictions import parse_restrictions
 from fastreg.inference.steady import steady
-from fastreg.report.printable import Printable
+from fastreg.tables.printable import Printable
 
 if TYPE_CHECKING:
-    from fastreg.report.page import Page
     from fastreg.results.fit import Fit
+    from fastreg.tables.page import Page
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +36,7 @@ class TestResult(Printable):
     _width = 80
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.report.summary import hypothesis_page
+        from fastreg.output.summary import hypothesis_page
 
         return hypothesis_page(self, digits)
 
@@ -54,8 +54,8 @@ class Contrast(TestResult):
         return self.estimate - margin, self.estimate + margin
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.report.cells import number
-        from fastreg.report.summary import hypothesis_page
+        from fastreg.output.summary import hypothesis_page
+        from fastreg.tables.cells import number
 
         estimate, error = number(self.estimate, digits), number(self.std_error, digits)
         return hypothesis_page(self, digits, notes=[f"Left minus right: {estimate} (std. error {error})"])

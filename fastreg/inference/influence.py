@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastreg.inference.distributions import ratio
-from fastreg.kernels import links
-from fastreg.kernels.leverage import forms
+from fastreg.kernels.estimates.leverage import forms
+from fastreg.kernels.families import links
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 
 def _variances(fit: Fit) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from fastreg.design.blocks import MAX_COLUMNS
-from fastreg.design.spec import Spec
-from fastreg.design.syntax import MAX_NESTING, NUMBER, check_length, point_at
-from fastreg.errors import FormulaError, suggest
+from fastreg.core.errors import FormulaError, suggest
+from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.spec import Spec
+from fastreg.formula.syntax import MAX_NESTING, NUMBER, check_length, point_at
 
 # A linear combination: the multiplier of each coefficient, by position. CONSTANT holds the rest.
 Linear = dict[int, float]

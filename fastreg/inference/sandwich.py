@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import Source, Training
 from fastreg.inference.clusters import clustered
 from fastreg.inference.covariance import Choice, Covariance
 from fastreg.inference.influence import leverages
 from fastreg.inference.serial import newey_west
-from fastreg.kernels import meat as kernel
-from fastreg.kernels.solution import Solution
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.scores import meat as kernel
 from fastreg.results.binary import BinaryFit
 from fastreg.results.fit import Fit
-from fastreg.training import Source, Training
 
 
 def estimate(fit: Fit, choice: Choice, source: Source) -> Covariance:

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import Source, Training
 from fastreg.inference.covariance import Covariance
-from fastreg.kernels import meat
-from fastreg.kernels.moments import cross_products
-from fastreg.kernels.solution import LINKS, Solution
+from fastreg.kernels.data.moments import cross_products
+from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.scores import meat
 from fastreg.results.fit import Fit
-from fastreg.training import Source, Training
 
 # The scores of this many values are held at once, or those of one window if that is more.
 BLOCK_VALUES = 1 << 17

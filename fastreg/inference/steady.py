@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from fastreg.kernels.work import Job
+from fastreg.kernels.runtime.work import Job
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

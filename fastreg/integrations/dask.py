@@ -8,12 +8,12 @@ from typing import Any
 import dask
 import numpy as np
 
-from fastreg.design.columns import library
-from fastreg.design.parser import has_dot, parse
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import T
+from fastreg.formula.parser import has_dot, parse
+from fastreg.frames.columns import library
 from fastreg.method import AnyFit, Method
 from fastreg.stream.passes import Chunk, fit_chunks
-from fastreg.training import T
 
 FAN_IN = 8
 

@@ -1,36 +1,39 @@
-# Builds src/NAME.pyx as fastreg.kernels.NAME.
-kernels = [
-  'batch',
-  'blas',
+# Builds src/FOLDER/NAME.pyx as fastreg.kernels.FOLDER.NAME. A folder cimports only from those before it.
+modules = [
+  'runtime/team',
+  'runtime/work',
+  'linalg/blas',
+  'linalg/simd',
+  'data/designs',
+  'data/grouping',
+  'data/moments',
+  'data/products',
+  'data/sweep',
+  'data/tiles',
+  'families/links',
+  'estimates/cholesky',
+  'estimates/leverage',
+  'estimates/residuals',
+  'estimates/solution',
+  'solvers/irls',
+  'solvers/likelihood',
+  'solvers/newton',
+  'solvers/ols',
+  'solvers/secant',
+  'scores/effects',
+  'scores/meat',
+  'drivers/batch',
+  'drivers/exact_windows',
+  'drivers/fitting',
+  'drivers/responses',
+  'drivers/results',
+  'drivers/rolling',
   'capi',
-  'cholesky',
-  'designs',
-  'effects',
-  'exact_windows',
-  'fitting',
-  'grouping',
-  'irls',
-  'leverage',
-  'likelihood',
-  'links',
-  'meat',
-  'moments',
-  'newton',
-  'ols',
-  'products',
-  'residuals',
-  'responses',
-  'results',
-  'rolling',
-  'secant',
-  'simd',
-  'solution',
-  'sweep',
-  'team',
-  'tiles',
-  'work',
 ]
-inline_only = ['dd', 'windows']
+inline_only = [
+  'linalg/dd',
+  'drivers/windows',
+]
 
 fs = import('fs')
 libm = meson.get_compiler('c').find_library('m', required: false)
@@ -45,44 +48,55 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma'],
   }
 endif
-leaves = [static_library('dispatch', src / 'simd/dispatch.c', gnu_symbol_visibility: 'hidden')]
+leaves = [static_library('dispatch', src / 'linalg/simd/dispatch.c', gnu_symbol_visibility: 'hidden')]
 foreach isa, flags : instruction_sets
   leaves += static_library(
-    isa, src / 'simd/leaves.c',
+    isa, src / 'linalg/simd/leaves.c',
     c_args: flags + ['-DISA=' + isa, '-DISA_' + isa],
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
 
 # Cython finds a .pxd by its module's dotted name, so the build folder holds them under that path.
-foreach name : kernels + inline_only
-  if fs.exists(src / name + '.pxd')
-    configure_file(input: src / name + '.pxd', output: name + '.pxd', copy: true)
+foreach module : modules + inline_only
+  if fs.exists(src / module + '.pxd')
+    folder = 'declarations/fastreg/kernels' / fs.parent(module)
+    configure_file(input: src / module + '.pxd', output: '@PLAINNAME@', build_subdir: folder, copy: true)
   endif
 endforeach
 
-foreach name : kernels
+# Cython's support code for memory views is most of a module's size, so all share one copy.
+shared = 'fastreg.kernels._cyutility'
+py.extension_module(
+  '_cyutility',
+  custom_target(output: '_cyutility.c', command: cython + ['-3', '--generate-shared=@OUTPUT@']),
+  install: true,
+  subdir: 'fastreg/kernels',
+)
+
+foreach module : modules
+  name = fs.name(module)
   source = custom_target(
-    input: src / name + '.pyx',
+    input: src / module + '.pyx',
     output: name + '.c',
     depfile: name + '.c.dep',
     command: cython + [
-      '-3', '-M',
+      '-3', '-M', '--shared=' + shared,
       '-X', 'boundscheck=@0@,wraparound=False,cdivision=True,auto_pickle=False,binding=False'.format(
         get_option('boundscheck') ? 'True' : 'False',
       ),
-      '--module-name', 'fastreg.kernels.' + name,
-      '-I', meson.project_build_root(), '-I', meson.project_source_root(),
+      '--module-name', 'fastreg.kernels.' + module.replace('/', '.'),
+      '-I', meson.current_build_dir() / 'declarations', '-I', meson.project_source_root(),
       '@INPUT@', '-o', '@OUTPUT@',
     ],
   )
   py.extension_module(
     name, source,
-    include_directories: include_directories(src, '../include'),
+    include_directories: include_directories(src / 'linalg', '../include'),
     c_args: ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION'],
     dependencies: libm,
     link_with: name == 'simd' ? leaves : [],
     install: true,
-    subdir: 'fastreg/kernels',
+    subdir: module.contains('/') ? 'fastreg/kernels' / fs.parent(module) : 'fastreg/kernels',
   )
 endforeach

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from fastreg.inference.distributions import chi2_tail, ratio
-from fastreg.kernels import links
-from fastreg.kernels.solution import LINKS
+from fastreg.kernels.estimates.solution import LINKS
+from fastreg.kernels.families import links
 from fastreg.results.fit import Fit, frozen
-from fastreg.table import Table
+from fastreg.tables.table import Table
 
 
 class BinaryFit(Fit):

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fastreg.design.sample import prepare
-from fastreg.design.spec import Spec
-from fastreg.errors import CHANGED, DataError
+from fastreg.core.errors import CHANGED, DataError
+from fastreg.core.named import Named, named
+from fastreg.data.sample import prepare
+from fastreg.data.training import Training
+from fastreg.formula.spec import Spec
 from fastreg.inference import hypotheses
 from fastreg.inference.covariance import CLASSICAL, Covariance
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
+from fastreg.inference.prediction import predict
 from fastreg.inference.steady import steady
-from fastreg.kernels.residuals import rowwise
-from fastreg.kernels.solution import LINKS, Solution
-from fastreg.report.hooks import MaketablesHooks
-from fastreg.results.named import Named, named
-from fastreg.results.prediction import predict
-from fastreg.table import Table
-from fastreg.training import Training
+from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.output.hooks import MaketablesHooks
+from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
-    from fastreg.report.summary import Summary
-    from fastreg.results.absorbed import Absorbed
+    from fastreg.estimators.absorbed import Absorbed
+    from fastreg.output.summary import Summary
 
 # Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
 Arrays = tuple[np.ndarray, np.ndarray, int | None]
@@ -332,7 +332,7 @@ class Fit(MaketablesHooks):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The coefficients and statistics, ready to print."""
-        from fastreg.report.summary import summarize
+        from fastreg.output.summary import summarize
 
         return summarize(self, alpha)
 

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import Training, check_binary
 from fastreg.inference.distributions import check_alpha, f_tail, ratio
 from fastreg.inference.hypotheses import whitened_wald
 from fastreg.inference.steady import steady
-from fastreg.kernels.residuals import rowwise
+from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.results.fit import Fit
-from fastreg.table import Table
-from fastreg.training import Training, check_binary
+from fastreg.tables.table import Table
 
 
 class LinearFit(Fit):

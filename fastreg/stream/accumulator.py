@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
-from fastreg.design.formula import FormulaSpec
-from fastreg.design.learning import squeezed
-from fastreg.design.parser import has_dot, parse
-from fastreg.design.sample import check_options, prepare, refuse_learners
-from fastreg.design.screening import NoRowsError
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.sample import check_options, prepare, refuse_learners
+from fastreg.data.training import Training
+from fastreg.estimators.state import State
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.learning import squeezed
+from fastreg.formula.parser import has_dot, parse
+from fastreg.frames.screening import NoRowsError
 from fastreg.method import Method
 from fastreg.results.linear import LinearFit
-from fastreg.stream.state import State
-from fastreg.training import Training
 
 
 class Accumulator:

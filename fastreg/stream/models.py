@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from fastreg.design.frames import is_frame
-from fastreg.errors import DataError
+from fastreg.core.errors import DataError
+from fastreg.data.training import T
+from fastreg.frames.frame import is_frame
 from fastreg.inference.covariance import choose
 from fastreg.method import AnyFit, Method
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit
 from fastreg.stream.passes import Chunk, fit_chunks, needs_passes
-from fastreg.training import T
 
 
 def ols(

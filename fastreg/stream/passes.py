@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastreg.design.arrays import ArraySpec
-from fastreg.design.sample import Sample, prepare
-from fastreg.design.screening import NoRowsError
-from fastreg.design.spec import Spec
-from fastreg.errors import DataError
-from fastreg.kernels import irls, likelihood
-from fastreg.kernels.moments import Moments
-from fastreg.kernels.solution import Solution
+from fastreg.core.errors import DataError
+from fastreg.data.sample import Sample, prepare
+from fastreg.data.training import T, Training
+from fastreg.estimators.state import State
+from fastreg.formula.arrays import ArraySpec
+from fastreg.formula.spec import Spec
+from fastreg.frames.screening import NoRowsError
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.solvers import irls, likelihood
 from fastreg.method import UNSETTLED, AnyFit, Method
-from fastreg.stream.state import State
-from fastreg.training import T, Training
 
 
 class Chunk(NamedTuple):
@@ -145,7 +145,7 @@ def fit_chunks(
         link, expected = method.kind.link, method.information == "expected"
         solution = irls.fit_passes(one_pass, linear, link, expected, method.firth).with_stats(digest=np.nan)
         if solution.status in UNSETTLED:
-            from fastreg.separation import explain
+            from fastreg.estimators.separation import explain
 
             raise explain(spec, source, linear, solution, method.firth)
     fit = method.result(spec, solution, None)

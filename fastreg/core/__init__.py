@@ -1,0 +1,1 @@
+"""Errors, statuses and settings that every layer uses."""

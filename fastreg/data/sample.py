@@ -1,0 +1,379 @@
+"""The user's arguments as one sample: column descriptors, response, weights, labels and kept rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.core.errors import CHANGED, DataError, FormulaError
+from fastreg.formula.arrays import ArraySpec, array_spec, read_design
+from fastreg.formula.blocks import Block, Coded, Product, arrays_of
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.expressions import multiply
+from fastreg.formula.learning import Mode, categorical_variables, learn_spec, numeric_spec
+from fastreg.formula.parser import Formula, has_dot, parse
+from fastreg.formula.spec import Spec
+from fastreg.frames.columns import Column, missing_rows, numeric
+from fastreg.frames.factors import Labels, compact, factorize
+from fastreg.frames.frame import Frame
+from fastreg.frames.levels import listing, plain
+from fastreg.frames.screening import (
+    NoRowsError,
+    all_finite,
+    complete_rows,
+    first_row,
+    observed_rows,
+    raise_negative,
+    raise_nonfinite,
+)
+from fastreg.kernels.data.designs import plain_width
+
+# A row without one of these labels is missing data. Any other label must be present.
+DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
+
+NO_LABELS: Mapping[str, Labels] = {}
+
+
+@dataclass(slots=True, eq=False)
+class Sample:
+    """The data of one fit. Every array has `nrows` rows, of which `rows` are used."""
+
+    spec: Spec
+    blocks: list[Block]  # in column order, without the intercept
+    nrows: int
+    response: np.ndarray
+    missing: str  # "drop", "raise" or "keep"
+    labels: Mapping[str, Labels]  # by keyword; the code is -1 only outside `rows`
+    weights: np.ndarray | None = None
+    rows: np.ndarray | None = None  # int64 positions, or None for all
+    ndropped: int = 0
+    index: Any = None  # the pandas index of the input rows
+    sources: Mapping[str, Column] | None = None  # a formula's inputs, the response's among them
+    data: Any = None  # the user's frame, for keywords that name a column after the fit
+
+    def __reduce__(self) -> Any:
+        # The frame may hold far more than the model's columns, so it stays behind.
+        return Sample, tuple(getattr(self, field.name) for field in fields(self) if field.name != "data")
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        """The source column of each of the spec's variables."""
+        if isinstance(self.spec, ArraySpec):
+            return self.spec.split(self.blocks)
+        assert self.sources is not None
+        return {name: self.sources[name] for name in self.spec.variables}
+
+    def unchanged_columns(self) -> Mapping[str, Column]:
+        """`columns`. A pass checks only what it reads, so compare the columns computed from them too."""
+        columns, used = self.columns, slice(None) if self.rows is None else self.rows
+        if self.sources is None or len(self.spec.plain) == len(columns):
+            return columns
+        for then, now in zip(self.blocks, self.spec.blocks(columns, self.nrows), strict=True):
+            for a, b in zip(arrays_of(then), arrays_of(now), strict=True):
+                # NumPy's last digit may depend on the stride, which a copy changes.
+                if not (a is b or (a == b).all() or np.allclose(a[used], b[used], 1e-12, 1e-13)):
+                    raise DataError(CHANGED)
+        return columns
+
+    def unchanged_frame(self) -> Frame:
+        """The user's frame, to read another column from. It must still have the rows that were fitted."""
+        frame = Frame() if self.data is None else Frame(self.data)
+        same = frame.nrows in (None, self.nrows) and (frame.index is None or frame.index.equals(self.index))
+        for name, column in (self.sources or {self.spec.response: self.response}).items():
+            if same and name in frame.keys and isinstance(column, np.ndarray):
+                now, used = frame.column(name), slice(None) if self.rows is None else self.rows
+                same = (
+                    isinstance(now, np.ndarray)
+                    and len(now) == self.nrows
+                    and bool((now == column)[used].all())
+                )
+        if not same:
+            raise DataError(CHANGED)
+        return frame
+
+    def copy_of(self, rows: np.ndarray, ndropped: int = 0) -> "Sample":
+        """These input rows as a sample of their own, which holds nothing of the others."""
+        copies: dict[int, np.ndarray] = {}
+
+        def take(item: Any) -> Any:
+            if isinstance(item, np.ndarray):
+                return copies[id(item)] if id(item) in copies else copies.setdefault(id(item), item[rows])
+            if not isinstance(item, Labels):
+                item = item._replace(factors=tuple(map(take, item.factors)))
+            return item if isinstance(item, Product) else item._replace(codes=take(item.codes))
+
+        labels = {keyword: take(column) for keyword, column in self.labels.items()}
+        sample = Sample(
+            self.spec, list(map(take, self.blocks)), len(rows), take(self.response), "raise", labels
+        )
+        sample.weights = None if self.weights is None else take(self.weights)
+        sample.sources = self.sources and {name: take(column) for name, column in self.sources.items()}
+        return _restrict(sample, None, ndropped)
+
+    def _kept(self) -> np.ndarray | None:
+        if self.rows is None:
+            return None
+        keep = np.zeros(self.nrows, bool)
+        keep[self.rows] = True
+        return keep
+
+    def without_gaps(self, finite: np.ndarray) -> "Sample | None":
+        """The sample on those rows in use that are `finite`, if each of the others has a missing input.
+
+        This is the usual case of `without_nonfinite`, and reads only the rows to be dropped.
+        """
+        doubtful = np.flatnonzero(~finite)
+        if not 0 < len(doubtful) < len(finite):
+            return None
+        dropped = doubtful = doubtful if self.rows is None else self.rows[doubtful]
+        for _, column in self._inputs():
+            if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+                doubtful = doubtful[~np.isnan(column[doubtful])]
+            if not len(doubtful):
+                keep = finite if (keep := self._kept()) is None else keep
+                keep[dropped] = False
+                return _restrict(self, keep, self.ndropped + len(dropped))
+        return None
+
+    def without_nonfinite(self) -> "Sample | None":
+        """Find out why a pass met a non-finite value or a negative weight.
+
+        Returns the sample without its missing rows under ``missing="drop"``, or None if nothing is
+        wrong with the rows in use. Any other fault raises a `DataError` that names column and row.
+        """
+        keep = complete_rows(self._inputs(), self.missing, self._kept())
+        raise_nonfinite(self._inputs(), keep)
+        if self.weights is not None:
+            raise_negative(self.weights, keep)
+        if self.sources is not None:
+            raise_nonfinite(self._derived(), keep)
+        before = self.nrows if self.rows is None else len(self.rows)
+        if keep is None or keep.sum() == before:
+            observed_rows(keep, self.weights)
+            return None
+        return _restrict(self, keep, self.ndropped + before - int(keep.sum()))
+
+    def _inputs(self) -> Iterator[tuple[str, Column]]:
+        if self.sources is None:
+            yield self.spec.response, self.response
+        yield from (self.columns if self.sources is None else self.sources).items()
+        if self.weights is not None:
+            yield "weights", self.weights
+
+    def _derived(self) -> Iterator[tuple[str, Column]]:
+        yield self.spec.response, self.response
+        position = int(self.spec.intercept)
+        for block in self.blocks:
+            factors = block.factors if isinstance(block, Product | Coded) else (block,)
+            values = multiply(factors, self.nrows)
+            if isinstance(block, Coded):
+                yield next(term.name for term in self.spec.terms if position in term.columns), values
+            else:
+                yield self.spec.names[position], values
+            position += block.width if isinstance(block, Coded) else 1
+
+
+def prepare(
+    first: Any,
+    second: Any = None,
+    *,
+    data: Any = None,
+    intercept: bool = True,
+    missing: str | None = None,
+    weights: Any = None,
+    labels: Mapping[str, Any] | None = None,
+    binary: bool = False,
+    mode: Mode = "single",
+) -> Sample:
+    """Read ``(X, y)``, ``(formula, data)`` or ``(a FormulaSpec, data)``, which reuses what the spec learned.
+
+    Plain float columns are not scanned unless something is learned from the rows: a pass that meets a
+    non-finite value calls `Sample.without_nonfinite`.
+
+    `labels` maps keywords such as "cluster" to columns or names, and None stands for no column.
+    `binary` says that weights are counts, which centres and bases then respect. `mode` is one of:
+
+    - "single": one fit of all the rows.
+    - "batch": missing rows are settled at once, infinities and negative weights stay in place, and so do
+      labels whose rows are all dropped. ``missing="keep"`` leaves gaps in place as NaN or the code -1.
+    - "stream": the data is one chunk. A factor may have one level so far, the sample's spec adds the
+      chunk's levels to those of a given spec, and a formula that learns from all rows is refused.
+    - "design": the formula need not have a response.
+    """
+    simple = weights is missing is data is None and not labels and mode != "batch" and type(intercept) is bool
+    if simple and (width := plain_width(first, second)):
+        return Sample(array_spec(width, intercept), [first], len(first), second, "raise", NO_LABELS)
+
+    check_options(intercept, None if mode == "batch" and missing == "keep" else missing)
+    if not isinstance(first, str | FormulaSpec):
+        options = _Options(missing or "raise", weights, labels or {}, binary, mode)
+        return _from_arrays(first, second, data, bool(intercept), options)
+    if (second is None) == (data is None):
+        raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
+    if not intercept:
+        raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
+    options = _Options(missing or "drop", weights, labels or {}, binary, mode)
+    return _from_formula(first, Frame(data if second is None else second), options)
+
+
+def check_options(intercept: Any, missing: Any) -> None:
+    """Refuse values that these keywords do not have."""
+    if missing not in (None, "drop", "raise"):
+        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}')
+    if not isinstance(intercept, bool | np.bool_):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+
+
+class _Options(NamedTuple):
+    missing: str
+    weights: Any
+    labels: Mapping[str, Any]
+    binary: bool
+    mode: Mode
+
+
+def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) -> Sample:
+    if y is None:
+        raise TypeError("the response is missing: pass (X, y) or (formula, data)")
+    if isinstance(y, str) and data is None:
+        raise TypeError(f"y is the text {y!r}: pass (X, y) with y a column of values, or (formula, data)")
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    name = name if isinstance(name, str) and name else "y"
+    frame = Frame()
+    spec, blocks = read_design(X, intercept and "absorb" not in options.labels, name, frame)
+    if data is not None:
+        nrows, frame = frame.nrows, Frame(data)
+        frame.align(X, nrows or 0, "X")
+    response = _response(frame.argument(y, "y")[0], name, options.binary)
+    weights, labels, gapped = _keywords(frame, options)
+    sample = Sample(
+        spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
+    )
+    keep = None
+    if _settles_gaps(options) or gapped:
+        keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
+    return _finish(sample, keep, options.mode, gapped)
+
+
+def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -> Sample:
+    given = formula if isinstance(formula, FormulaSpec) else None
+    parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
+    columns = {name: frame.column(name) for name in parsed.inputs}
+    if parsed.response and parsed.response.node.op == "name":
+        _response(columns[parsed.response.label], parsed.response.label, options.binary)
+    weights, labels, gapped = _keywords(frame, options)
+    nrows = frame.nrows or 0
+
+    categorical = categorical_variables(parsed, columns)
+    absorbed = "absorb" in labels
+    spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
+    transformed = [(name, columns[name]) for name in parsed.transformed]
+    keep = None
+    if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
+        inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
+        keep = complete_rows(inputs, options.missing)
+        if options.mode != "batch":
+            raise_nonfinite(transformed, keep)
+    if spec is None:
+        observed = observed_rows(keep if keep is None or keep.any() else None, weights)
+        counts = weights if options.binary else None
+        spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode, absorbed)
+
+    blocks, response = spec.blocks(columns, nrows), spec.response_values(columns, nrows)
+    sample = Sample(
+        spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
+    )
+    sample.data = frame.data
+    return _finish(sample, keep, options.mode, gapped)
+
+
+def _parse(text: str, frame: Frame, options: _Options) -> Formula:
+    dot: tuple[str, ...] = ()
+    if has_dot(text):
+        taken = [value for value in (options.weights, *options.labels.values()) if isinstance(value, str)]
+        dot = tuple(name for name in frame.keys if name not in taken)
+    parsed = parse(text, dot)
+    if parsed.response is None and options.mode != "design":
+        raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
+    if options.mode == "stream":
+        refuse_learners(parsed)
+    for name in parsed.mentioned:
+        if name not in frame.keys:
+            frame.require(name, FormulaError)
+    return parsed
+
+
+def refuse_learners(parsed: Formula) -> None:
+    """Refuse a formula that a stream cannot compute."""
+    if parsed.learners:
+        raise FormulaError(
+            f"{next(iter(parsed.learners.values()))} learns from all the rows, but a stream sees one "
+            "chunk at a time; use fixed constants, as in I((x - 10) / 2), or poly(x, 2, raw=True)"
+        )
+
+
+def _response(column: Column, name: str, binary: bool) -> np.ndarray:
+    if binary and isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels[:1]):
+        raise DataError(
+            f"the response {name!r} must be 0/1 or bool, but holds {listing(column.levels)}; "
+            f"compare it with the success, as in I({name} == {plain(column.levels[-1])!r})"
+        )
+    return numeric(column, name)
+
+
+def _settles_gaps(options: _Options) -> bool:
+    return options.mode == "batch" and options.missing != "keep"
+
+
+def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[str, Labels], bool]:
+    """The weights, the labels, and whether any label is missing."""
+    weights = None if options.weights is None else numeric(*frame.argument(options.weights, "weights"))
+    found, gapped = {}, False
+    for keyword, values in options.labels.items():
+        if values is not None:
+            column, name = frame.argument(values, keyword)
+            found[keyword] = factorize(column, name)._replace(name=name)
+            if isinstance(column, Labels) or column.dtype.kind not in "biu":
+                gapped = gapped or missing_rows(found[keyword]) is not None
+    if not frame.nrows:
+        raise NoRowsError("the data has no rows")
+    return weights, found, gapped
+
+
+def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
+    return [(column.name, column) for keyword, column in labels.items() if keyword.startswith(DROPPABLE)]
+
+
+def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode, gapped: bool) -> Sample:
+    """Check the labels of the kept rows if any is missing, and apply the mask."""
+    for keyword, column in sample.labels.items() if gapped else ():
+        gaps = missing_rows(column)
+        row = None if gaps is None else first_row(gaps, None if sample.missing == "keep" else keep)
+        if row is not None:
+            raise DataError(
+                f"the {keyword} label {column.name!r} is missing in row {row}; fix or drop that row"
+            )
+    ndropped = 0 if keep is None else sample.nrows - int(keep.sum())
+    if mode == "batch":
+        sample.labels = {keyword: compact(column) for keyword, column in sample.labels.items()}
+        if keep is not None and sample.missing != "keep":
+            sample.rows, sample.ndropped = np.flatnonzero(keep), ndropped
+        return sample
+    if keep is None and not sample.labels and (sample.weights is None or sample.sources is None):
+        return sample
+    return _restrict(sample, keep, ndropped)
+
+
+def _restrict(sample: Sample, keep: np.ndarray | None, ndropped: int) -> Sample:
+    """The sample on the rows of a mask, with only the labels that those rows have."""
+    observed = observed_rows(keep, sample.weights)
+    labels = {keyword: compact(column, observed) for keyword, column in sample.labels.items()}
+    if observed is not keep:
+        # A row of weight 0 stays and gets a fitted value, unless its level has vanished.
+        for column in (*labels.values(), *sample.blocks):
+            if isinstance(column, Labels | Coded) and column.codes.min() < 0:
+                keep = column.codes >= 0 if keep is None else keep & (column.codes >= 0)
+    return replace(
+        sample, labels=labels, rows=None if keep is None else np.flatnonzero(keep), ndropped=ndropped
+    )

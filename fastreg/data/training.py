@@ -1,0 +1,170 @@
+"""A sample as the kernels read it, and the errors that their statuses stand for."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from fastreg.core.errors import CollinearityWarning, DataError
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
+from fastreg.formula.spec import Spec
+from fastreg.frames.levels import listing
+from fastreg.frames.screening import NoRowsError
+from fastreg.kernels.data.designs import Design, finite_rows
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+
+T = TypeVar("T")
+# What `Design.absorb` subtracts from the rows of each level, and its size in each column.
+Centres = tuple[np.ndarray, np.ndarray]
+
+
+class Source(Protocol):
+    """Rows that can be read again and again, a chunk at a time."""
+
+    def reduce(self, function: Callable[["Training"], T], combine: Callable[[T, T], T]) -> T:
+        """Apply a function to each chunk, and combine the results, the earlier on the left."""
+
+
+def sample_design(sample: Sample, rows: np.ndarray | None) -> Design:
+    """A sample's columns on these input rows, or on all of them."""
+    return Design(sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, rows)
+
+
+class Training:
+    """The rows of a fit. They are the user's own arrays, not copies."""
+
+    __slots__ = ("centres", "design", "sample", "threads")
+
+    def __init__(self, sample: Sample, threads: int | None, centres: Centres | None = None) -> None:
+        self.sample, self.threads, self.centres = sample, threads, centres
+        self.design = sample_design(sample, sample.rows)
+        if centres is not None:
+            self.design.absorb(self.levels, *centres)
+
+    def __reduce__(self) -> Any:
+        return Training, (self.sample, self.threads, self.centres)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The absorbed factor's code in each input row."""
+        return self.sample.labels["absorb"].codes
+
+    def reduce(self, function: Callable[["Training"], T], combine: Callable[[T, T], T]) -> T:
+        """As a `Source`, these rows are one chunk."""
+        return function(self)
+
+    def restricted(self, rows: np.ndarray) -> "Training":
+        """The same columns on these input rows."""
+        return Training(replace(self.sample, rows=rows), self.threads, self.centres)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The input position of each row in use."""
+        return np.arange(self.sample.nrows) if self.sample.rows is None else self.sample.rows
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The input position of each row in use that has weight."""
+        return self.rows if (weights := self.weights) is None else self.rows[weights > 0]
+
+    def used(self, column: np.ndarray) -> np.ndarray:
+        """The rows in use of a column that has one value for each input row."""
+        return column if self.sample.rows is None else column[self.sample.rows]
+
+    @property
+    def response(self) -> np.ndarray:
+        return self.used(self.sample.response).astype(np.float64, copy=False)
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        weights = self.sample.weights
+        return None if weights is None else self.used(weights).astype(np.float64, copy=False)
+
+    def cleaned(self, binary: bool = False) -> "Training":
+        """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
+        sample = None
+        if self.sample.missing == "drop":
+            sample = self.sample.without_gaps(finite_rows(self.design, self.threads))
+        if (sample := sample or self.sample.without_nonfinite()) is not None:
+            return Training(sample, self.threads)
+        if binary:
+            check_binary(self.sample)
+        spec = self.sample.spec
+        column = Moments.of(self.design, False, self.threads).unusable_column
+        if column < 0:
+            raise DataError("the likelihood overflows float64; look for a row with a huge outlier")
+        name = ("weights", *spec.names[spec.intercept :], spec.response)[column]
+        raise DataError(
+            f"column {name!r} is too large or too small to square in float64; rescale it to lie within 1e±130"
+        )
+
+
+def solve(
+    training: Training, kernel: Callable[[Training], Solution], binary: bool = False
+) -> tuple[Training, Solution]:
+    """Run a kernel, without the missing rows if it meets any and they may be dropped."""
+    while (solution := kernel(training)).status >= Status.NONFINITE:
+        training = training.cleaned(binary)
+    return training, solution
+
+
+def agree(solution: Solution, params: np.ndarray) -> bool:
+    """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
+    close = np.abs(solution.params - params) <= 3e-9 * np.fmax(np.abs(solution.params), solution.bse)
+    return bool((close | (np.isnan(solution.params) & np.isnan(params))).all())
+
+
+def check_binary(sample: Sample) -> None:
+    """Refuse a response that is not 0/1, or a proportion with weights. Missing values are not judged here."""
+    y = sample.response
+    if y.dtype == bool:
+        return
+    wrong = (y < 0) | (y > 1) if sample.weights is not None else (y != 0) & (y != 1) & (y == y)
+    rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
+    if len(rows):
+        found = np.unique(
+            np.append(y[rows[:1000]], y[:1000] if sample.rows is None else y[sample.rows[:1000]])
+        )
+        raise DataError(
+            f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with "
+            f"weights=, but it holds {listing(found[found == found])} ({y[rows[0]]:g} in row {rows[0]})"
+        )
+
+
+def check_solution(solution: Solution, spec: Spec) -> None:
+    """Refuse too few rows, and warn of collinear columns."""
+    if solution.status == Status.TOO_FEW_ROWS:
+        nobs = solution.stats["nobs"]
+        if not nobs:
+            raise NoRowsError("no rows are left: all the weights are zero")
+        raise DataError(
+            f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
+        )
+    if solution.status == Status.COLLINEAR:
+        warn_collinear(solution, spec)
+
+
+def warn_collinear(solution: Solution, spec: Spec) -> None:
+    """Name the columns that were left out."""
+    dropped = np.flatnonzero(np.isnan(solution.params))
+    names = ", ".join(repr(spec.names[j]) for j in dropped[:20]) + ", …" * (len(dropped) > 20)
+    message = f"collinear with earlier columns, so left out with a NaN coefficient: {names}"
+    # The shift of a constant column is its value, which leaves it a mean of exactly zero.
+    constant = (solution.shift[dropped] != 0) & (solution.means[dropped] == 0)
+    if spec.formula is None and spec.intercept and constant.any():
+        message += "; an intercept is always added, so pass intercept=False if X has its own constant"
+    warnings.warn(message, CollinearityWarning, stacklevel=_user_level())
+
+
+def _user_level() -> int:
+    """The `stacklevel` of the first caller outside this package."""
+    frame, level, package = inspect.currentframe(), 0, str(Path(__file__).parent)
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    return level

@@ -1,1 +1,0 @@
-"""From the user's arrays, frames and formulas to column descriptors."""

@@ -1,0 +1,151 @@
+"""Why a binary model has no estimate: a separating direction, found or checked by linear programming.
+
+A direction d separates if z·d ≥ 0 on every success and z·d ≤ 0 on every failure, strictly on some row. The
+programme asks for the shortest such d on a working set of rows, and adds the rows that its answer gets wrong.
+"""
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from fastreg.core.errors import ConvergenceError, SeparationError
+from fastreg.core.status import Status
+from fastreg.data.training import Source, Training
+from fastreg.formula.spec import Spec
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.solvers import likelihood, ols
+
+MAX_ROUNDS = 40
+ROUND_SECONDS = 5
+# Past this width, a direction that the kernel has verified is not worth shortening.
+MAX_SHORTENED = 60
+MAX_NAMED = 8
+
+
+def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firth: bool) -> ValueError:
+    """The error for a climb that `failed` on rows whose least-squares solution is `linear`."""
+    columns = None if firth else separating_columns(source, linear, failed)
+    if columns is None:
+        return ConvergenceError(
+            "the likelihood is too flat for its maximum to be found, as it is when some columns almost "
+            "separate the response; look for rare dummies and extreme outliers"
+            + ", or pass firth=True"
+            * (not firth)
+        )
+    advice = "so the maximum-likelihood estimate does not exist; pass firth=True for finite estimates"
+    if not columns:
+        return SeparationError(f"the response {spec.response!r} is the same in every row, {advice}")
+    names = _culprits(spec, [j - 1 + spec.intercept for j in columns])
+    listed = ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
+    return SeparationError(
+        f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation), "
+        f"{advice}, or drop those columns or rows"
+    )
+
+
+def _culprits(spec: Spec, columns: list[int]) -> list[str]:
+    """A base level has no column, so it separates through all the others of its factor."""
+    names = {j: repr(spec.names[j]) for j in columns}
+    for term in spec.terms:
+        if term.name in spec.base_levels and len(term.columns) > 1 and names.keys() >= set(term.columns):
+            names |= dict.fromkeys(
+                term.columns, f"{term.name!r} (see its base level {spec.base_levels[term.name]!r})"
+            )
+    return list(dict.fromkeys(names.values()))
+
+
+def is_separated(rows: Training) -> bool:
+    """Whether some direction separates rows in memory."""
+    return _Programme(rows, ols.fit(rows.design, rows.threads)).shortest([]) is not None
+
+
+def separating_columns(source: Source, linear: Solution, failed: Solution) -> list[int] | None:
+    """The regressors of a separating direction, numbered as in the kernels; or None if there is none."""
+    programme = _Programme(source, linear)
+    known = None
+    if failed.status == Status.SEPARATED:
+        known = _support(failed.coef * programme.scale)
+        if len(known) == 1 or len(linear.coef) > MAX_SHORTENED:
+            return known
+    found = programme.shortest([])
+    if found is None:
+        return known
+    # Other columns may separate without these.
+    while 0 < len(found) <= MAX_NAMED and (more := programme.shortest(found)):
+        found += more
+    return found
+
+
+def _support(scaled: np.ndarray) -> list[int]:
+    """The regressors that take part, the largest first."""
+    sizes = np.abs(scaled)
+    return [int(j) for j in np.argsort(-sizes, kind="stable") if j and sizes[j] > 1e-7 * sizes.max()]
+
+
+class _Programme:
+    def __init__(self, source: Source, linear: Solution) -> None:
+        self.source, self.linear = source, linear
+        squares, signed = source.reduce(partial(_column_sums, linear.shift), operator.add)
+        self.usable = np.diag(linear.root) != 0
+        self.scale = np.sqrt(np.where(self.usable, squares / squares[0], 1))
+        self.aim = signed / self.scale  # aim·d = Σ ±z·d, which is positive if d separates
+        self.rows = np.empty((0, len(squares)))
+
+    def shortest(self, banned: list[int]) -> list[int] | None:
+        from scipy.optimize import linprog
+
+        free = self.usable.copy()
+        free[banned] = False
+        if not self.aim[free].any():
+            return None
+        cost = np.where(np.arange(len(free)) == 0, 1e-3, 1)[free]
+        aim = self.aim[free] / np.abs(self.aim[free]).max()
+        options = {"time_limit": ROUND_SECONDS, "primal_feasibility_tolerance": 1e-9}
+        for _ in range(MAX_ROUNDS):
+            # d = plus − minus, both at least 0
+            left, right = np.vstack([self.rows[:, free], aim]), np.append(np.zeros(len(self.rows)), 1)
+            answer = linprog(np.tile(cost, 2), np.hstack([-left, left]), -right, options=options)
+            if answer.status != 0:
+                return None
+            direction = np.zeros(len(free))
+            direction[free] = np.subtract(*np.split(answer.x, 2))
+            direction /= np.abs(direction).max()
+            direction[np.abs(direction) < 1e-13] = 0
+            trial = self.linear.with_coef(direction / self.scale)
+            wrong = self.source.reduce(partial(_worst_rows, trial), partial(_keep_worst, trial))
+            if not len(wrong):
+                return _support(direction)
+            wrong = wrong / self.scale
+            known, wrong = len(self.rows), wrong / np.abs(wrong).max(axis=1, keepdims=True)
+            self.rows = np.unique(np.vstack([self.rows, wrong]), axis=0)
+            if len(self.rows) == known:  # They are wrong by less than the solver can see.
+                break
+        return None
+
+
+def _column_sums(shift: np.ndarray, rows: Training) -> np.ndarray:
+    """Σ w·z² and Σ w·(2y − 1)·z, for the constant and each working column."""
+    moments = Moments.of(rows.design, False, rows.threads).shifted(np.append(shift[:-1], 0.5))
+    return np.array([np.diag(moments.hi)[:-1], 2 * moments.hi[-1, :-1]])
+
+
+def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
+    """The working columns of rows that the direction takes from their outcome, negated for failures."""
+    agreement, sample = likelihood.agreements(rows.design, trial, rows.threads), rows.sample
+    wrong = np.flatnonzero(agreement < 0)
+    if len(wrong) > (most := _batch(trial)):
+        wrong = wrong[np.argpartition(agreement[wrong], most)[:most]]
+    working = Design(sample.blocks, sample.nrows, rows=rows.rows[wrong]).dense() - trial.shift[:-1]
+    return working * -np.sign(working @ trial.coef)[:, None]
+
+
+def _keep_worst(trial: Solution, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    both = np.vstack([first, second])
+    return both[np.argsort(both @ trial.coef / (np.abs(both) @ np.abs(trial.coef)))[: _batch(trial)]]
+
+
+def _batch(trial: Solution) -> int:
+    return 50 + 4 * len(trial.coef)

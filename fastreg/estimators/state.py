@@ -1,0 +1,86 @@
+"""What least squares keeps of the chunks so far. It is immutable, so a refused chunk changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.core.status import Status
+from fastreg.data.training import Training, check_binary, check_solution, sample_design
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.learning import completed, merge_specs
+from fastreg.formula.spec import Spec
+from fastreg.frames.levels import listing
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.solvers import ols
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The moments have a column for every level of a factor, because a later chunk may bring the base."""
+
+    spec: Spec
+    moments: Moments
+    ndropped: int
+    weighted: bool
+
+    @classmethod
+    def of(cls, rows: Training, binary: bool = False) -> "State":
+        """The state of one chunk."""
+        while (moments := _measure(rows)).status != Status.OK:
+            rows = rows.cleaned(binary)
+        sample = rows.sample
+        if binary:
+            check_binary(sample)
+        return cls(sample.spec, moments, sample.ndropped, sample.weights is not None)
+
+    def __add__(self, other: "State") -> "State":
+        spec = self.spec
+        if isinstance(spec, FormulaSpec) and isinstance(other.spec, FormulaSpec):
+            spec = spec if spec is other.spec else merge_specs(spec, other.spec)
+        elif type(spec) is not type(other.spec) or sorted(spec.names) != sorted(other.spec.names):
+            raise DataError(
+                f"these rows have the {len(other.spec.names)} columns {listing(other.spec.names)}, but the "
+                f"earlier ones have the {len(spec.names)} columns {listing(spec.names)}"
+            )
+        names = columns_of(spec)
+        moments = self._aligned(names) + other._aligned(names)
+        return State(spec, moments, self.ndropped + other.ndropped, self.weighted or other.weighted)
+
+    def _aligned(self, names: Sequence[str]) -> Moments:
+        own = columns_of(self.spec)
+        if own == names:
+            return self.moments
+        place = {name: j for j, name in enumerate(own)}
+        return self.moments.select([place.get(name, -1) for name in names])
+
+    def solve(self) -> tuple[Spec, Moments, Solution]:
+        """The final spec, its moments and their solution. The rows are gone, so that has no digest."""
+        nobs = self.moments.census["positive"]
+        spec = completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
+        moments = self._aligned(spec.names[spec.intercept :])
+        solution = ols.solve(moments, spec.intercept)
+        if nobs < len(spec.names):
+            empty = Solution(len(solution.coef) - 1, solution.link, spec.intercept, None, Status.TOO_FEW_ROWS)
+            check_solution(empty.with_stats(nobs=nobs), spec)
+        return spec, moments, solution.with_stats(digest=np.nan)
+
+
+def columns_of(spec: Spec) -> tuple[str, ...]:
+    """The names of the regressors in a state's moments."""
+    return _with_bases(spec).names[spec.intercept :]
+
+
+def _with_bases(spec: Spec) -> Spec:
+    return spec.with_base_columns if isinstance(spec, FormulaSpec) and spec.factors else spec
+
+
+def _measure(rows: Training) -> Moments:
+    sample, full = rows.sample, _with_bases(rows.sample.spec)
+    if full is not sample.spec:
+        # Which columns will matter is not yet known, so neither is the precision that they need.
+        blocks = full.blocks(sample.sources or {}, sample.nrows)
+        return Moments.of(sample_design(replace(sample, blocks=blocks), sample.rows), True, rows.threads)
+    return ols.chunk_moments(rows.design, rows.threads)

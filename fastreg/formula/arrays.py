@@ -1,0 +1,169 @@
+"""Designs that are given as a matrix, or as a frame of numeric columns."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.formula.blocks import Block, Entry
+from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
+from fastreg.frames.columns import Column, as_array, library, numeric, read_numeric
+from fastreg.frames.factors import Labels
+from fastreg.frames.frame import Frame, as_frame, is_frame
+
+SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """A `Spec` in which every input is one column and one term."""
+
+    names: tuple[str, ...]
+    intercept: bool
+    response: str = "y"
+    named: bool = False  # the names are the user's, so new frames must have them
+
+    @property
+    def formula(self) -> None:
+        return None
+
+    @property
+    def base_levels(self) -> dict[str, Any]:
+        return {}
+
+    @functools.cached_property
+    def variables(self) -> dict[str, None]:
+        return dict.fromkeys(self.names[self.intercept :])
+
+    @functools.cached_property
+    def plain(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.variables, self.intercept)}
+
+    @functools.cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(Term(name, (j,), frozenset([name])) for name, j in self.plain.items())
+
+    def split(self, blocks: list[Any]) -> dict[str, Column]:
+        """The source columns of this spec's blocks, as views."""
+        views = (column for block in blocks for column in (block.T if block.ndim == 2 else [block]))
+        return dict(zip(self.variables, views, strict=True))
+
+    @property
+    def stepped(self) -> frozenset[str]:
+        return frozenset()
+
+    def columns_of(self, variable: str) -> list[int]:
+        return [self.plain[variable]]
+
+    def read(self, new: Any) -> tuple[dict[str, Column], int]:
+        blocks, nrows = self.encode(new)
+        return self.split(blocks), nrows
+
+    def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
+        return [numeric(columns[name], name) for name in self.variables]
+
+    def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
+        return [Entry((), None, np.array([[self.plain[variable]]]))]
+
+    def scenarios(
+        self, columns: Mapping[str, Column], nrows: int, variable: str, values: Sequence[Any]
+    ) -> list[Entry]:
+        position = np.array([[self.plain[variable]]])
+        return [
+            Entry(() if value == 1 else (np.broadcast_to(value, nrows),), None, position, s)
+            for s, value in enumerate(values)
+            if value
+        ]
+
+    def encode(self, new: Any) -> tuple[list[Block], int]:
+        width = len(self.names) - self.intercept
+        if self.named and width > 1:
+            new = as_frame(new)
+        if is_frame(new):
+            frame = Frame(new)
+            by_name = self.named or not frame.keys.keys().isdisjoint(self.variables)
+            columns, nrows = frame.select(self.variables if by_name else frame.keys)
+            blocks: list[Block] = [numeric(column, name) for name, column in columns.items()]
+            found = len(blocks)
+        else:
+            matrix = as_array(new, "X")
+            if matrix.ndim < 2:
+                matrix = matrix.reshape((-1, 1) if width == 1 else (1, -1))
+            blocks, nrows, found = _read_matrix(matrix)
+        if found != width:
+            hint = "; leave out the intercept" if self.intercept and found == width + 1 else ""
+            raise DataError(f"the new data has {found} columns, but the model was fitted on {width}{hint}")
+        return blocks, nrows
+
+    def encode_row(self, row: Mapping[str, Any]) -> list[float] | None:
+        values = [1.0] if self.intercept else []
+        for name in self.variables:
+            value: Any = row.get(name)
+            if type(value) not in SCALARS:
+                return None
+            values.append(float(value))
+        return values
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": "arrays", "names": list(self.names), "intercept": self.intercept,
+                "response": self.response, "named": self.named}  # fmt: skip
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "ArraySpec":
+        """The inverse of `to_dict`."""
+        return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"])
+
+
+@functools.lru_cache(maxsize=256)
+def named_spec(names: tuple[str, ...], intercept: bool, response: str, named: bool = True) -> ArraySpec:
+    """The spec of columns with these names."""
+    names = (INTERCEPT,) * intercept + names
+    if not names:
+        raise DataError("X has no columns and intercept=False, so there is nothing to fit")
+    if intercept and INTERCEPT in names[1:]:
+        raise DataError("X has a column named 'Intercept', and one is added; drop it or pass intercept=False")
+    check_distinct(names)
+    return ArraySpec(names, bool(intercept), response, named)
+
+
+@functools.lru_cache(maxsize=256)
+def array_spec(width: int, intercept: bool, response: str = "y") -> ArraySpec:
+    """The spec of a matrix, whose columns are called x1, x2 and so on."""
+    check_width(width + intercept, "; are the rows and columns of X swapped?")
+    return named_spec(tuple(f"x{j + 1}" for j in range(width)), intercept, response, named=False)
+
+
+def _read_matrix(matrix: np.ndarray) -> tuple[list[Block], int, int]:
+    if matrix.ndim != 2:
+        hint = "; fastreg.batch fits a stack of designs" if matrix.ndim == 3 else ""
+        raise DataError(f"X must have one or two dimensions, but its shape is {matrix.shape}{hint}")
+    nrows, width = matrix.shape
+    check_width(width, "; are the rows and columns of X swapped?")
+    if matrix.dtype.kind in "biuf":
+        return [matrix] if width else [], nrows, width
+    return [read_numeric(matrix[:, j], f"x{j + 1}") for j in range(width)], nrows, width
+
+
+def read_design(X: Any, intercept: bool, response: str, rows: Frame) -> tuple[ArraySpec, list[Block]]:
+    """The spec and the blocks of X, whose length and index are entered in `rows`."""
+    if is_frame(X):
+        frame = Frame(X)
+        check_width(len(frame.keys) + intercept)
+        columns = {name: frame.column(name) for name in frame.keys}
+        rows.nrows, rows.index = frame.nrows, frame.index
+    elif library(X) in ("pandas", "polars") and isinstance(getattr(X, "name", None), str) and X.name:
+        columns = {X.name: rows.adopt(X, X.name)}
+    elif library(X) in ("pandas", "polars", "pyarrow"):
+        return array_spec(1, intercept, response), [numeric(rows.adopt(X, "x1"), "x1")]
+    else:
+        matrix = as_array(X, "X")
+        blocks, rows.nrows, width = _read_matrix(matrix[:, None] if matrix.ndim == 1 else matrix)
+        return array_spec(width, intercept, response), blocks
+    for name, column in columns.items():
+        if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":
+            raise DataError(f"column {name!r} is categorical; use a formula, or convert it to numbers")
+    spec = named_spec(tuple(columns), intercept, response)
+    return spec, spec.blocks(columns, 0)

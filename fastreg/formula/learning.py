@@ -1,0 +1,243 @@
+"""From a parsed formula and its columns to a spec: which variables are factors, their levels, and bases."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fastreg.core.errors import DataError, FormulaError
+from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.bases import learn
+from fastreg.formula.encoding import FormulaSpec, factor_labels
+from fastreg.formula.expressions import bind, evaluate
+from fastreg.formula.layout import check_cells, is_factor
+from fastreg.formula.parser import Formula, variables_of
+from fastreg.formula.syntax import Node
+from fastreg.frames.columns import Column, is_temporal, numeric
+from fastreg.frames.factors import Labels, factorize, is_number_text, objects, occurring, sort_levels
+from fastreg.frames.levels import level_name, listing, plain
+from fastreg.frames.screening import first_row
+
+Mode = Literal["single", "batch", "stream", "design"]
+
+# A number as people write it: 1,234.50, $3.20, 3,20 or 12%.
+AMOUNT = re.compile(r"[-+]?[$€£¥]? ?-?(\d{1,3}([,. ]\d{3})+|\d+)([.,]\d+)? ?[%€]?")
+
+
+@functools.lru_cache(maxsize=256)
+def numeric_spec(parsed: Formula, absorbed: bool) -> FormulaSpec | None:
+    """The spec of a formula whose columns are all numeric, or None if it still depends on the rows."""
+    if parsed.learners or parsed.compared or any(atom.kind == "C" for atom in parsed.atoms):
+        return None
+    return FormulaSpec(parsed, absorbed=absorbed)
+
+
+def categorical_variables(parsed: Formula, columns: Mapping[str, Column]) -> frozenset[str]:
+    """The bare variables that hold text, bools or categories."""
+    return frozenset(name for name in parsed.bare if _holds_categories(columns[name]))
+
+
+def _holds_categories(column: Column) -> bool:
+    return type(column) is Labels if isinstance(column, Labels) else column.dtype.kind == "b"
+
+
+def learn_spec(
+    parsed: Formula,
+    given: FormulaSpec | None,
+    columns: Mapping[str, Column],
+    nrows: int,
+    keep: np.ndarray | None,
+    counts: np.ndarray | None,
+    mode: Mode,
+    absorbed: bool,
+) -> tuple[FormulaSpec, dict[str, Column]]:
+    """The spec for the kept rows, and the source columns in its terms. Only a stream extends a given spec."""
+    categorical = given.categorical if given else categorical_variables(parsed, columns)
+    learned = given.learned if given else _learn_constants(parsed, columns, nrows, keep, counts)
+    found = _find_labels(parsed, categorical, learned, columns, nrows)
+    if mode != "batch":
+        _check_defined(found, keep)
+    if mode == "stream":
+        levels = _learn_levels(parsed, categorical, found, keep, whole=False)
+        spec = FormulaSpec(parsed, categorical, levels, declared=_declared_orders(columns))
+        spec = merge_specs(given, spec) if given else spec
+    elif given:
+        spec = given
+    else:
+        levels = _learn_levels(parsed, categorical, found, keep, whole=True)
+        spec = FormulaSpec(parsed, categorical, levels, learned, absorbed=absorbed)
+        _check_informative(spec, columns)
+    return spec, spec.conform(columns, found, keep)
+
+
+def _learn_constants(
+    parsed: Formula,
+    columns: Mapping[str, Column],
+    nrows: int,
+    keep: np.ndarray | None,
+    counts: np.ndarray | None,
+) -> dict[Node, tuple[float, ...]]:
+    """Centres, scales and bases, from the kept rows. Non-finite values are left for the fit to report."""
+    learned: dict[Node, tuple[float, ...]] = {}
+    for node, label in parsed.learners.items():
+        x = evaluate(bind(node.args[0], learned), columns, nrows).astype(np.float64, copy=False)
+        used = np.isfinite(x) if keep is None else np.isfinite(x) & keep
+        if counts is not None:
+            used &= np.isfinite(counts) & (counts > 0)
+        with np.errstate(all="ignore"):
+            own_counts = None if counts is None else counts[used].astype(np.float64)
+            learned[node] = learn(node, label, x if used.all() else x[used], own_counts)
+    return learned
+
+
+def _find_labels(
+    parsed: Formula,
+    categorical: frozenset[str],
+    learned: Mapping[Node, tuple[float, ...]],
+    columns: Mapping[str, Column],
+    nrows: int,
+) -> dict[str, Labels]:
+    """The labels of each factor, and of each variable on the right that is compared with a text."""
+    nodes = {atom.label: atom.node for atom in parsed.atoms if is_factor(atom, categorical)}
+    found = {
+        label: factor_labels(label, bind(node, learned), columns, nrows) for label, node in nodes.items()
+    }
+    compared = {node.value for node in parsed.compared}.difference(found)
+    for name in variables_of(parsed.atoms) if compared else ():
+        if name in compared:
+            found[name] = factorize(columns[name], name)
+    return found
+
+
+def _learn_levels(
+    parsed: Formula,
+    categorical: frozenset[str],
+    found: Mapping[str, Labels],
+    keep: np.ndarray | None,
+    whole: bool,
+) -> dict[str, tuple[Any, ...]]:
+    """The levels of the kept rows, the base first. Unless they are the `whole` data, more may come."""
+    factors = {atom.label for atom in parsed.atoms if is_factor(atom, categorical)}
+    levels = {}
+    for label, labels in found.items():
+        present = labels.levels[occurring(labels, keep)]
+        if label in categorical:
+            nrows = len(labels.codes) if keep is None else int(np.count_nonzero(keep))
+            _check_meant_as_factor(parsed, labels, present, nrows if whole else math.inf)
+        if label in factors:
+            check_cells({label: len(present)})
+        own = list(dict.fromkeys(map(plain, present)))
+        levels[label] = _base_first(parsed, label, own, whole)
+    return levels
+
+
+def _in_order(levels: Iterable[Any], name: str) -> tuple[Any, ...]:
+    return tuple(sort_levels(np.zeros(0, np.intp), list(levels), name).levels.tolist())
+
+
+def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]]:
+    """The categories of the columns that declare an order other than the sorted one."""
+    orders = {
+        name: tuple(map(plain, column.levels))
+        for name, column in columns.items()
+        if isinstance(column, Labels) and len(column.levels) <= MAX_COLUMNS
+    }
+    return {name: order for name, order in orders.items() if order != _in_order(order, name)}
+
+
+def squeezed(formula: str) -> str:
+    """A formula without the spaces that lie outside quotes."""
+    return re.sub(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""", r"\1", formula)
+
+
+def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
+    """The spec for the rows of two parts of a stream: levels in a declared order, else sorted."""
+    if (squeezed(first.formula), first.parsed.dot) != (squeezed(second.formula), second.parsed.dot):
+        raise DataError(f"the formulas {first.formula!r} and {second.formula!r} are not the same model")
+    if mixed := first.categorical ^ second.categorical:
+        raise DataError(f"column {min(mixed)!r} is a factor in some chunks and numeric in others")
+    declared, levels = {**second.declared, **first.declared}, {}
+    for label, own in first.levels.items():
+        union = {*own, *second.levels[label]}
+        check_cells({label: len(union)} if label in first.factors else {})
+        order = [level for level in declared.get(label, ()) if level in union]
+        order += _in_order(union.difference(order), label)
+        levels[label] = _base_first(first.parsed, label, order, complete=False)
+    unchanged = (levels, declared) == (first.levels, first.declared)
+    return first if unchanged else replace(first, levels=levels, declared=declared)
+
+
+def completed(spec: FormulaSpec, nrows: float) -> FormulaSpec:
+    """A stream's spec once no more levels will come, checked as that of the whole data would be."""
+    levels = {label: _base_first(spec.parsed, label, list(own), True) for label, own in spec.levels.items()}
+    spec = replace(spec, levels=levels, declared={})
+    for label in spec.categorical:
+        own = objects(levels[label])
+        _check_meant_as_factor(spec.parsed, Labels(np.arange(len(own)), own, label), own, nrows)
+    _check_informative(spec, {})
+    return spec
+
+
+def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) -> tuple[Any, ...]:
+    wanted = {atom.option for atom in parsed.atoms if atom.kind == "C" and atom.label == label} - {None}
+    if len(wanted) > 1:
+        raise FormulaError(f"the factor {label!r} is given more than one ref; choose one base level")
+    for ref in wanted:
+        matches = [x for x in levels if x == ref] or [x for x in levels if level_name(x) == str(ref)]
+        if matches:
+            return (matches[0], *(level for level in levels if level is not matches[0]))
+        if complete:
+            raise DataError(f"ref={ref!r} is not a level of {label!r} in the rows used: {listing(levels)}")
+    return tuple(levels)
+
+
+def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, nrows: float) -> None:
+    """Refuse dates, and measurements stored as text or mixed with it, unless the formula says C()."""
+    if any(atom.kind == "C" and atom.label == labels.name for atom in parsed.atoms):
+        return
+    kinds = set(map(type, present[:1000].tolist()))
+    if is_temporal(labels) or {float, str} <= kinds:
+        numeric(labels, labels.name)
+    sample = present[:: len(present) // 20 + 1]
+    numbers = [level for level in sample if _reads_as_number(level)]
+    if len(present) < 3 or len(numbers) < 0.75 * len(sample):
+        return
+    # Codes such as "1", "2", "3" repeat. Measurements hardly do, or else have many fractional values.
+    fractional = len(present) > 20 and not all(
+        is_number_text(level) and float(level).is_integer() for level in numbers
+    )
+    if fractional or 2 * len(present) > nrows:
+        raise DataError(
+            f"column {labels.name!r} holds numbers stored as text ({listing(present)}); "
+            f"convert it to a numeric type, or write C({labels.name}) to use it as a factor"
+        )
+
+
+def _reads_as_number(level: Any) -> bool:
+    return is_number_text(level) or (isinstance(level, str) and AMOUNT.fullmatch(level) is not None)
+
+
+def _check_defined(found: Mapping[str, Labels], keep: np.ndarray | None) -> None:
+    """Refuse a factor such as C(log(x)) that has no level in a row whose inputs are all there."""
+    for label, labels in found.items():
+        if labels.codes.min() < 0 and (row := first_row(labels.codes < 0, keep)) is not None:
+            raise DataError(f"column {label!r} is undefined (NaN) in row {row}; fix or drop that row")
+
+
+def _check_informative(spec: FormulaSpec, columns: Mapping[str, Column]) -> None:
+    """Refuse a contrast of one level, and a comparison with a text that its column never holds."""
+    for label, base in spec.base_levels.items():
+        if len(spec.levels[label]) == 1:
+            raise DataError(
+                f"the factor {label!r} has a single level ({base!r}) in the rows used, "
+                "so it has nothing to contrast; remove it from the formula"
+            )
+    for node in spec.parsed.compared:
+        column, text = columns.get(node.value), node.args[0].value
+        levels = column.levels if isinstance(column, Labels) else spec.levels.get(node.value, (text,))
+        if text not in map(plain, levels):
+            raise DataError(f"column {node.value!r} is never {text!r}; its values are {listing(levels)}")

@@ -1,0 +1,286 @@
+"""R's algebra of terms: from the text of a formula to an ordered list of interactions."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fastreg.core.errors import FormulaError
+from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.syntax import Node, Reader, Token, names_in, walk
+
+MAX_DEGREE = 30
+MAX_ORDER = 20  # atoms in one interaction
+MAX_PRODUCTS = 500_000  # pairs of terms multiplied in one formula, which bounds the time to expand it
+
+# An ordered set of terms, each a set of positions in the list of atoms.
+Terms = dict[frozenset[int], None]
+
+
+class Atom(NamedTuple):
+    """What terms are made of: a column or transform ("value"), "C", "poly" or "raw" (powers)."""
+
+    kind: str
+    node: Node
+    label: str  # for "C", that of its argument
+    option: Any = None  # the degree, or the base level
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A parsed formula. It knows nothing of the data but the columns that "." stands for."""
+
+    text: str
+    dot: tuple[str, ...]
+    response: Atom | None
+    intercept: bool
+    terms: tuple[tuple[Atom, ...], ...]  # by order of interaction, then as typed
+    mentioned: tuple[str, ...]  # every variable, even one that is only subtracted
+
+    @functools.cached_property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The atoms of the right-hand side."""
+        return tuple(dict.fromkeys(atom for term in self.terms for atom in term))
+
+    @functools.cached_property
+    def all_atoms(self) -> tuple[Atom, ...]:
+        """The atoms, after the response if there is one."""
+        return (self.response, *self.atoms) if self.response else self.atoms
+
+    @functools.cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The variables that are read, those of the response first."""
+        return variables_of(self.all_atoms)
+
+    @functools.cached_property
+    def transformed(self) -> tuple[str, ...]:
+        """The variables that pass through a function or become a factor, where an infinity could vanish."""
+        return variables_of(atom for atom in self.all_atoms if atom.kind == "C" or atom.node.args)
+
+    @functools.cached_property
+    def bare(self) -> tuple[str, ...]:
+        """The variables that stand alone in a term, and so are factors or numbers as their type says."""
+        return tuple(
+            atom.node.value for atom in self.atoms if atom.kind == "value" and atom.node.op == "name"
+        )
+
+    @functools.cached_property
+    def compared(self) -> tuple[Node, ...]:
+        """The comparisons of a variable with a text."""
+        return tuple(node for atom in self.all_atoms for node in walk(atom.node) if node.op == "is")
+
+    @functools.cached_property
+    def learners(self) -> dict[Node, str]:
+        """What is learned from the rows, inner calls first, each with the label of its atom."""
+        found: dict[Node, str] = {}
+        for atom in self.all_atoms:
+            root = Node("poly", (atom.node,), atom.option) if atom.kind == "poly" else atom.node
+            for node in walk(root):
+                if node.op in ("center", "scale", "poly"):
+                    found.setdefault(node, atom.label)
+        return found
+
+
+def variables_of(atoms: Iterable[Atom]) -> tuple[str, ...]:
+    """The variables that some atoms read, in order."""
+    return tuple(dict.fromkeys(name for atom in atoms for name in names_in(atom.node)))
+
+
+@functools.lru_cache(maxsize=256)
+def has_dot(text: str) -> bool:
+    """Whether a formula uses "." for the other columns."""
+    return "." in text and any(token.kind == "." for token in Reader(text).tokens)
+
+
+@functools.lru_cache(maxsize=256)
+def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
+    """Parse a formula. "." stands for the names in `dot` that the response does not use."""
+    return _TermReader(text, dot).formula()
+
+
+class _TermReader(Reader):
+    """Recursive descent. From loose to tight, the operators are + and -, * and /, :, and **."""
+
+    def __init__(self, text: str, dot: tuple[str, ...]) -> None:
+        super().__init__(text)
+        self.dot = dot
+        self.atoms: list[Atom] = []
+        self.numbers: dict[tuple[str, Node, Any], int] = {}
+        self.response: Atom | None = None
+        self.intercept = True
+        self.adding = True  # false under an odd number of minus signs
+        self.constants = 0  # how many 0s and 1s have been read
+        self.products = 0
+
+    def formula(self) -> Formula:
+        if not self.accept("~") and any(token.kind == "~" for token in self.tokens):
+            self.response = self._response()
+        terms = self._sum()
+        if self.next.kind == "|":
+            self.fail("formulas have no '|' part; pass absorb= for fixed effects")
+        if self.next.kind != "end":
+            self.expected("an operator (+ - : * /)")
+        ordered = tuple(tuple(self.atoms[i] for i in sorted(term)) for term in sorted(terms, key=len))
+        if not ordered and not self.intercept:
+            raise FormulaError("the formula has no terms and no intercept, so there is nothing to fit")
+        response = self.response
+        if response and frozenset([self.numbers.get(("value", response.node, None), -1)]) in terms:
+            raise FormulaError(f"the response {response.label!r} is also on the right of ~; remove it there")
+        mentioned = variables_of([response, *self.atoms] if response else self.atoms)
+        return Formula(self.text, self.dot, response, self.intercept, ordered, mentioned)
+
+    def _response(self) -> Atom:
+        first = self.next
+        node = self.expression()
+        if node.op == "+":
+            self.fail("a formula has one response; write I(a + b) for a sum", first)
+        label = node.value if node.op == "name" else self.since(first)
+        if not self.accept("~"):
+            self.expected("'~'")
+        if not names_in(node):
+            self.fail("the response must use a column of the data", first)
+        return Atom("value", node, label)
+
+    def _sum(self) -> Terms:
+        terms: Terms = {}
+        sign = self.accept("+", "-")
+        while True:
+            if sign and sign.kind == "-":
+                self.adding = not self.adding
+                for term in self._product():
+                    terms.pop(term, None)
+                self.adding = not self.adding
+            else:
+                terms.update(self._product())
+                self._check_count(terms)
+            if not (sign := self.accept("+", "-")):
+                return terms
+            if sign.kind == "+":
+                sign = self.accept("-") or sign
+
+    def _product(self) -> Terms:
+        constants = self.constants
+        terms = self._interaction()
+        while token := self.accept("*", "/"):
+            right = self._interaction()
+            self._check_no_constant(constants, token)
+            if token.kind == "*":
+                terms = terms | right | self._cross(terms, right)
+            else:
+                terms = terms | self._cross({frozenset().union(*terms): None}, right)
+            self._check_count(terms)
+        return terms
+
+    def _interaction(self) -> Terms:
+        constants = self.constants
+        terms = self._power()
+        while token := self.accept(":"):
+            terms = self._cross(terms, self._power())
+            self._check_no_constant(constants, token)
+        return terms
+
+    def _power(self) -> Terms:
+        first = self.next
+        terms = base = self._group()
+        typed = self.since(first) if self.next.kind == "**" else ""
+        if token := self.accept("**"):
+            if len(base) < 2 and first.kind != ".":
+                power = self.next.text if self.next.kind == "number" else "2"
+                self.fail(
+                    f"outside I(), {token.text} crosses terms; for a power write I({typed}**{power})", token
+                )
+            order = self.literal()
+            if type(order) is not int or order < 1:
+                self.fail("the order of interactions must be a whole number, 1 or more", token)
+            for _ in range(order - 1):
+                terms, before = self._cross(terms, base), terms
+                if len(terms) == len(before):
+                    break
+        return terms
+
+    def _group(self) -> Terms:
+        token = self.next
+        if token.kind == "(":
+            self.open()
+            terms = self._sum()
+            self.close()
+            return terms
+        if self.accept("number"):
+            if token.text not in ("0", "1"):
+                self.fail("only 0 and 1 can be terms; put arithmetic in I(), or a name in `backticks`", token)
+            self.intercept = (token.text == "1") == self.adding
+            self.constants += 1
+            return {}
+        if self.accept("."):
+            used = names_in(self.response.node) if self.response else []
+            names = [name for name in self.dot if name not in used]
+            self._spend(len(names))
+            return {self._term(Atom("value", Node("name", value=name), name)): None for name in names}
+        if token.kind not in ("name", "quoted"):
+            self.expected("a term" + "; quote column names with `backticks`" * (token.kind == "text"))
+        if self.at_call() and token.text in ("C", "poly"):
+            return {self._term(self._factor() if token.text == "C" else self._polynomial()): None}
+        node = self.operand()
+        return {self._term(Atom("value", node, node.value if node.op == "name" else self.since(token))): None}
+
+    def _term(self, atom: Atom) -> frozenset[int]:
+        number = self.numbers.setdefault((atom.kind, atom.node, atom.option), len(self.atoms))
+        if number == len(self.atoms):
+            self.atoms.append(atom)
+        return frozenset([number])
+
+    def _arguments(self, keywords: tuple[str, ...], usage: str) -> tuple[Node, str, dict[str, Any]]:
+        """The expression that a call starts with, its label, and the constants after it."""
+        self.take()
+        self.open()
+        first = self.next
+        node = self.expression()
+        label = node.value if node.op == "name" else self.since(first)
+        options: dict[str, Any] = {}
+        while self.accept(","):
+            token, keyword = self.next, keywords[min(len(options), len(keywords) - 1)]
+            if token.kind == "name" and self.tokens[self.position + 1].kind == "=":
+                keyword = self.take().text
+                self.take()
+            if keyword not in keywords or keyword in options or self.at_call():
+                self.fail(f"unexpected argument; write {usage}", token)
+            options[keyword] = self.literal()
+        self.close()
+        return node, label, options
+
+    def _factor(self) -> Atom:
+        node, label, options = self._arguments(("ref",), 'C(g) or C(g, ref="b")')
+        return Atom("C", node, label, options.get("ref"))
+
+    def _polynomial(self) -> Atom:
+        first = self.next
+        node, _, options = self._arguments(("degree", "raw"), "poly(x, 3) or poly(x, 3, raw=True)")
+        degree, raw = options.get("degree", 1), options.get("raw", False)
+        if type(degree) is not int or not 1 <= degree <= MAX_DEGREE:
+            self.fail(f"the degree of poly() must be a whole number from 1 to {MAX_DEGREE}", first)
+        if type(raw) is not bool:
+            self.fail("raw must be True or False", first)
+        return Atom("raw" if raw else "poly", node, self.since(first), degree)
+
+    def _cross(self, left: Terms, right: Terms) -> Terms:
+        terms: Terms = {}
+        for one in left:
+            self._spend(len(right))
+            terms.update((one | other, None) for other in right)
+            self._check_count(terms)
+        if max(map(len, terms), default=0) > MAX_ORDER:
+            self.fail(f"an interaction may have at most {MAX_ORDER} variables")
+        return terms
+
+    def _spend(self, products: int) -> None:
+        self.products += products
+        if self.products > MAX_PRODUCTS:
+            self.fail(f"the formula multiplies too many terms; the limit is {MAX_PRODUCTS:,} products")
+
+    def _check_count(self, terms: Terms) -> None:
+        if len(terms) > MAX_COLUMNS:
+            self.fail(f"the formula expands to too many terms; the limit is {MAX_COLUMNS:,} columns")
+
+    def _check_no_constant(self, before: int, token: Token) -> None:
+        if self.constants > before:
+            self.fail("0 and 1 cannot be part of an interaction; put arithmetic in I()", token)

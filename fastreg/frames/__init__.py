@@ -1,0 +1,1 @@
+"""The user's columns and labels, from any library."""

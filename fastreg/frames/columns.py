@@ -1,0 +1,292 @@
+"""One column, from any library, as a NumPy array or as labels."""
+
+import decimal
+import functools
+import numbers
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.frames.factors import (
+    Labels,
+    LongNumbers,
+    factorize,
+    hash_labels,
+    is_missing,
+    is_number_text,
+    objects,
+    reorder,
+    translate,
+)
+
+# Numbers (NaN where missing), bools and dates are arrays. Text and categories are labels.
+Column: TypeAlias = np.ndarray | Labels
+
+NUMBER = (numbers.Real, decimal.Decimal)
+LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals", "scipy", "dask")
+
+
+@functools.cache
+def _library(cls: type) -> str:
+    roots = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    return next((root for root in LIBRARIES if root in roots), "")
+
+
+def library(value: object) -> str:
+    """The library that a value's class derives from, found without importing any."""
+    cls: type = type(value)
+    return _library(cls)
+
+
+@functools.cache
+def _has_columns(cls: type) -> bool:
+    return hasattr(cls, "columns")
+
+
+def has_columns(value: object) -> bool:
+    """Whether a value's class is one of frames. Asking polars afresh takes longer than reading a column."""
+    cls: type = type(value)
+    return _has_columns(cls)
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Read one column. Numbers that lie in one piece with no gaps are not copied."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
+    if isinstance(values, Labels):
+        return values
+    origin = library(values)
+    if origin == "narwhals":
+        return read_column(values.to_native(), name)
+    if origin in _READERS and has_columns(values):
+        if values.shape[1] != 1:
+            raise DataError(f"{name!r} must be one column, but there are {values.shape[1]} of them")
+        values = (
+            values.iloc[:, 0] if origin == "pandas" else values[:, 0] if origin == "polars" else values[0]
+        )
+    return _READERS.get(origin, _from_numpy)(values, name)
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """An array of any shape. Masked numbers become NaN, and other masked values None."""
+    if library(values) == "scipy":
+        raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
+    if library(values) == "dask":
+        raise DataError(
+            f"{name} is a Dask collection, which only ols, logit and probit take; compute it first"
+        )
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        numeric = values.dtype.kind in "iuf"
+        filled = np.array(values.data, np.float64 if numeric else object)
+        filled[values.mask] = np.nan if numeric else None
+        return filled
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        return objects(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"the rows of {name!r} differ in length") from None
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        return np.array(values, object)  # NumPy would turn the numbers and NaNs among the text into text
+    return array
+
+
+def _from_numpy(values: Any, name: str) -> Column:
+    pairs = isinstance(values, list) and values and isinstance(values[0], tuple) and len(values[0]) > 1
+    array = objects(values) if pairs else as_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        found = f"has shape {array.shape}" if array.ndim else f"is a single {type(values).__name__}"
+        raise DataError(f"{name!r} must be one column with a value for each row, but it {found}")
+    if array.dtype.kind == "c":
+        raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
+    if array.dtype.kind in "biufMm":
+        return array
+    return _from_objects(array if array.dtype.kind == "O" else array.tolist(), name)
+
+
+def _from_objects(values: Any, name: str) -> Column:
+    """Python values are numbers if all of them are, and otherwise labels."""
+    first = next((value for value in values if hasattr(value, "__len__") or not is_missing(value)), 0.0)
+    if isinstance(first, complex):
+        raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
+    if not isinstance(first, NUMBER) or isinstance(first, bool):
+        return hash_labels(values, name)
+    kinds = set(map(type, values))
+    others = tuple(kind for kind in kinds if not issubclass(kind, NUMBER))
+    if not all(is_missing(value) for value in values if others and isinstance(value, others)):
+        return hash_labels(values, name)
+    try:
+        floats = np.array(
+            [np.nan if isinstance(v, others) else v for v in values] if others else values, float
+        )
+    except OverflowError:
+        raise DataError(f"column {name!r} holds a number too large for float64; rescale it") from None
+    return _unrounded(floats, lambda: values, name) if kinds & {int, decimal.Decimal} else floats
+
+
+def _unrounded(floats: np.ndarray, exact: Callable[[], Any], name: str) -> Column:
+    """Numbers as floats, unless that could merge long identifiers."""
+    size = np.abs(floats)
+    return (
+        LongNumbers(*hash_labels(exact(), name))
+        if (size >= 2**53).any() and not np.isinf(size).any()
+        else floats
+    )
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    pd = sys.modules["pandas"]
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(np.asarray(series), name)
+    array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels(array.codes, array.categories.to_numpy(), name)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(np.asarray(array), name)
+    if dtype.kind in "biuf" and not array.isna().any():
+        return array.to_numpy(dtype.numpy_dtype)
+    if dtype.kind in "iuf":
+        floats = array.to_numpy(np.float64, na_value=np.nan)
+        return floats if dtype.kind == "f" else _unrounded(floats, array.tolist, name)
+    return _from_objects(np.asarray(array, object), name)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    pl = sys.modules["polars"]
+    if not isinstance(series, pl.Series):
+        raise DataError(
+            f"{name!r} must be a column of values or a name, not a polars {type(series).__name__}"
+        )
+    dtype = series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
+    if dtype.is_integer() and dtype != pl.Int128 and not series.has_nulls():
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype == pl.Null:
+        return _unrounded(series.cast(pl.Float64).to_numpy(), series.to_list, name)
+    if dtype == pl.String:
+        return _polars_text(series, name)
+    if dtype in (pl.Enum, pl.Categorical):
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        if dtype == pl.Enum:
+            return Labels(codes, objects(dtype.categories.to_list()), name)
+        # A Categorical declares no order, and shares its codes with other columns: read one row of each.
+        row_of = np.full(codes.max(initial=0) + 2, -1)
+        row_of[codes] = np.arange(len(codes))
+        used = np.flatnonzero(row_of[:-1] >= 0)
+        levels = np.empty(len(row_of) - 1, object)
+        text = series.gather(row_of[used]).cast(pl.String)
+        levels[used] = text.to_numpy()
+        return reorder(codes, levels, used[text.arg_sort().to_numpy()], name)
+    if getattr(dtype, "time_zone", None) or dtype.is_nested():
+        return hash_labels(series.to_list(), name)
+    return _from_numpy(series.to_numpy(), name)
+
+
+def _polars_text(series: Any, name: str) -> Column:
+    pl = sys.modules["polars"]
+    # Rows spread over the column usually show every level, which saves hashing it twice.
+    for rows in series.gather_every(len(series) // 20_000 + 1), series:
+        coded = series.cast(pl.Enum(rows.unique().drop_nulls().sort()), strict=False)
+        if coded.null_count() == series.null_count():
+            break
+    return _from_polars(coded, name)
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        return _from_numpy(array.as_py(), name)
+    kind, types = array.type, pa.types
+    if types.is_floating(kind):
+        return array.to_numpy(zero_copy_only=False)
+    if types.is_decimal(kind) or types.is_null(kind) or (types.is_integer(kind) and array.null_count):
+        floats = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return _unrounded(floats, array.to_pylist, name)
+    if types.is_string_view(kind):
+        array = array.cast(pa.large_string())
+    text = types.is_string(array.type) or types.is_large_string(array.type)
+    if text or types.is_dictionary(kind):
+        coded = array.dictionary_encode() if text else array
+        if isinstance(coded, pa.ChunkedArray):
+            coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+        indices = coded.indices
+        if not types.is_signed_integer(indices.type):
+            indices = indices.cast(pa.int64())
+        codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+        if text:
+            levels = coded.dictionary.to_numpy(zero_copy_only=False)
+            return reorder(codes, levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
+        # A dictionary's order means something only if it says so, and its entries may repeat or be null.
+        entries = factorize(_from_arrow(coded.dictionary, name), name)
+        if kind.ordered:
+            declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
+            entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
+        return Labels(translate(codes, entries.codes), entries.levels, name)
+    if getattr(kind, "tz", None) or types.is_nested(kind):
+        return hash_labels(array.to_pylist(), name)
+    return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+_READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def length(column: Column) -> int:
+    """The number of rows."""
+    return len(column.codes if isinstance(column, Labels) else column)
+
+
+def missing_rows(column: Column) -> np.ndarray | None:
+    """A mask of the missing values, or None if there are none."""
+    if isinstance(column, Labels):
+        return column.codes < 0 if column.codes.min(initial=0) < 0 else None
+    if column.dtype.kind != "f" or not np.isnan(column.min(initial=0)):
+        return None
+    return np.isnan(column)
+
+
+def is_temporal(column: Column) -> bool:
+    """Whether a column holds dates or durations."""
+    if isinstance(column, Labels):
+        first = column.levels[0] if len(column.levels) else None
+        return hasattr(first, "toordinal") or hasattr(first, "total_seconds")
+    return column.dtype.kind in "Mm"
+
+
+def numeric(column: Column, name: str) -> np.ndarray:
+    """A column as numbers, or an error that says what it holds instead."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column
+    if is_temporal(column):
+        raise DataError(
+            f"column {name!r} holds dates or durations; convert it to a number in the unit you mean, "
+            f"such as days, or write C({name}) in a formula to use it as a factor"
+        )
+    codes, levels, _ = factorize(column, name)
+    if all(isinstance(level, (*NUMBER, np.bool_)) for level in levels):
+        return np.append(levels.astype(np.float64), np.nan)[codes]
+    wrong = np.array([not (isinstance(level, NUMBER) or is_number_text(level)) for level in levels] + [False])
+    if not wrong[codes].any():
+        raise DataError(f"column {name!r} holds numbers stored as text; convert it to a numeric type")
+    row = int(wrong[codes].argmax())
+    value = levels[codes[row]]
+    what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+    raise DataError(
+        f"column {name!r} must be numeric, but holds {what} ({value!r}) in row {row}; "
+        "convert it to numbers, or use it as a factor in a formula"
+    )
+
+
+def read_numeric(values: Any, name: str) -> np.ndarray:
+    """Read one column that must hold numbers."""
+    return numeric(read_column(values, name), name)

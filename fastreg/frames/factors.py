@@ -1,0 +1,148 @@
+"""Labels of any type as integer codes."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+
+
+class Labels(NamedTuple):
+    """Row i has the label `levels[codes[i]]`, or none where the code is -1."""
+
+    codes: np.ndarray  # any signed integer dtype; may be the user's memory, so never write to it
+    levels: np.ndarray  # in declared order, else sorted
+    name: str
+
+
+class LongNumbers(Labels):
+    """Numbers that float64 would round. They are numeric, yet stay distinct when they serve as labels."""
+
+    __slots__ = ()
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """A 1-D object array, even if the values are tuples."""
+    return np.fromiter(values, object, len(values))
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT, pandas' NA or NumPy's masked constant."""
+    return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or value != value
+
+
+def translate(codes: np.ndarray, table: Any) -> np.ndarray:
+    """`table[codes]` in the smallest dtype, where -1 stays -1 and a constant stays a stride-0 view."""
+    table = np.asarray(table, np.intp)
+    table = np.append(table, -1).astype(np.min_scalar_type(-2 - int(table.max(initial=0))))
+    if len(codes) > 1 and codes.strides == (0,):
+        return np.broadcast_to(table[codes[0]], len(codes))
+    return table.take(codes)
+
+
+def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:
+    """Which levels occur in the rows that the mask `keep` selects."""
+    seen = np.zeros(len(labels.levels) + 1, bool)
+    # The first rows usually show every level, which saves the pass.
+    head = 4096 + 16 * len(seen)
+    for part in slice(head), slice(head, None):
+        seen[labels.codes[part] if keep is None else labels.codes[part][keep[part]]] = True
+        if seen[:-1].all():
+            break
+    return seen[:-1]
+
+
+def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
+    """Remove the levels that no kept row has. Other rows that had them get the code -1."""
+    seen = occurring(labels, keep)
+    if seen.all():
+        return labels
+    table = np.where(seen, np.cumsum(seen) - 1, -1)
+    return Labels(translate(labels.codes, table), labels.levels[seen], labels.name)
+
+
+def reorder(codes: np.ndarray, levels: np.ndarray, order: np.ndarray, name: str) -> Labels:
+    """Labels whose levels are `levels[order]`. Levels that `order` leaves out become missing."""
+    table = np.full(len(levels), -1)
+    table[order] = np.arange(len(order))
+    return Labels(translate(codes, table), levels[order], name)
+
+
+def check_spelling(levels: Collection[Any], name: str) -> None:
+    """Refuse a label that is there as a number and as text, as when a CSV file is typed chunk by chunk."""
+    numbers = {level for level in levels if isinstance(level, int | float | np.number)}
+    for text in filter(is_number_text, levels if numbers else ()):
+        if (int(text) if text.isdigit() and len(text) < 40 else float(text)) in numbers:
+            raise DataError(
+                f"{name!r} holds the label {text!r} both as text and as a number; give the column one type "
+                "throughout, as with dtype=str when reading it"
+            )
+
+
+def is_number_text(value: Any) -> bool:
+    """Whether a value is text that reads as a number."""
+    if not isinstance(value, str | bytes):
+        return False
+    try:
+        float(value)
+    except ValueError:
+        return False
+    return True
+
+
+def sort_levels(codes: np.ndarray, levels: Sequence[Any], name: str) -> Labels:
+    """Sort distinct Python values, by type first if they cannot be compared."""
+    present = [i for i, level in enumerate(levels) if type(level) is str or not is_missing(level)]
+    try:
+        present.sort(key=levels.__getitem__)
+    except TypeError:
+        check_spelling(levels, name)
+        present.sort(key=lambda i: (type(levels[i]).__name__, str(levels[i])))
+    return reorder(codes, objects(levels), np.array(present, np.intp), name)
+
+
+def hash_labels(values: Sequence[Any] | np.ndarray, name: str) -> Labels:
+    """Factorise Python values."""
+    position: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+    except TypeError as error:
+        raise DataError(f"column {name!r} holds nested values ({error}); give one value per row") from None
+    return sort_levels(codes, list(position), name)
+
+
+def factorize(column: np.ndarray | Labels, name: str) -> Labels:
+    """Codes for a column of numbers, bools or dates. Some of the levels may not occur."""
+    if isinstance(column, Labels):
+        return column
+    if len(column) > 1 and column.strides == (0,):
+        first = factorize(column[:1], name)
+        return first._replace(codes=np.broadcast_to(first.codes, len(column)))
+    kind = column.dtype.kind
+    if kind == "b":
+        return Labels(column.astype(np.int8), np.array([False, True]), name)
+    if kind in "iuf" and len(column):
+        low, high = column.min().item(), column.max().item()
+        # Whole numbers in a small range are their own codes. NaN fails the comparisons.
+        if high - low <= 2 * len(column) + 256 and max(-low, high) < 2**53:
+            codes = column.astype(np.intp, copy=False)
+            if kind != "f" or np.array_equal(codes, column):
+                levels = np.arange(int(low), int(high) + 1).astype(column.dtype)
+                return Labels(codes - int(low) if low else codes, levels, name)
+    levels, codes = np.unique(column, return_inverse=True)
+    if len(levels) and levels[-1] != levels[-1]:  # NaN and NaT sort last
+        codes[codes == len(levels) - 1] = -1
+        levels = levels[:-1]
+    return Labels(codes, levels, name)
+
+
+def cross(first: Labels, second: Labels) -> Labels:
+    """Labels for the pairs that occur, in sorted order. A level holds both codes, in mixed radix."""
+    pairs = first.codes.astype(np.int64) * len(second.levels) + second.codes
+    if min(first.codes.min(initial=0), second.codes.min(initial=0)) >= 0:
+        return compact(factorize(pairs, f"{first.name}:{second.name}"))
+    whole = (first.codes >= 0) & (second.codes >= 0)
+    return compact(factorize(np.where(whole, pairs, -1), f"{first.name}:{second.name}"), whole)

@@ -1,0 +1,92 @@
+"""A factor's levels as a fit remembers them: plain values that print, match new data and go into JSON."""
+
+import datetime
+import decimal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.frames.factors import Labels, occurring, translate
+
+MICROSECOND = datetime.timedelta(microseconds=1)
+
+# The types beyond JSON's own: how each is written and read.
+CODECS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    float: (float.hex, float.fromhex),
+    bytes: (bytes.hex, bytes.fromhex),
+    datetime.datetime: (datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    datetime.timedelta: (lambda level: level // MICROSECOND, lambda count: count * MICROSECOND),
+}
+
+
+def plain(value: Any) -> Any:
+    """A label as a str, bool, int or one of `CODECS`, the same whichever library held it."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        coarse = value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else str(value)
+    if isinstance(value, decimal.Decimal) and value == value.to_integral_value() and value.is_finite():
+        return int(value)
+    if isinstance(value, np.floating | decimal.Decimal):
+        value = float(str(value))  # float32's 0.1 is the level 0.1
+    elif isinstance(value, np.generic):
+        value = value.item()
+    elif hasattr(value, "to_pydatetime") and not value.nanosecond:
+        value = value.to_pydatetime()
+    elif hasattr(value, "to_pytimedelta") and not value.nanoseconds:
+        value = value.to_pytimedelta()
+    elif type(value) is datetime.date:
+        value = datetime.datetime(value.year, value.month, value.day)
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)  # a gap turns a column of integers into floats
+    return value if type(value) in (bool, int, *CODECS) else str(value)
+
+
+def level_name(level: Any) -> str:
+    """A plain level as it stands in a column's name."""
+    if isinstance(level, bytes):
+        return level.decode(errors="backslashreplace")
+    return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime.datetime) else str(level)
+
+
+def listing(levels: Sequence[Any] | np.ndarray) -> str:
+    """The first few levels, for a message."""
+    return ", ".join(repr(plain(level)) for level in levels[:8]) + ", …" * (len(levels) > 8)
+
+
+def recode(
+    labels: Labels, known: dict[Any, int], levels: np.ndarray, keep: np.ndarray | None = None
+) -> Labels:
+    """Labels in terms of a fit's `levels`, whose codes are `known`. Another in a kept row is an error."""
+    if labels.levels is levels:
+        return labels
+    table = np.full(len(labels.levels), -1)
+    present = occurring(labels)
+    table[present] = [known.get(plain(level), -2) for level in labels.levels[present]]
+    if table.min(initial=0) == -2:
+        unseen = np.append(table == -2, False)[labels.codes] & (True if keep is None else keep)
+        if unseen.any():
+            row = int(unseen.argmax())
+            raise DataError(
+                f"{labels.name!r} has the level {plain(labels.levels[labels.codes[row]])!r} in row {row}, "
+                f"which the fit has not seen; its levels are {listing(levels)}"
+            )
+        table[table == -2] = -1
+    unchanged = (table == np.arange(len(table))).all()
+    return Labels(labels.codes if unchanged else translate(labels.codes, table), levels, labels.name)
+
+
+def dump_level(level: Any) -> Any:
+    """A plain level as JSON data."""
+    return {type(level).__name__: CODECS[type(level)][0](level)} if type(level) in CODECS else level
+
+
+def load_level(saved: Any) -> Any:
+    """The inverse of `dump_level`."""
+    if not isinstance(saved, dict):
+        return saved
+    ((tag, value),) = saved.items()
+    return {kind.__name__: read for kind, (_, read) in CODECS.items()}[tag](value)

@@ -1,0 +1,1 @@
+"""Columns, tiles and passes over the rows."""

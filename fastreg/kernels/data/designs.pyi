@@ -1,0 +1,24 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastreg.formula.blocks import Block
+
+class Design:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        nrows: int,
+        response: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+        intercept: bool = True,
+        rows: np.ndarray | None = None,
+    ) -> None: ...
+    def absorb(self, levels: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> None: ...
+    def part(self, start: int, count: int) -> Design: ...
+    @property
+    def nrows(self) -> int: ...
+    def dense(self) -> np.ndarray: ...
+
+def finite_rows(design: Design, threads: int | None = None) -> np.ndarray: ...
+def plain_width(X: object, y: object) -> int: ...

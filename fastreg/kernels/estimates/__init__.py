@@ -1,0 +1,1 @@
+"""What a solver returns, and what follows from it row by row."""

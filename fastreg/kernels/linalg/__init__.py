@@ -1,0 +1,1 @@
+"""Vector leaves, BLAS and double-double arithmetic."""

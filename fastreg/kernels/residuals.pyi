@@ -1,8 +1,0 @@
-import numpy as np
-
-from fastreg.kernels.designs import Design
-from fastreg.kernels.solution import Solution
-
-def rowwise(
-    design: Design, solution: Solution, what: str | None, check: bool = False, threads: int | None = None
-) -> tuple[np.ndarray, float]: ...

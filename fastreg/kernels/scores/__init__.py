@@ -1,0 +1,1 @@
+"""Sums of scores, for covariances and marginal effects."""

@@ -1,0 +1,1 @@
+"""Summaries, comparisons, plots and saved files, from an estimate."""

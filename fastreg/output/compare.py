@@ -1,0 +1,229 @@
+"""Several fits side by side, as in a paper."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastreg.output.hooks import HooksOnly
+from fastreg.output.statistics import LABELS, MODEL_NAMES, statistic, statistic_cell
+from fastreg.results.fit import Fit
+from fastreg.tables.cells import Number, cell, number
+from fastreg.tables.page import Grid, Page, Row
+from fastreg.tables.printable import Printable
+from fastreg.tables.table import Table
+
+STAR_LEVELS = (0.1, 0.05, 0.01)
+DEFAULT_STATS = ("nobs", "rsquared", "rsquared_within", "prsquared")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Printable):
+    """What `compare` returns. Print it, or call `to_latex`, `to_markdown`, `to_html` or `to_text`."""
+
+    fits: Sequence[Any]
+    labels: Sequence[str]
+    terms: Sequence[str]
+    stats: Sequence[str]
+    stars: Sequence[float]
+    rename: Mapping[str, str]
+    rows: Mapping[str, Sequence[Any]]
+    title: str | None
+    notes: Sequence[str]
+
+    def _page(self, digits: int, elide: bool) -> Page:
+        header = [["", *self.labels], ["", *(self._shown(fit.spec.response) for fit in self.fits)]]
+        if len({fit.model for fit in self.fits}) > 1:
+            header.append(["", *(MODEL_NAMES[fit.model] for fit in self.fits)])
+        extra = [[str(name), *(cell(v, digits) for v in values)] for name, values in self.rows.items()]
+        sections: list[Sequence[Row]] = [
+            list(self._coefficient_rows(digits)),
+            [*self._fixed_effect_rows(), *extra],
+            [[LABELS[key], *(statistic_cell(fit, key, digits) for fit in self.fits)] for key in self.stats],
+        ]
+        grid = Grid("l" + "c" * len(self.fits), header, sections)
+        return Page([grid], self.title, [*self._legend(), *self.notes])
+
+    def table(self, digits: int = 4) -> Table:
+        """The cells as a `Table` of text."""
+        header, *rows = self._whole_page(digits).grids[0].rows
+        names = [
+            "term",
+            *(
+                f"{label} ({i})" if header.count(label) > 1 else label
+                for i, label in enumerate(header[1:], 1)
+            ),
+        ]
+        return Table(
+            dict(zip(names, ([str(row[j]) for row in rows] for j in range(len(names))), strict=True)),
+            self.title,
+        )
+
+    def to_pandas(self) -> Any:
+        """The cells as a pandas DataFrame of text."""
+        return self.table().to_pandas()
+
+    def to_polars(self) -> Any:
+        """The cells as a polars DataFrame of text."""
+        return self.table().to_polars()
+
+    def to_maketables(self, **options: Any) -> Any:
+        """The fits as a ``maketables.ETable``, for Word, Typst and more. The options are that class's."""
+        import maketables
+
+        return maketables.ETable([HooksOnly(fit) for fit in self.fits], **options)
+
+    def _shown(self, name: str) -> str:
+        return str(self.rename.get(name, name))
+
+    def _coefficient_rows(self, digits: int) -> Iterator[Row]:
+        columns = [self._coefficient_cells(fit, digits) for fit in self.fits]
+        for term in self.terms:
+            estimates, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
+            yield [self._shown(term), *estimates]
+            yield ["", *errors]
+
+    def _coefficient_cells(self, fit: Any, digits: int) -> dict[str, tuple[str, str]]:
+        cells: dict[str, tuple[str, str]] = {}
+        for name, estimate, error, p in zip(fit.names, fit.params, fit.bse, fit.pvalues, strict=True):
+            if math.isnan(estimate):
+                cells[name] = ("collinear", "")
+            else:
+                stars = "*" * sum(bool(p < level) for level in self.stars)
+                cells[name] = (Number(number(estimate, digits) + stars), Number(f"({number(error, digits)})"))
+        return cells
+
+    def _fixed_effect_rows(self) -> Iterator[Row]:
+        names = [absorbed.name if (absorbed := fit.absorbed) else None for fit in self.fits]
+        for factor in dict.fromkeys(names):
+            if factor is not None:
+                yield [
+                    f"{self._shown(factor)} fixed effects",
+                    *("Yes" if n == factor else "No" for n in names),
+                ]
+
+    def _legend(self) -> Iterator[str]:
+        users: dict[str, list[str]] = {}
+        for label, fit in zip(self.labels, self.fits, strict=True):
+            users.setdefault(fit.covariance.description, []).append(label)
+        kinds = [
+            f"{kind} in {', '.join(labels)}" if len(users) > 1 else kind for kind, labels in users.items()
+        ]
+        yield f"Standard errors in parentheses: {'; '.join(kinds)}."
+        if self.stars:
+            yield ", ".join(f"{'*' * n} p < {level:g}" for n, level in enumerate(self.stars, 1))
+
+
+def compare(
+    fits: Iterable[Any] | Mapping[str, Any],
+    *,
+    labels: Sequence[str] | None = None,
+    stars: bool | Sequence[float] = False,
+    stats: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
+    title: str | None = None,
+    notes: Sequence[str] = (),
+) -> Comparison:
+    """Set fits side by side, with standard errors under the estimates.
+
+    Parameters
+    ----------
+    fits : list or dict of fits
+        The keys of a dict label the columns.
+    labels : list of str, optional
+        Column labels, in place of (1), (2), ...
+    stars : bool or list of float
+        True marks p-values below 0.1, 0.05 and 0.01; or give the levels.
+    stats : list of str, optional
+        The statistics at the foot, by the fit's attribute: "nobs", "rsquared_adj", "aic", ...
+        By default, the observations and whichever R² the fits have.
+    keep, drop : list of str
+        The coefficients to show, in order, or to hide. A factor's name stands for all of its levels.
+    rename : dict, optional
+        Names to print for coefficients, responses and absorbed factors.
+    rows : dict, optional
+        Further rows, each with one value for each fit.
+    title : str, optional
+        The heading, and the caption in LaTeX.
+    notes : list of str
+        Printed below the table.
+
+    Returns
+    -------
+    Comparison
+        It prints itself, and has `to_text`, `to_markdown`, `to_html` and `to_latex`.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> data = {"y": [1, 3, 2, 5, 4, 7], "x": [0, 1, 2, 3, 4, 5], "z": [2, 0, 1, 3, 1, 0]}
+    >>> table = fr.compare([fr.ols("y ~ x", data), fr.ols("y ~ x + z", data)], stars=True)
+    >>> table.terms
+    ['Intercept', 'x', 'z']
+    """
+    if isinstance(fits, Mapping):
+        labels, fits = list(fits) if labels is None else labels, fits.values()
+    fits = list(fits) if isinstance(fits, Iterable) else [fits]
+    if not fits:
+        raise ValueError("fits is empty; pass a list of fits to compare")
+    for position, fit in enumerate(fits):
+        if not isinstance(fit, Fit):
+            raise TypeError(f"fits[{position}] is a {type(fit).__name__}, not a single fit from fastreg")
+    labels = [f"({n + 1})" for n in range(len(fits))] if labels is None else _strings(labels)
+    rows = {
+        name: [values] if isinstance(values, str) else list(values) for name, values in (rows or {}).items()
+    }
+    for name, values in [("labels", labels), *((f"rows[{name!r}]", v) for name, v in rows.items())]:
+        if len(values) != len(fits):
+            raise ValueError(f"{name} has {len(values)} values for {len(fits)} fits; give one for each")
+
+    names = list(dict.fromkeys(name for fit in fits for name in fit.names))
+    hidden = set(_matching(names, drop, "drop"))
+    terms = [
+        name for name in (names if keep is None else _matching(names, keep, "keep")) if name not in hidden
+    ]
+    stats, levels = _statistics(fits, stats), _star_levels(stars)
+    return Comparison(fits, labels, terms, stats, levels, dict(rename or {}), rows, title, _strings(notes))
+
+
+def _strings(values: Iterable[Any]) -> list[str]:
+    return [values] if isinstance(values, str) else [str(value) for value in values]
+
+
+def _matching(names: Sequence[str], wanted: Sequence[str], argument: str) -> list[str]:
+    """The coefficients that `wanted` names, either in full or with the levels left out: g, x:g."""
+    terms = [":".join(part.partition("[")[0] for part in name.split(":")) for name in names]
+    found = []
+    for entry in _strings(wanted):
+        matches = [name for name, term in zip(names, terms, strict=True) if entry in (name, term)]
+        if not matches:
+            known = ", ".join(list(dict.fromkeys(terms))[:20])
+            raise ValueError(f"{argument} names {entry!r}, which none of the fits has; they have {known}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def _statistics(fits: Sequence[Any], stats: Sequence[str] | None) -> list[str]:
+    if stats is None:
+        return [key for key in DEFAULT_STATS if any(statistic(fit, key) is not None for fit in fits)]
+    keys = _strings(stats)
+    for key in keys:
+        if key not in LABELS:
+            raise ValueError(f"stats names {key!r}; choose from {', '.join(LABELS)}")
+    return keys
+
+
+def _star_levels(stars: Any) -> Sequence[float]:
+    if not isinstance(stars, Iterable):
+        if stars not in (True, False, None):
+            raise ValueError(f"stars is True, False or a list of levels, not {stars!r}")
+        return STAR_LEVELS if stars else ()
+    levels = sorted(stars, reverse=True)
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError(f"the levels in stars must lie between 0 and 1, not {stars!r}")
+    return levels

@@ -1,1 +1,0 @@
-"""Summaries and tables, as text and markup."""

@@ -1,0 +1,1 @@
+"""Tables, and how a page is printed as text and markup."""

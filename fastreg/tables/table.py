@@ -1,0 +1,114 @@
+"""The one table type that every tabular result comes in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastreg.core.errors import DataError
+from fastreg.tables.printable import Printable
+
+if TYPE_CHECKING:
+    from fastreg.tables.page import Page
+
+
+class Table(Printable):
+    """Named columns of equal length, which print as text, HTML, Markdown and LaTeX.
+
+    Parameters
+    ----------
+    columns : dict of array-like
+        One-dimensional columns. Arrays are held, not copied.
+    title : str, optional
+        Printed above the table.
+    notes : sequence of str
+        Printed below the table.
+
+    Examples
+    --------
+    >>> table = Table({"term": ["educ", "exper"], "estimate": [0.092, 0.0041]})
+    >>> table["estimate"]
+    array([0.092 , 0.0041])
+    >>> table
+    term   estimate
+    ---------------
+    educ   0.092000
+    exper  0.004100
+    """
+
+    def __init__(
+        self, columns: Mapping[str, ArrayLike], title: str | None = None, notes: Iterable[str] = ()
+    ) -> None:
+        self._columns = {name: _as_column(name, values) for name, values in columns.items()}
+        self.title = title
+        self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
+        for name, column in self._columns.items():
+            if len(column) != len(self):
+                raise DataError(
+                    f"column {name!r} has {len(column)} rows but {self.columns[0]!r} has {len(self)}; "
+                    "give every column the same length"
+                )
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, in order."""
+        return list(self._columns)
+
+    def keys(self) -> list[str]:
+        """The names of the columns, so that ``dict(table)`` works."""
+        return self.columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values()), ()))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, key: slice | NDArray[Any] | list[Any]) -> Table: ...
+    def __getitem__(self, key: Any) -> NDArray[Any] | Table:
+        """A column by name; or a table of some columns (a list of names) or rows (slice, mask, positions)."""
+        if isinstance(key, str):
+            if key not in self._columns:
+                raise KeyError(f"no column {key!r}; the table has {', '.join(map(repr, self))}")
+            return self._columns[key]
+        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
+            return Table({name: self[name] for name in key}, self.title, self.notes)
+        if not isinstance(key, slice) and np.ndim(key) != 1:
+            raise TypeError(f"index a table by column name, or by a slice or array of rows, not by {key!r}")
+        return Table({name: column[key] for name, column in self._columns.items()}, self.title, self.notes)
+
+    def to_pandas(self) -> Any:
+        """The table as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns)
+
+    def to_polars(self) -> Any:
+        """The table as a polars DataFrame."""
+        import polars as pl
+
+        # polars keeps an object array opaque, but infers the type of a list.
+        plain = {name: c.tolist() if c.dtype == object else c for name, c in self._columns.items()}
+        return pl.DataFrame(plain, strict=False)
+
+    def _page(self, digits: int, elide: bool) -> Page:
+        from fastreg.tables.page import Page, column_grid, elision_notes
+
+        notes = [*elision_notes(len(self), elide), *self.notes]
+        return Page([column_grid(self._columns, digits, elide)], self.title, notes)
+
+
+def _as_column(name: str, values: Any) -> NDArray[Any]:
+    column = np.asarray(values)
+    if column.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        # NumPy would turn the numbers of a mixed list into strings.
+        column = np.array(values, dtype=object)
+    if column.ndim != 1:
+        raise DataError(f"column {name!r} has shape {column.shape}; a table's columns are one-dimensional")
+    return column

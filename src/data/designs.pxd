@@ -1,0 +1,13 @@
+from fastreg.kernels.data.tiles cimport Columns, Values
+
+
+cdef class Design:
+    cdef Columns c
+    cdef Py_ssize_t length  # of its arrays
+    cdef list owners
+    cdef Values* values
+
+    # Describe an array with a row for each row of the data, and keep it alive.
+    cdef Values describe(self, array) except *
+    # Offsets that cut all the design's rows into runs, as int64.
+    cdef object runs(self, offsets)

@@ -1,0 +1,182 @@
+"""From NumPy arrays to column descriptors."""
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int32_t, int64_t
+
+from fastreg.kernels.data.products cimport combine
+from fastreg.kernels.data.sweep cimport Pass, sweep
+from fastreg.kernels.data.tiles cimport EXPAND, FLOAT32, FLOAT64, INT8, UINT8, Block, Kind, Tile, load, open_tile
+from fastreg.kernels.runtime.work cimport Job
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef int kind_of(cnp.ndarray array) noexcept:
+    """The Kind of an array that can be read where it lies, or -1."""
+    cdef int number = cnp.PyArray_TYPE(array), size = <int>cnp.PyArray_ITEMSIZE(array)
+    if not (cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)):
+        return -1
+    if number == cnp.NPY_DOUBLE or number == cnp.NPY_FLOAT:
+        return FLOAT64 if size == 8 else FLOAT32
+    if number == cnp.NPY_BOOL or cnp.PyTypeNum_ISINTEGER(number):
+        return (INT8 if cnp.PyTypeNum_ISSIGNED(number) else UINT8) + (size > 1) + (size > 2) + (size > 4)
+    return -1
+
+
+@cython.final
+cdef class Design:
+    """The columns of one model, over arrays of `nrows` rows, of which it uses `rows` (by default all)."""
+
+    def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None):
+        cdef Py_ssize_t nfactors = 0, nblocks = len(blocks)
+        cdef Block* block
+        self.owners, self.length = [], nrows
+        self.c.nrows, self.c.intercept, self.c.every = nrows, intercept, 1
+        for given in blocks:
+            nfactors += 1 if cnp.PyArray_Check(given) else len(given.factors)
+        self.values = <Values*>PyMem_Calloc(1, nfactors * sizeof(Values) + nblocks * sizeof(Block) + 1)
+        if self.values == NULL:
+            raise MemoryError
+        cdef Values* factor = self.values
+        block = <Block*>(factor + nfactors)
+        self.c.blocks = block
+        for given in blocks:
+            block.factors, block.width, block.codes.data = factor, 1, NULL
+            if cnp.PyArray_Check(given):
+                factor[0], block.nfactors = self.describe(given), 1
+                if cnp.PyArray_NDIM(given) == 2:
+                    block.width = cnp.PyArray_DIM(given, 1)
+            else:
+                block.nfactors = len(given.factors)
+                for f, array in enumerate(given.factors):
+                    factor[f] = self.describe(array)
+                if hasattr(given, "codes"):
+                    block.codes, block.width = self.describe(given.codes), given.width
+                    block.columns = <const int32_t*>indices(self, given.columns, np.int32, -1, block.width)
+                    block.ncodes = len(given.columns)
+            factor += block.nfactors
+            if block.width:
+                self.c.ncols += block.width
+                self.c.nblocks += 1
+                block += 1
+        if response is not None:
+            self.c.response = self.describe(response)
+        if weights is not None:
+            self.c.weights = self.describe(weights)
+        if rows is not None:
+            self.c.rows = <const int64_t*>indices(self, rows, np.int64, 0, nrows)
+            self.c.nrows = len(rows)
+
+    def __dealloc__(self):
+        PyMem_Free(self.values)
+
+    cdef Values describe(self, given) except *:
+        cdef cnp.ndarray array = <cnp.ndarray?>given
+        cdef int kind = kind_of(array)
+        if not 1 <= array.ndim <= 2 or array.shape[0] != self.length:
+            raise ValueError(f"a design of {self.length} rows cannot hold an array of shape {given.shape}")
+        if kind < 0:
+            array, kind = given.astype(np.float64), FLOAT64
+        self.owners.append(array)
+        return Values(array.data, array.strides[0], array.strides[1] if array.ndim == 2 else 0, <Kind>kind)
+
+    cdef object runs(self, offsets):
+        cuts = np.array(offsets, np.int64)
+        cdef const int64_t[::1] at = cuts
+        cdef Py_ssize_t i, last = at.shape[0] - 1
+        cdef bint rising = last > 0 and at[0] == 0 and at[last] == self.c.nrows
+        for i in range(last):
+            rising = rising and at[i] <= at[i + 1]
+        if not rising:
+            raise ValueError("the offsets must rise from 0 to the number of rows")
+        return cuts
+
+    def absorb(self, levels, centres, sizes):
+        """From now on, subtract row `levels[i]` of `centres` from the regressors and response of row i."""
+        cdef cnp.ndarray table = np.ascontiguousarray(centres, np.float64)
+        cdef cnp.ndarray magnitudes = np.concatenate([[0.0], sizes])
+        if self.c.intercept or not len(table) or not centres.shape[1:] == sizes.shape == (self.c.ncols + 1,):
+            raise ValueError("the centres do not fit this design")
+        self.owners += [table, magnitudes]
+        self.c.centre_sizes = <const double*>magnitudes.data
+        self.c.levels = self.describe(levels)
+        self.c.centres, self.c.nlevels = <const double*>table.data, len(table)
+
+    def part(self, Py_ssize_t start, Py_ssize_t count):
+        """The same design on `count` of its rows."""
+        cdef Design other = Design([], self.length)
+        if not 0 <= start <= start + count <= self.c.nrows:
+            raise ValueError("the design does not have those rows")
+        other.c = self.c
+        other.c.first, other.c.nrows = self.c.first + start, count
+        other.owners.append(self)
+        return other
+
+    @property
+    def nrows(self):
+        return self.c.nrows
+
+    def dense(self):
+        """The design matrix, with the intercept first if there is one."""
+        cdef Py_ssize_t start = 0, i, j, skip = not self.c.intercept, width = self.c.ncols + 1 - skip
+        cdef cnp.ndarray matrix = np.empty((self.c.nrows, width))
+        cdef double* out = <double*>matrix.data
+        cdef Tile tile
+        cdef Job job = Job(None, 0, 0)
+        with job, nogil:
+            open_tile(&tile, &self.c, NULL, EXPAND, &job.work)
+            while start < self.c.nrows and not job.work.failed:
+                load(&tile, start, min(tile.capacity, self.c.nrows - start))
+                for i in range(tile.count):
+                    for j in range(width):
+                        out[(start + i) * width + j] = tile.z[(j + skip) * tile.ld + i]
+                start += tile.count
+        return matrix
+
+
+cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t high) except NULL:
+    cdef cnp.ndarray array = np.ascontiguousarray(given, dtype)
+    if len(array) and not low <= array.min() <= array.max() < high:
+        raise ValueError(f"an index lies outside [{low}, {high})")
+    design.owners.append(array)
+    return array.data
+
+
+def plain_width(X, y):
+    """The columns of X, if X and y are a matrix and a vector of numbers with the same rows; else 0."""
+    if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
+        return 0
+    cdef cnp.ndarray matrix = X, vector = y
+    if matrix.ndim != 2 or vector.ndim != 1 or not 0 < matrix.shape[0] == vector.shape[0]:
+        return 0
+    return matrix.shape[1] if kind_of(matrix) >= 0 and kind_of(vector) >= 0 else 0
+
+
+cdef struct Screen:
+    const double* zeros
+    char* out
+
+
+cdef void mark_finite(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Screen* screen = <const Screen*>args
+    cdef char* out = screen.out + tile.start
+    cdef double* total = tile.spare
+    cdef Py_ssize_t i
+    combine(tile, screen.zeros, NULL, total, NULL)  # 0·x is NaN unless x is finite.
+    for i in range(tile.count):
+        out[i] = total[i] + 0 * tile.y[i] + 0 * tile.weight[i] == 0
+
+
+def finite_rows(Design design not None, threads=None):
+    """A mask of the design's rows whose regressors, response and weight are all finite."""
+    cdef cnp.ndarray out = np.empty(design.c.nrows, bool), zeros = np.zeros(design.c.ncols + 1)
+    cdef Screen screen
+    screen.zeros, screen.out = <double*>zeros.data, out.data
+    cdef Pass task = Pass(mark_finite, &screen, NULL, 0, 0, 4)
+    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)
+    with job, nogil:
+        sweep(&design.c, &task, NULL, NULL, &job.work)
+    return out

@@ -1,0 +1,149 @@
+"""Rows by their codes: sums, moments and order."""
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.moments cimport CENSUS, Moments, add_moments, choose_shift
+from fastreg.kernels.data.products cimport symmetrize
+from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
+from fastreg.kernels.data.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, load, read_codes
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport NO_MEMORY, Job
+
+import numpy as np
+
+ctypedef fused code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef struct Request:
+    Values codes
+    Py_ssize_t ncodes
+
+
+cdef void add_by_code(Tile* tile, const Values* codes, Py_ssize_t ncodes, const double* v, bint response,
+                      double* table) noexcept nogil:
+    cdef Py_ssize_t i, j, ld = tile.ld, cols = tile.dense + response, width = tile.design.ncols + 1 + response
+    cdef int64_t* row = <int64_t*>(tile.spare + (SPARE_VECTORS - 1) * ld)
+    cdef double* out
+    read_codes(tile, codes, ncodes, row)
+    if not tile.slots:
+        leaves.add_rows(tile.z, ld, tile.count, cols, v, row, table, &tile.ahead)
+        return
+    for i in range(tile.count):
+        out = table + row[i] * width
+        for j in range(cols):
+            out[tile.place[j]] += v[i] * tile.z[j * ld + i]
+        for j in range(tile.slots):
+            out[tile.index[j * ld + i]] += v[i] * tile.value[j * ld + i]
+
+
+cdef void add_weighted(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Request* request = <const Request*>args
+    add_by_code(tile, &request.codes, request.ncodes, tile.weight, True, hi)
+
+
+def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
+    """For each code, the weighted sums of the constant, the regressors and the response."""
+    if ncodes < 1:
+        raise ValueError("there are no codes")
+    cdef Py_ssize_t width = design.c.ncols + 2
+    cdef Request request
+    request.codes, request.ncodes = design.describe(codes), ncodes
+    cdef Pass task = Pass(add_weighted, &request, NULL, 0, ncodes * width, 20 + 3 * width)
+    table = np.empty((ncodes, width))
+    cdef double[:, ::1] out = table
+    cdef Job job = Job(threads, design.c.nrows, width)
+    with job, nogil:
+        sweep(&design.c, &task, &out[0, 0], NULL, &job.work)
+    return table
+
+
+cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """Loads the tile's rows a group at a time, while they are in the cache."""
+    cdef const Request* request = <const Request*>args
+    cdef const Columns* design = tile.design
+    cdef Columns group = design[0]
+    cdef Py_ssize_t i, g, found, size = CENSUS + (design.ncols + 2) * (design.ncols + 2)
+    cdef Py_ssize_t first = design.first + tile.start, count = tile.count
+    cdef int64_t codes[TILE_ROWS]
+    cdef int64_t rows[TILE_ROWS]
+    read_codes(tile, &request.codes, request.ncodes, codes)
+    group.rows, group.first, tile.design = rows, 0, &group
+    for g in range(request.ncodes):
+        found = 0
+        for i in range(count):
+            rows[found] = first + i
+            found += codes[i] == g
+        if design.rows != NULL:
+            for i in range(found):
+                rows[i] = design.rows[rows[i]]
+        if found:
+            load(tile, 0, found)
+            add_moments(tile, hi + g * size, NULL)
+    tile.design = design
+
+
+def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
+    """The float64 moments of each code's rows, from one pass. For a few codes only."""
+    if ncodes < 1:
+        raise ValueError("there are no codes")
+    cdef Py_ssize_t g, side = design.c.ncols + 2, size = CENSUS + side * side
+    cdef double[::1] shift = np.empty(side)
+    cdef double[:, :, ::1] out = np.zeros((2, ncodes, size))
+    cdef Request request
+    cdef Moments state
+    request.codes, request.ncodes = design.describe(codes), ncodes
+    cdef Pass task = Pass(add_by_group, &request, &shift[0], UNLOADED, ncodes * size, gram_cycles(&design.c, 0))
+    cdef Job job = Job(threads, design.c.nrows, side)
+    with job, nogil:
+        if choose_shift(&design.c, &shift[0], &job.work) != NO_MEMORY:
+            sweep(&design.c, &task, &out[0, 0, 0], &out[1, 0, 0], &job.work)
+    states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]])) for g in range(ncodes)]
+    for state in states:
+        symmetrize(state.c.hi, state.c.lo, side)
+    return states
+
+
+def order(const code[:] codes not None, Py_ssize_t ncodes):
+    """The positions of the rows, stably sorted by code, and where each code's run starts and ends.
+
+    Rows whose code is outside [0, ncodes) are left out. If the rows are in order, the positions are None.
+    """
+    offsets = np.zeros(ncodes + 1, np.int64)
+    cdef int64_t[::1] starts = offsets
+    cdef Py_ssize_t i, at, last = 0, descents = 0
+    with nogil:
+        for i in range(codes.shape[0]):
+            at = codes[i]
+            descents, last = descents + (at < last), at
+            if 0 <= at < ncodes:
+                starts[at + 1] += 1
+    np.cumsum(offsets, out=offsets)
+    if not descents and starts[ncodes] == codes.shape[0]:
+        return None, offsets
+    # Zeros and checks, because another thread could be writing to the user's codes.
+    positions = np.zeros(offsets[ncodes], np.int64)
+    cdef int64_t[::1] rows = positions, free = offsets.copy()
+    with nogil:
+        for i in range(codes.shape[0]):
+            at = codes[i]
+            if 0 <= at < ncodes and free[at] < rows.shape[0]:
+                rows[free[at]] = i
+                free[at] += 1
+    return positions, offsets
+
+
+def nested(inner, Py_ssize_t ninner, outer):
+    """Whether the rows of each inner code all have one outer code."""
+    cdef const int64_t[:] small = inner.astype(np.int64, copy=False), large = outer.astype(np.int64, copy=False)
+    cdef int64_t[::1] home = np.full(ninner, -1, np.int64)
+    cdef Py_ssize_t i, at
+    for i in range(min(small.shape[0], large.shape[0])):
+        at = small[i]
+        if 0 <= at < ninner and home[at] != large[i]:
+            if home[at] >= 0:
+                return False
+            home[at] = large[i]
+    return True

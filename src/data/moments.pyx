@@ -1,0 +1,245 @@
+"""The mergeable state of least squares."""
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs, isfinite
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.products cimport gram, symmetrize
+from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
+from fastreg.kernels.data.tiles cimport PRECISE, load, open_tile
+from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply, two_sum
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release
+
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+cnp.import_array()
+
+# Sums of squares outside this range would overflow or underflow in double-double, or in the inverse.
+cdef double SMALLEST_SQUARE = 1e-260, LARGEST_SQUARE = 1e280
+
+
+cdef Py_ssize_t state_doubles(Py_ssize_t ncols) noexcept nogil:
+    return ncols + 2 + 2 * (CENSUS + (ncols + 2) * (ncols + 2))
+
+
+cdef void open_state(State* state, Py_ssize_t ncols, double* buffer) noexcept nogil:
+    cdef Py_ssize_t side = ncols + 2
+    state.side, state.shift = side, buffer
+    state.census, state.hi = <Census*>(buffer + side), buffer + side + CENSUS
+    state.census_lo, state.lo = <Census*>(state.hi + side * side), state.hi + side * side + CENSUS
+
+
+cdef double round_centre(const double* values, const double* weight, Py_ssize_t count) noexcept nogil:
+    """Exact for a constant column, not swayed by one outlier, zero where a shift would gain little, and
+    short in bits otherwise, so that whole numbers stay exact."""
+    cdef Py_ssize_t i
+    cdef double total = 0, used = 0, low = INFINITY, high = -INFINITY
+    for i in range(count):
+        if weight[i] > 0:
+            total, used, low, high = total + values[i], used + 1, min(low, values[i]), max(high, values[i])
+    if not used or not isfinite(total):
+        return total
+    cdef double mean = total / used, span = high - low, rounder = span * 2.0 ** 46
+    if 7 * (mean - low) <= span or 7 * (high - mean) <= span:
+        return low if mean - low <= high - mean else high
+    return 0 if 8 * fabs(mean) < span else (mean + rounder) - rounder
+
+
+cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
+    cdef Py_ssize_t i, j, at, column = 1, count = min(design.nrows, max(8, min(64, design.nrows // 128)))
+    cdef int64_t rows[64]
+    cdef Columns sample = design[0]
+    cdef Tile tile
+    cdef Mark mark = work.top
+    cdef bint finite = True
+    for j in range(design.ncols + 2):
+        shift[j] = 0
+    if not design.intercept or count == 0:
+        return OK
+    cdef Py_ssize_t gap = design.nrows // count
+    for i in range(count):
+        # Spread evenly, but out of step with rows that alternate.
+        at = design.first + i * gap + ((i * i + i // 2) & 7) * min(gap, 8) // 8
+        rows[i] = design.rows[at] if design.rows != NULL else at
+    sample.rows, sample.first, sample.nrows = rows, 0, count
+    open_tile(&tile, &sample, shift, 0, work)
+    if not work.failed:
+        load(&tile, 0, count)
+        for j in range(1, tile.dense + 1):
+            shift[tile.place[j]] = round_centre(tile.z + j * tile.ld, tile.weight, count)
+            if not isfinite(shift[tile.place[j]]):
+                shift[tile.place[j]], finite = 0, False
+        for i in range(design.nblocks):
+            if design.blocks[i].codes.data != NULL:
+                for j in range(design.blocks[i].width):
+                    shift[column + j] = 0
+            column += design.blocks[i].width
+    release(work, mark)
+    return NO_MEMORY if work.failed else OK if finite else NONFINITE
+
+
+cdef void take_census(Tile* tile, Census* census) noexcept nogil:
+    if tile.design.weights.data != NULL:
+        leaves.weigh(tile.weight, tile.rows, &census.positive, &census.negative, &census.log_weights)
+    else:
+        census.positive += tile.count
+
+
+cdef void add_moments(Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef bint precise = tile.flags & PRECISE
+    take_census(tile, <Census*>hi)
+    (<Census*>hi).rough += 0 if precise else tile.count
+    gram(tile, tile.weight if tile.design.weights.data != NULL else NULL, True, hi + CENSUS,
+         lo + CENSUS if precise else NULL)
+
+
+cdef void measure_tile(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    (<Census*>hi).digest += digest(tile)
+    add_moments(tile, hi, lo)
+
+
+cdef Status measure(const Columns* design, State* state, bint precise, Work* work) noexcept nogil:
+    cdef int flags = PRECISE if precise else 0
+    cdef Pass task = Pass(measure_tile, NULL, state.shift, flags, CENSUS + state.side * state.side,
+                          gram_cycles(design, flags))
+    cdef Status status = sweep(design, &task, <double*>state.census, <double*>state.census_lo, work)
+    if status != OK:
+        return status
+    symmetrize(state.hi, state.lo, state.side)
+    return usable(state.census, state.hi, state.side)
+
+
+cdef bint unusable_square(double square) noexcept nogil:
+    return not SMALLEST_SQUARE <= square <= LARGEST_SQUARE
+
+
+cdef Py_ssize_t unusable_column(const double* products, Py_ssize_t side) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double square
+    for i in range(side):
+        square = products[i * side + i]
+        if square == 0:
+            # The squares may have underflowed where the other products did not.
+            for j in range(side):
+                if fabs(products[i * side + j]) > 0:
+                    return i
+        elif unusable_square(square):
+            return i
+    return -1
+
+
+cdef Status usable(const Census* census, const double* products, Py_ssize_t side) noexcept nogil:
+    return INVALID if census.negative else NONFINITE if unusable_column(products, side) >= 0 else OK
+
+
+cdef void move_shift(State* state, const double* shift) noexcept nogil:
+    """The same rows under another shift. zᵢ becomes zᵢ + d·1: a row operation, then the same on the column."""
+    cdef Py_ssize_t i, j, q = state.side
+    cdef DD d
+    for i in range(1, q):
+        d = two_sum(state.shift[i], -shift[i])
+        if d.hi == 0:
+            continue
+        leaves.dd_axpy(state.hi + i * q, state.lo + i * q, d.hi, d.lo, state.hi, state.lo, q)
+        accumulate(state.hi, state.lo, i * q + i, multiply(d, dd(state.hi[i * q], state.lo[i * q])))
+        for j in range(q):
+            state.hi[j * q + i], state.lo[j * q + i] = state.hi[i * q + j], state.lo[i * q + j]
+        state.shift[i] = shift[i]
+
+
+cdef void merge(State* state, State* other) noexcept nogil:
+    if other.hi[0] > state.hi[0]:
+        move_shift(state, other.shift)
+    move_shift(other, state.shift)
+    leaves.dd_add(<double*>state.census, <double*>state.census_lo, <double*>other.census,
+                  <double*>other.census_lo, CENSUS + state.side * state.side)
+
+
+@cython.final
+cdef class Moments:
+    """A State and its memory. `shift`, `hi` and `lo` are writable views."""
+
+    def __cinit__(self, Py_ssize_t ncols, buffer=None):
+        self.buffer = np.zeros(state_doubles(ncols)) if buffer is None else np.array(buffer, np.float64)
+        if ncols < 0 or self.buffer.shape != (state_doubles(ncols),):
+            raise ValueError(f"these are not the moments of {ncols} columns")
+        open_state(&self.c, ncols, <double*>cnp.PyArray_DATA(self.buffer))
+
+    def __reduce__(self):
+        return Moments, (self.ncols, self.buffer)
+
+    @staticmethod
+    def of(Design design not None, bint precise, threads=None):
+        """The moments of a design's rows. Look at `status` before using them."""
+        cdef Moments moments = Moments(design.c.ncols)
+        cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
+        with job, nogil:
+            if choose_shift(&design.c, moments.c.shift, &job.work) != NO_MEMORY:
+                measure(&design.c, &moments.c, precise, &job.work)
+        return moments
+
+    def __add__(self, Moments other not None):
+        if other.ncols != self.ncols:
+            raise ValueError(f"cannot merge the moments of {self.ncols} and of {other.ncols} columns")
+        cdef Moments total = Moments(self.ncols, self.buffer), part = Moments(other.ncols, other.buffer)
+        merge(&total.c, &part.c)
+        return total
+
+    def shifted(self, const double[::1] shift not None):
+        """The same rows under another shift."""
+        cdef Moments other = Moments(self.ncols, self.buffer)
+        if shift.shape[0] != self.c.side:
+            raise ValueError("the shift and the moments have different columns")
+        move_shift(&other.c, &shift[0])
+        return other
+
+    def select(self, columns):
+        """The moments of some regressors, by position. The position −1 gives a column of zeros."""
+        cdef Moments other = Moments(len(columns))
+        wanted = np.concatenate([[-1], columns, [self.ncols]]).astype(np.intp) + 1
+        present = np.flatnonzero(np.append(True, wanted[1:] > 0))
+        other.shift[present] = self.shift[wanted[present]]
+        for mine, theirs in (self.hi, other.hi), (self.lo, other.lo):
+            theirs[np.ix_(present, present)] = mine[np.ix_(wanted[present], wanted[present])]
+        other.c.census[0], other.c.census_lo[0] = self.c.census[0], self.c.census_lo[0]
+        return other
+
+    @property
+    def ncols(self):
+        return self.c.side - 2
+
+    @property
+    def census(self):
+        return self.c.census[0]
+
+    @census.setter
+    def census(self, Census values):
+        self.c.census[0] = values
+
+    @property
+    def status(self):
+        return usable(self.c.census, self.c.hi, self.c.side)
+
+    @property
+    def unusable_column(self):
+        return unusable_column(self.c.hi, self.c.side)
+
+    @property
+    def shift(self):
+        return self.buffer[:self.c.side]
+
+    @property
+    def hi(self):
+        return self.buffer[self.c.side:].reshape(2, -1)[0, CENSUS:].reshape(self.c.side, -1)
+
+    @property
+    def lo(self):
+        return self.buffer[self.c.side:].reshape(2, -1)[1, CENSUS:].reshape(self.c.side, -1)
+
+
+def cross_products(matrix, threads=None):
+    """matrixᵀ·matrix, with the same bits for any number of threads."""
+    return Moments.of(Design([matrix], len(matrix), intercept=False), False, threads).hi[1:-1, 1:-1]

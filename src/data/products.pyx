@@ -1,0 +1,156 @@
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from fastreg.kernels.data.tiles cimport PRECISE, fetch_from_here
+from fastreg.kernels.linalg.blas cimport add_transpose, rank_update
+from fastreg.kernels.linalg.dd cimport accumulate, dd, multiply
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport LIBRARY_WIDTH
+
+# With this many columns, the Gram matrix takes long enough to fetch all of the next tile.
+cdef Py_ssize_t LONG_GRAM = 22
+
+
+cdef inline double* compact(Tile* tile, int which) noexcept nogil:
+    """One of two scratch vectors with a value for each column."""
+    return tile.scratch + 2 * tile.ld + which * (tile.design.ncols + 2)
+
+
+cdef inline const double* on_dense(Tile* tile, const double* values) noexcept nogil:
+    cdef double* kept = compact(tile, 0)
+    cdef Py_ssize_t j
+    if not tile.slots:
+        return values
+    for j in range(tile.dense):
+        kept[j] = values[tile.place[j]]
+    return kept
+
+
+cdef void combine(Tile* tile, const double* coef, const double* coef_lo, double* hi, double* lo) noexcept nogil:
+    cdef Py_ssize_t i, j, s, ld = tile.ld
+    cdef bint precise = tile.flags & PRECISE
+    if precise:
+        memset(hi, 0, tile.rows * sizeof(double))
+        memset(lo, 0, tile.rows * sizeof(double))
+        for j in range(tile.dense):
+            i = tile.place[j]
+            leaves.dd_axpy(hi, lo, coef[i], coef_lo[i] if coef_lo != NULL else 0, tile.z + j * ld,
+                           tile.low + j * ld, tile.rows)
+    elif tile.rows_in_place.data != NULL:
+        leaves.combine_rows(&tile.rows_in_place, coef, hi, &tile.ahead)
+    else:
+        leaves.combine(tile.z, ld, tile.rows, tile.dense, on_dense(tile, coef), hi, &tile.ahead)
+    for s in range(tile.slots):
+        for i in range(tile.count):
+            j = tile.index[s * ld + i]
+            if precise:
+                accumulate(hi, lo, i, multiply(dd(coef[j], coef_lo[j] if coef_lo != NULL else 0),
+                                               dd(tile.value[s * ld + i], 0)))
+            else:
+                hi[i] += coef[j] * tile.value[s * ld + i]
+
+
+cdef void project_precisely(Tile* tile, Py_ssize_t cols, const double* v_hi, const double* v_lo, double* hi,
+                            double* lo) noexcept nogil:
+    """Over the first `cols` dense columns."""
+    cdef double* sum_hi = compact(tile, 0)
+    cdef double* sum_lo = compact(tile, 1)
+    cdef Py_ssize_t j
+    leaves.dd_project(tile.z, tile.low, tile.ld, tile.rows, cols, v_hi, v_lo, sum_hi, sum_lo)
+    if not tile.slots:
+        leaves.dd_add(hi, lo, sum_hi, sum_lo, cols)
+        return
+    for j in range(cols):
+        accumulate(hi, lo, tile.place[j], dd(sum_hi[j], sum_lo[j]))
+
+
+cdef inline void scatter(Tile* tile, Py_ssize_t slot, const double* v_hi, const double* v_lo, Py_ssize_t stride,
+                         const int32_t* offset, double* hi, double* lo) noexcept nogil:
+    """out[index·stride + offset] += value·v, for each row of a slot. `v_lo` and `offset` may be NULL."""
+    cdef const int32_t* index = tile.index + slot * tile.ld
+    cdef const double* value = tile.value + slot * tile.ld
+    cdef Py_ssize_t i, at
+    cdef bint precise = tile.flags & PRECISE
+    for i in range(tile.count):
+        at = index[i] * stride + (offset[i] if offset != NULL else 0)
+        if precise:
+            accumulate(hi, lo, at, multiply(dd(value[i], 0), dd(v_hi[i], v_lo[i] if v_lo != NULL else 0)))
+        else:
+            hi[at] += value[i] * v_hi[i]
+
+
+cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept nogil:
+    cdef double* sums = compact(tile, 0)
+    cdef Py_ssize_t j
+    if tile.flags & PRECISE:
+        project_precisely(tile, tile.dense, v, NULL, hi, lo)
+    else:
+        if tile.rows_in_place.data != NULL:
+            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)  # spills into the other scratch
+        else:
+            leaves.project(tile.z, tile.ld, tile.rows, tile.dense, v, sums, &tile.ahead)
+        for j in range(tile.dense):
+            hi[tile.place[j]] += sums[j]
+    for j in range(tile.slots):
+        scatter(tile, j, v, NULL, 1, NULL, hi, lo)
+
+
+cdef void gram(Tile* tile, const double* weight, bint response, double* hi, double* lo) noexcept nogil:
+    cdef Py_ssize_t j, s, at, ld = tile.ld, cols = tile.dense + response, side = tile.design.ncols + 1 + response
+    cdef bint precise = tile.flags & PRECISE
+    cdef const double* v_hi
+    cdef const double* v_lo = NULL
+    if not precise:
+        if weight != NULL:
+            leaves.scale_by_root(tile.value, ld, tile.rows if tile.slots else 0, tile.slots, weight, NULL)
+            leaves.scale_by_root(tile.z, ld, tile.rows, cols, weight, &tile.ahead)
+        if cols >= max(leaves.widest_gram, <Py_ssize_t>LIBRARY_WIDTH) and not tile.slots:
+            rank_update(tile.z, ld, tile.rows, cols, hi, side)
+        else:
+            if cols >= LONG_GRAM:
+                fetch_from_here(tile)
+            leaves.gram(tile.z, ld, tile.rows, cols, tile.place, hi, side, &tile.ahead)
+        if not tile.slots:
+            return
+    for j in range(cols + tile.slots):
+        v_hi = tile.z + j * ld if j < cols else tile.value + (j - cols) * ld
+        if precise:
+            v_lo = tile.low + j * ld if j < cols else NULL
+            if weight != NULL:
+                leaves.dd_times(v_hi, v_lo, weight, tile.rows, tile.scratch, tile.scratch + ld)
+                v_hi, v_lo = tile.scratch, tile.scratch + ld
+        if j >= cols:
+            for s in range(j - cols + 1):
+                scatter(tile, s, v_hi, v_lo, side, tile.index + (j - cols) * ld, hi, lo)
+            continue
+        at = tile.place[j]
+        if precise:
+            project_precisely(tile, j + 1, v_hi, v_lo, hi + at * side, lo + at * side)
+        for s in range(tile.slots):
+            scatter(tile, s, v_hi, v_lo, side, NULL, hi + at, lo + at if precise else NULL)
+
+
+cdef void symmetrize(double* hi, double* lo, Py_ssize_t side) noexcept nogil:
+    add_transpose(hi, side)  # One of each pair is zero, so the sums are exact.
+    if lo != NULL:
+        add_transpose(lo, side)
+
+
+cdef void quadratic(Tile* tile, const double* a, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j, s, t, ld = tile.ld, side = tile.design.ncols + 1
+    cdef double* partial = tile.scratch
+    cdef const double* row
+    cdef double total
+    memset(out, 0, tile.rows * sizeof(double))
+    for j in range(tile.dense):
+        leaves.combine(tile.z, ld, tile.rows, tile.dense, on_dense(tile, a + tile.place[j] * side), partial, NULL)
+        for i in range(tile.rows):
+            out[i] += partial[i] * tile.z[j * ld + i]
+    for s in range(tile.slots):
+        for i in range(tile.count):
+            row, total = a + tile.index[s * ld + i] * side, 0
+            for j in range(tile.dense):
+                total += 2 * row[tile.place[j]] * tile.z[j * ld + i]
+            for t in range(tile.slots):
+                total += row[tile.index[t * ld + i]] * tile.value[t * ld + i]
+            out[i] += total * tile.value[s * ld + i]

@@ -1,0 +1,98 @@
+# A design says where its columns lie. A tile is a cache-sized block of its rows, as float64.
+#
+# Every kernel numbers the columns alike: 0 is a constant (whether or not the model has an intercept),
+# 1 to `ncols` are the regressors, and `ncols + 1` is the response.
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+
+from fastreg.kernels.linalg.simd cimport Ahead, Matrix
+from fastreg.kernels.runtime.work cimport Work
+
+
+cdef enum Kind:
+    FLOAT64, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+
+cdef struct Values:
+    const char* data  # NULL if absent
+    Py_ssize_t stride, column_stride  # in bytes
+    Kind kind
+
+# `width` columns: a matrix (one factor), a product (width 1), or coded. See fastreg/formula/blocks.py.
+cdef struct Block:
+    Py_ssize_t width, nfactors
+    const Values* factors
+    Values codes
+    const int32_t* columns
+    Py_ssize_t ncodes
+
+cdef struct Columns:
+    const Block* blocks
+    Py_ssize_t nblocks, ncols
+    Values response, weights
+    bint intercept
+    # Row i of the design is row `first + i` of the data, or row `rows[first + i]` if `rows` is set.
+    Py_ssize_t nrows, first
+    const int64_t* rows
+    # A sweep visits one tile in `every`.
+    Py_ssize_t every
+    # An absorbed factor, or NULL: row levels[i] of `centres` (nlevels × (ncols + 1), the response last) is
+    # subtracted from row i on loading. Such a design has no intercept, no shift and no slots.
+    const double* centres
+    const double* centre_sizes  # ncols + 2 values: how large each column's centres are
+    Values levels
+    Py_ssize_t nlevels
+
+cdef enum:
+    PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
+    EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
+    UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
+    STREAMED = 8  # the visit reads the regressors only through `products.combine` and `products.project`
+    SPARE_VECTORS = 8
+    TILE_ROWS = 256
+
+cdef struct Tile:
+    const Columns* design
+    const double* shift  # ncols + 2 values, subtracted on loading; 0 for the constant and for coded columns
+    int flags
+    Py_ssize_t capacity, ld
+    # It holds rows start to start + count − 1, and zeros up to `rows`, a multiple of 8.
+    Py_ssize_t start, count, rows
+    # `dense` columns (the constant first), then the response. Column j is the design's column place[j].
+    Py_ssize_t dense
+    double* z
+    double* low
+    Py_ssize_t* place
+    double* y  # the last column of z
+    double* weight  # the first column of z, if there are no weights
+    # A coded block of many columns takes one slot: row i has value[s·ld + i] in column index[s·ld + i].
+    Py_ssize_t slots
+    int32_t* index
+    double* value
+    Matrix rows_in_place  # if its `data` is set, this stands for the regressors, and its last row pads them
+    double* centre  # for an absorbed factor: what was subtracted, laid out as z
+    double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
+    double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
+    Ahead ahead
+    uintptr_t* ranges  # for `ahead`
+    Py_ssize_t pace  # its step, once it starts
+    bint defers  # it starts at `fetch_from_here`
+
+# How many dense columns and slots a tile has.
+cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
+# Rows in a full tile, at most TILE_ROWS. It is the same for all flags without STREAMED.
+cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
+# `shift` may be NULL for none. Check `work.failed` afterwards.
+cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
+cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# Have the leaves prefetch these rows while they load and work on the ones before.
+cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# In each tile, put that off until this point, where arithmetic leaves the caches idle.
+cdef void fetch_from_here(Tile*) noexcept nogil
+# Start fetching a few rows that will be wanted soon.
+cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+# out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
+cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
+               double* out, Ahead*) noexcept nogil
+# out[i] = the product of a block's factors in loaded row i, minus `shift`. The block need not be the design's own.
+cdef void load_product(Tile*, const Block*, double shift, double* out) noexcept nogil
+# The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
+cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil

@@ -1,0 +1,381 @@
+"""The one routine that reads a design's rows, and the prefetching that goes ahead of it."""
+from libc.math cimport NAN
+from libc.stdint cimport int8_t, int16_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport doubles, take, zeros
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
+
+cdef enum:
+    # A coded block wider than this is cheaper to scatter by code than to multiply out.
+    DENSE_CODES = 8
+    # From this width on, a pass without a Gram matrix is quicker if it leaves C-order rows unpacked.
+    WIDE_ROW = 14
+
+ctypedef fused number:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline void convert(const number* data, Py_ssize_t stride, const int64_t* index, Py_ssize_t count,
+                         double shift, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if index != NULL and stride == sizeof(number):
+        for i in range(count):
+            out[i] = <double>data[index[i]] - shift
+    elif index != NULL:
+        for i in range(count):
+            out[i] = <double>(<const number*>(<const char*>data + index[i] * stride))[0] - shift
+    elif stride == sizeof(number):
+        for i in range(count):
+            out[i] = <double>data[i] - shift
+    else:
+        for i in range(count):
+            out[i] = <double>(<const number*>(<const char*>data + i * stride))[0] - shift
+
+
+cdef inline Py_ssize_t item_size(Kind kind) noexcept nogil:
+    return 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1 << ((kind - INT8) % 4)
+
+
+cdef inline const char* locate(const Columns* design, const Values* values, Py_ssize_t start,
+                               const int64_t** index) noexcept nogil:
+    index[0] = design.rows + design.first + start if design.rows != NULL else NULL
+    return values.data + (0 if design.rows != NULL else (design.first + start) * values.stride)
+
+
+cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py_ssize_t count, double shift,
+               double* out, Ahead* ahead) noexcept nogil:
+    cdef const int64_t* index
+    cdef const char* data = locate(design, values, start, &index)
+    cdef Py_ssize_t stride = values.stride
+    if values.kind <= FLOAT32 and index == NULL and stride == item_size(values.kind):
+        leaves.pack_column(data, values.kind == FLOAT32, count, shift, out, ahead)
+    elif values.kind == FLOAT64:
+        convert(<const double*>data, stride, index, count, shift, out)
+    elif values.kind == FLOAT32:
+        convert(<const float*>data, stride, index, count, shift, out)
+    elif values.kind == INT8:
+        convert(<const int8_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT16:
+        convert(<const int16_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT32:
+        convert(<const int32_t*>data, stride, index, count, shift, out)
+    elif values.kind == INT64:
+        convert(<const int64_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT8:
+        convert(<const uint8_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT16:
+        convert(<const uint16_t*>data, stride, index, count, shift, out)
+    elif values.kind == UINT32:
+        convert(<const uint32_t*>data, stride, index, count, shift, out)
+    else:
+        convert(<const uint64_t*>data, stride, index, count, shift, out)
+
+
+cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_t* out) noexcept nogil:
+    cdef double* codes = tile.scratch
+    cdef Py_ssize_t i, count = tile.count
+    cdef uint64_t signs = 0
+    cdef const int64_t* index
+    cdef const int64_t* whole = <const int64_t*>locate(tile.design, values, tile.start, &index)
+    if not (values.kind == INT64 and values.stride == 8 and index == NULL):
+        read(tile.design, values, tile.start, count, 0, codes, &tile.ahead)
+        for i in range(count):
+            out[i] = <int64_t>codes[i] if 0 <= codes[i] < ncodes else -1
+        whole = out
+    for i in range(count):
+        out[i] = whole[i]
+        # Unlike a comparison, this vectorises.
+        signs |= <uint64_t>out[i] | (<uint64_t>ncodes - 1 - <uint64_t>out[i])
+    for i in range(count if signs >> 63 else 0):
+        out[i] *= 0 <= out[i] < ncodes
+    return not signs >> 63
+
+
+cdef inline bint scattered(const Block* block, int flags) noexcept nogil:
+    return block.codes.data != NULL and block.width > DENSE_CODES and not flags & EXPAND
+
+
+cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexcept nogil:
+    cdef Py_ssize_t b, dense = 1, slots = 0
+    if design.centres != NULL:
+        return design.ncols + 1, 0
+    for b in range(design.nblocks):
+        if scattered(&design.blocks[b], flags):
+            slots += 1
+        else:
+            dense += design.blocks[b].width
+    return dense, slots
+
+
+cdef inline bint float_rows(const Block* block) noexcept nogil:
+    return block.nfactors == 1 and block.codes.data == NULL and block.factors.kind <= FLOAT32 and row_major(block)
+
+
+cdef inline bint in_place(const Columns* design, int flags) noexcept nogil:
+    return (flags == STREAMED and design.centres == NULL and design.nblocks == 1 and float_rows(design.blocks)
+            and design.ncols >= WIDE_ROW)
+
+
+cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
+    # A subsample is a choice of tiles, so all its passes must cut them alike.
+    if design.every == 1 and in_place(design, flags):
+        return max((2048 // design.ncols) & ~7, 32)
+    # At these widths half a tile stays mostly in the nearest cache.
+    return TILE_ROWS // 2 if 16 <= tile_shape(design, 0)[0] <= 72 else TILE_ROWS
+
+
+cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
+                    Work* work) noexcept nogil:
+    cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
+    flags |= EXPAND if design.centres != NULL else 0
+    tile.design, tile.flags = design, flags
+    tile.dense, tile.slots = tile_shape(design, flags)
+    tile.capacity = min(tile_rows(design, flags), (design.nrows + 7) & ~7)
+    # An odd number of cache lines keeps the columns in different cache sets.
+    tile.ld = tile.capacity | 8
+    cdef Py_ssize_t ld = tile.ld, size = (tile.dense + 1) * ld
+    for b in range(design.nblocks):
+        ranges += design.blocks[b].nfactors + 1
+    tile.shift = shift if shift != NULL else zeros(work, width)
+    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
+    tile.low = doubles(work, size) if flags & PRECISE else NULL
+    tile.centre = doubles(work, size) if design.centres != NULL else NULL
+    tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL
+    tile.place = <Py_ssize_t*>take(work, (width + 2 * ranges) * sizeof(Py_ssize_t))
+    if work.failed:
+        return
+    tile.rows_in_place.data, tile.pace, tile.defers = NULL, 0, False
+    tile.y = tile.z + tile.dense * ld
+    tile.weight = tile.z + size if design.weights.data != NULL else tile.z
+    tile.spare = tile.z + size + ld
+    tile.value = tile.spare + SPARE_VECTORS * ld
+    tile.scratch = tile.value + tile.slots * ld
+    tile.ranges, tile.ahead.step, tile.ahead.turns = <uintptr_t*>(tile.place + width), 0, 0
+    tile.place[0], tile.place[tile.dense] = 0, width - 1
+    for b in range(design.nblocks):
+        if not scattered(&design.blocks[b], flags):
+            for j in range(design.blocks[b].width):
+                tile.place[at + j] = column + j
+            at += design.blocks[b].width
+        column += design.blocks[b].width
+
+
+cdef inline void fill(double* out, Py_ssize_t count, double value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
+
+
+cdef inline bint row_major(const Block* block) noexcept nogil:
+    return block.width > 1 and block.factors.column_stride == item_size(block.factors.kind)
+
+
+cdef void load_matrix(Tile* tile, const Block* block, const double* shift, double* out) noexcept nogil:
+    cdef Values values = block.factors[0]
+    cdef Matrix x = Matrix(NULL, values.stride, NULL, values.kind == FLOAT32, tile.count, block.width, shift)
+    cdef Py_ssize_t j
+    if float_rows(block):
+        x.data = locate(tile.design, &values, tile.start, &x.index)
+        if in_place(tile.design, tile.flags):
+            tile.rows_in_place = x
+        else:
+            leaves.pack_rows(&x, out, tile.ld, &tile.ahead)
+        return
+    for j in range(block.width):
+        read(tile.design, &values, tile.start, tile.count, shift[j], out + j * tile.ld, &tile.ahead)
+        values.data += values.column_stride
+
+
+cdef void load_product(Tile* tile, const Block* block, double shift, double* out) noexcept nogil:
+    cdef double* factor = tile.scratch
+    cdef Py_ssize_t f, i
+    cdef double subtract
+    if block.nfactors == 0:
+        fill(out, tile.count, 1 - shift)
+        return
+    read(tile.design, block.factors, tile.start, tile.count, 0, out, &tile.ahead)
+    for f in range(1, block.nfactors):
+        read(tile.design, block.factors + f, tile.start, tile.count, 0, factor, &tile.ahead)
+        subtract = shift if f == block.nfactors - 1 else 0
+        for i in range(tile.count):
+            out[i] = out[i] * factor[i] - subtract
+
+
+cdef void load_coded(Tile* tile, const Block* block, Py_ssize_t column, int32_t* index,
+                     double* value) noexcept nogil:
+    """A row with no entry gets 0·value, so that a missing factor still makes it NaN."""
+    cdef double* codes = tile.scratch
+    cdef Py_ssize_t i, offset
+    load_product(tile, block, 0, value)
+    read(tile.design, &block.codes, tile.start, tile.count, 0, codes, &tile.ahead)
+    for i in range(tile.count):
+        if 0 <= codes[i] < block.ncodes:
+            offset = block.columns[<Py_ssize_t>codes[i]]
+            index[i] = <int32_t>(column + max(offset, 0))
+            value[i] *= <double>(offset >= 0)
+        else:
+            index[i], value[i] = <int32_t>column, NAN
+
+
+cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef const Block* block
+    cdef Py_ssize_t b, i, j, ld = tile.ld, column = 1, slot = 0, rows = (count + 7) & ~7
+    cdef double* out = tile.z + ld
+    cdef int32_t* index = <int32_t*>(tile.spare + ld)
+    cdef const double* shift = tile.shift
+    tile.start, tile.count, tile.rows = start, count, rows
+    if tile.flags & PRECISE:
+        shift = tile.scratch + 2 * ld
+        fill(<double*>shift, design.ncols + 2, 0)
+    fill(tile.z, count, 1)
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        if scattered(block, tile.flags):
+            load_coded(tile, block, column, tile.index + slot * ld, tile.value + slot * ld)
+            fill(tile.value + slot * ld + count, rows - count, 0)
+            slot += 1
+        else:
+            if block.codes.data != NULL:
+                load_coded(tile, block, 0, index, tile.spare)
+                memset(out, 0, block.width * ld * sizeof(double))
+                for i in range(count):
+                    out[index[i] * ld + i] = tile.spare[i]
+            elif block.nfactors == 1:
+                load_matrix(tile, block, shift + column, out)
+            else:
+                load_product(tile, block, shift[column], out)
+            out += block.width * ld
+        column += block.width
+    if design.response.data != NULL:
+        read(design, &design.response, start, count, shift[column], tile.y, &tile.ahead)
+    else:
+        fill(tile.y, count, 0)
+    if design.weights.data != NULL:
+        read(design, &design.weights, start, count, 0, tile.weight, &tile.ahead)
+        fill(tile.weight + count, rows - count, 0)
+    if rows > count:
+        for j in range(tile.dense + 1):
+            fill(tile.z + j * ld + count, rows - count, 0)
+    if design.centres != NULL:
+        subtract_centres(tile)
+    elif tile.flags & PRECISE:
+        subtract_exactly(tile)
+
+
+cdef void subtract_centres(Tile* tile) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef int64_t* level = <int64_t*>tile.spare
+    cdef Py_ssize_t i, j, ld = tile.ld
+    cdef double* z
+    cdef double* centre
+    if not read_codes(tile, &design.levels, design.nlevels, level):
+        tile.y[0] = NAN
+    fill(tile.centre, tile.rows, 0)
+    cdef Matrix centres = Matrix(<const char*>design.centres, tile.dense * sizeof(double), level, False,
+                                 tile.count, tile.dense, tile.shift)
+    leaves.pack_rows(&centres, tile.centre + ld, ld, &tile.ahead)
+    for j in range(tile.dense + 1):
+        z, centre = tile.z + j * ld, tile.centre + j * ld
+        fill(centre + tile.count, tile.rows - tile.count, 0)
+        if tile.flags & PRECISE:
+            leaves.dd_subtract(z, tile.low + j * ld, centre, tile.rows)
+        else:
+            for i in range(tile.rows):
+                z[i] -= centre[i]
+
+
+cdef void subtract_exactly(Tile* tile) noexcept nogil:
+    cdef Py_ssize_t j
+    fill(tile.scratch + tile.count, tile.rows - tile.count, 0)
+    for j in range(tile.dense + 1):
+        fill(tile.scratch, tile.count, tile.shift[tile.place[j]])
+        leaves.dd_subtract(tile.z + j * tile.ld, tile.low + j * tile.ld, tile.scratch, tile.rows)
+
+
+cdef inline Py_ssize_t expect(uintptr_t** end, const Values* values, Py_ssize_t column, Py_ssize_t width,
+                              Py_ssize_t row, Py_ssize_t count) noexcept nogil:
+    """Add the range of `width` adjacent columns, unless it is mostly gaps. Returns its bytes."""
+    if values.data == NULL or not 0 < values.stride <= 32 * width:
+        return 0
+    end[0][0] = <uintptr_t>(values.data + column * values.column_stride + row * values.stride)
+    end[0][1] = end[0][0] + count * values.stride
+    end[0] += 2
+    return count * values.stride
+
+
+cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef const Block* block
+    cdef Ahead* ahead = &tile.ahead
+    cdef uintptr_t* end = tile.ranges
+    cdef Py_ssize_t b, f, j, row = design.first + start, size = 0, span = count
+    ahead.step = tile.pace = 0
+    if count > 0 and design.rows != NULL:  # Worth it if they are most of a stretch of the data.
+        row, span = design.rows[row], design.rows[row + count - 1] + 1 - design.rows[row]
+    if not 0 < count <= span <= 3 * count:
+        return
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        size += expect(&end, &block.codes, 0, 1, row, span)
+        for f in range(block.nfactors):
+            if block.codes.data == NULL and row_major(block):
+                size += expect(&end, block.factors, 0, block.width, row, span)
+                continue
+            for j in range(1 if block.codes.data != NULL else block.width):
+                size += expect(&end, block.factors + f, j, 1, row, span)
+    size += expect(&end, &design.response, 0, 1, row, span) + expect(&end, &design.weights, 0, 1, row, span)
+    if size:
+        # The pace that would have spread the last tile's fetches over all its work.
+        ahead.at, ahead.end, ahead.ranges, ahead.last = tile.ranges[0], tile.ranges[1], tile.ranges + 2, end
+        tile.pace = min(size // ahead.turns + 1, 64) if ahead.turns else 64
+        ahead.step, ahead.turns = 0 if tile.defers else tile.pace, 0
+
+
+cdef void fetch_from_here(Tile* tile) noexcept nogil:
+    tile.ahead.step, tile.ahead.turns, tile.defers = tile.pace, 0, True
+
+
+cdef inline void fetch_values(const Columns* design, const Values* values, Py_ssize_t offset, Py_ssize_t start,
+                              Py_ssize_t count) noexcept nogil:
+    cdef const int64_t* rows
+    cdef Py_ssize_t i = 0, step = 1
+    if values.data == NULL:
+        return
+    cdef const char* data = locate(design, values, start, &rows) + offset
+    if rows == NULL and 0 < values.stride < 64:
+        step = 64 // values.stride
+    while i < count:
+        prefetch(data + (rows[i] if rows != NULL else i) * values.stride, 0, 2)
+        i += step
+
+
+cdef void fetch_rows(const Columns* design, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const Block* block
+    cdef Py_ssize_t b, f, offset, last
+    if count * design.ncols > 2048:  # More would only queue up.
+        return
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        for f in range(block.nfactors):
+            offset, last = 0, (block.width - 1) * block.factors[f].column_stride
+            while offset < last and (design.rows != NULL or last >= 64):
+                fetch_values(design, block.factors + f, offset, start, count)
+                offset += max(block.factors[f].column_stride, 64)
+            fetch_values(design, block.factors + f, last, start, count)
+    fetch_values(design, &design.response, 0, start, count)
+    fetch_values(design, &design.weights, 0, start, count)

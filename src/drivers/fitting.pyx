@@ -1,0 +1,48 @@
+from fastreg.kernels.drivers.results cimport record
+from fastreg.kernels.estimates.solution cimport IDENTITY, Link, estimate_doubles, open_estimate
+from fastreg.kernels.runtime.work cimport COLLINEAR, OK, TOO_FEW_ROWS, zeros
+from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, robust_errors
+from fastreg.kernels.solvers.irls cimport maximize
+from fastreg.kernels.solvers.ols cimport least_squares
+
+
+cdef double* open_fit(Estimate* fit, Py_ssize_t m, Work* work) noexcept nogil:
+    cdef double* buffer = zeros(work, estimate_doubles(m) + m * m)
+    if buffer == NULL:
+        return NULL
+    open_estimate(fit, m, buffer)
+    return buffer + estimate_doubles(m)
+
+
+cdef Status fit_design(const Columns* design, const Method* method, Estimate* fit, double* meat,
+                       Work* work) noexcept nogil:
+    cdef Status status = TOO_FEW_ROWS
+    fit.stats.nobs = 0
+    if design.nrows and method.model.link == IDENTITY:
+        status = least_squares(design, fit, NULL, work)
+    elif design.nrows:
+        status = maximize(design, &method.model, fit, work)
+    return add_errors(status, design, method, fit, meat, work)
+
+
+cdef Status add_errors(Status status, const Columns* design, const Method* method, Estimate* fit, double* meat,
+                       Work* work) noexcept nogil:
+    if status > COLLINEAR or method.errors == CLASSICAL:
+        return status
+    cdef Status robust = robust_errors(design, fit, method.model.link, method.model.expected, method.errors,
+                                       meat, work)
+    return status if robust == OK else robust
+
+
+cdef void record_fit(const Rows* out, Py_ssize_t row, Status status, const Columns* design, const Method* method,
+                     const Estimate* fit) noexcept nogil:
+    record(out, row, status, fit if status <= COLLINEAR else NULL, method.model.link != IDENTITY,
+           fit.stats.nobs if status == TOO_FEW_ROWS else design.nrows)
+
+
+cdef Method checked_method(int link, bint expected, bint firth, int errors) except *:
+    cdef Method method
+    if not (0 <= link <= IDENTITY and 0 <= errors <= HC3):
+        raise ValueError("there is no such link or covariance")
+    method.model, method.errors = Model(<Link>link, expected, firth), <Errors>errors
+    return method

@@ -1,0 +1,171 @@
+"""Many responses on one design. Least squares factorises the design once."""
+from libc.string cimport memcpy
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.moments cimport State, choose_shift, measure, open_state, state_doubles, unusable_square
+from fastreg.kernels.data.products cimport project
+from fastreg.kernels.data.sweep cimport Pass, sweep
+from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values
+from fastreg.kernels.drivers.fitting cimport Method, add_errors, checked_method, fit_design, open_fit, record_fit
+from fastreg.kernels.drivers.results cimport Results, Rows
+from fastreg.kernels.estimates.solution cimport IDENTITY, Estimate, estimate_doubles
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport (
+    NO_MEMORY,
+    OK,
+    Job,
+    Mark,
+    Status,
+    Work,
+    close_private,
+    doubles,
+    interrupted,
+    open_private,
+    release,
+    run,
+    take,
+)
+from fastreg.kernels.solvers.ols cimport ACCEPT, factor_regressors, may_span_constant, open_skip, solve_response
+
+cdef enum:
+    TOGETHER = 32  # responses in one pass
+
+cdef struct Plan:
+    const Columns* design
+    Values responses
+    Method method
+    const Rows* out
+    Work* work
+    # The regressors' share of the solution. `factored` is NULL if each response must be fitted alone.
+    const Estimate* factored
+    const State* state
+    const char* skip
+    const double* reach
+
+
+cdef void add_products(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """The responses are the tile's last columns. For each: ZᵀWy, then yᵀWy."""
+    cdef Py_ssize_t r, i, count = (<const Py_ssize_t*>args)[0], m = tile.design.ncols + 1 - count
+    cdef const double* y
+    cdef const double* weighted
+    cdef double square
+    tile.dense -= count
+    for r in range(count):
+        weighted = y = tile.z + (tile.dense + r) * tile.ld
+        if tile.weight != tile.z:
+            for i in range(tile.rows):
+                tile.spare[i] = tile.weight[i] * y[i]
+            weighted = tile.spare
+        project(tile, weighted, hi + r * (m + 1), NULL)
+        leaves.project(y, tile.ld, tile.rows, 1, weighted, &square, NULL)
+        hi[r * (m + 1) + m] += square
+    tile.dense += count
+
+
+cdef double* measure_responses(const Plan* plan, Py_ssize_t first, Py_ssize_t count, double* shift,
+                               Work* work) noexcept nogil:
+    """The sums of `add_products`, or NULL. `shift` is set for the regressors and these responses."""
+    cdef Columns wide = plan.design[0]
+    cdef Py_ssize_t m = wide.ncols + 1
+    cdef Block* blocks = <Block*>take(work, (wide.nblocks + 1) * sizeof(Block))
+    cdef double* sums = doubles(work, count * (m + 1))
+    cdef Values values = plan.responses
+    if work.failed:
+        return NULL
+    values.data += first * values.column_stride
+    memcpy(blocks, wide.blocks, wide.nblocks * sizeof(Block))
+    blocks[wide.nblocks].width, blocks[wide.nblocks].nfactors = count, 1
+    blocks[wide.nblocks].factors, blocks[wide.nblocks].codes.data = &values, NULL
+    wide.blocks, wide.nblocks, wide.ncols = blocks, wide.nblocks + 1, wide.ncols + count
+    cdef Pass task = Pass(add_products, &count, shift, 0, count * (m + 1), count * (1 + m / 8.0))
+    if choose_shift(&wide, shift, work) == NO_MEMORY or sweep(&wide, &task, sums, NULL, work) != OK:
+        return NULL
+    return sums
+
+
+cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Work* work) noexcept nogil:
+    cdef Columns design = plan.design[0]
+    cdef Py_ssize_t r, m = design.ncols + 1, q = m + 1, first = item * TOGETHER
+    cdef Py_ssize_t count = min(<Py_ssize_t>TOGETHER, plan.out.count - first)
+    cdef Estimate shared, alone
+    cdef Estimate* fit
+    cdef State state
+    cdef Status status
+    cdef double* meat = open_fit(&alone, m, work)
+    cdef double* shift = doubles(work, q + count)
+    cdef double* buffer = doubles(work, state_doubles(m - 1))
+    cdef double* sums = NULL
+    open_fit(&shared, m, work)
+    if plan.factored != NULL and not work.failed:
+        open_state(&state, m - 1, buffer)
+        memcpy(buffer, plan.state.shift, state_doubles(m - 1) * sizeof(double))
+        memcpy(shared.stats, plan.factored.stats, estimate_doubles(m) * sizeof(double))
+        sums = measure_responses(plan, first, count, shift, work)
+    design.response = plan.responses
+    for r in range(count):
+        if work.failed:
+            plan.out.status[first + r] = NO_MEMORY
+            continue
+        design.response.data, fit = plan.responses.data + (first + r) * plan.responses.column_stride, &alone
+        if sums != NULL and not unusable_square(sums[r * q + m]):
+            memcpy(state.hi + m * q, sums + r * q, q * sizeof(double))
+            state.shift[m] = shift[m + r]
+            if solve_response(&state, plan.skip, &shared, plan.reach) == ACCEPT:
+                fit = &shared
+        if fit == &shared:
+            status = add_errors(OK, &design, &plan.method, fit, meat, work)
+        else:
+            status = fit_design(&design, &plan.method, fit, meat, work)
+        record_fit(plan.out, first + r, status, &design, &plan.method, fit)
+        if interrupted(plan.work, worker):
+            return
+
+
+cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
+    cdef Work work
+    cdef void* buffer = open_private(&work)
+    fit_responses(<const Plan*>context, item, worker, &work)
+    close_private(&work, buffer)
+
+
+cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
+    cdef const Columns* design = plan.design
+    cdef Py_ssize_t item, m = design.ncols + 1, items = (plan.out.count + TOGETHER - 1) // TOGETHER
+    cdef Estimate factored
+    cdef State state
+    cdef Mark mark
+    cdef double* buffer = doubles(work, state_doubles(design.ncols))
+    cdef double* reach = doubles(work, m * (m + 1))
+    plan.skip, plan.reach, plan.state, plan.factored = open_skip(m, design.intercept, work), reach, &state, NULL
+    open_fit(&factored, m, work)
+    if work.failed:
+        return
+    open_state(&state, design.ncols, buffer)
+    if (plan.method.model.link == IDENTITY and choose_shift(design, state.shift, work) == OK
+            and measure(design, &state, False, work) == OK
+            and factor_regressors(&state, plan.skip, &factored, reach)
+            and (design.intercept or not may_span_constant(&state, &factored, reach + m))):
+        plan.factored = &factored
+    if items >= 2 * work.threads or design.nrows < 10_000:
+        run(work, work.threads, run_task, plan, items, False)
+        return
+    mark = work.top
+    for item in range(items):
+        if not work.stopped:
+            fit_responses(plan, item, 0, work)
+        release(work, mark)
+
+
+def fit(Design design not None, responses, int link, bint expected, bint firth, int errors, threads=None):
+    """Fit each column of `responses` on a design that has none."""
+    if responses.ndim != 2 or not design.c.nrows:
+        raise ValueError("the responses must be a matrix with some rows")
+    cdef Py_ssize_t count = responses.shape[1]
+    cdef Results results = Results(count, design.c.ncols + design.c.intercept)
+    cdef Job job = Job(threads, <double>design.c.nrows * count, design.c.ncols + 2)
+    cdef Plan plan
+    plan.design, plan.responses = &design.c, design.describe(responses)
+    plan.method, plan.out, plan.work = checked_method(link, expected, firth, errors), &results.c, &job.work
+    with job, nogil:
+        fit_all(&plan, &job.work)
+    return results

@@ -1,0 +1,73 @@
+"""Leverages, and the variances of predictions."""
+cimport numpy as cnp
+from libc.string cimport memcpy
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.products cimport quadratic
+from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
+from fastreg.kernels.data.tiles cimport EXPAND, tile_shape
+from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.linalg.blas cimport apply_root, root_square, root_sandwich
+from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.work cimport Job, doubles
+
+import numpy as np
+
+cnp.import_array()
+
+# A product with H⁻¹ loses twice the digits of one with its root, but keeps coded columns sparse.
+cdef double SPARSE_INFLATION = 1e6
+
+
+cdef void open_form(Form* form, const Columns* design, const Estimate* fit, const double* meat,
+                    Work* work) noexcept nogil:
+    cdef double* matrix
+    form.root, form.matrix, form.flags = fit.root, meat, EXPAND
+    if tile_shape(design, 0)[1] and fit.stats.inflation < SPARSE_INFLATION:
+        matrix = doubles(work, fit.m * fit.m)
+        form.root, form.matrix, form.flags = NULL, matrix, 0
+        if matrix != NULL and meat == NULL:
+            root_square(fit.root, fit.m, matrix)
+        elif matrix != NULL:
+            memcpy(matrix, meat, fit.m * fit.m * sizeof(double))
+            root_sandwich(fit.root, fit.m, matrix)
+    form.cycles = gram_cycles(design, form.flags) * (2 if meat == NULL else 5)
+
+
+cdef void evaluate_form(Tile* tile, const Form* form, double* out) noexcept nogil:
+    if form.root != NULL:
+        apply_root(tile.z, tile.ld, tile.rows, tile.dense, form.root)
+    if form.matrix != NULL:
+        quadratic(tile, form.matrix, out)
+    else:
+        leaves.row_norms(tile.z, tile.ld, tile.rows, tile.dense, out)
+
+
+cdef struct Request:
+    Form form
+    double* out
+
+
+cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Request* request = <const Request*>args
+    evaluate_form(tile, &request.form, tile.spare)
+    memcpy(request.out + tile.start, tile.spare, tile.count * sizeof(double))
+
+
+def forms(Design design not None, Solution solution not None, const double[:, ::1] meat=None, threads=None):
+    """The quadratic form of each row."""
+    cdef Py_ssize_t m = solution.c.m
+    if design.c.ncols + 1 != m or (meat is not None and not meat.shape[0] == meat.shape[1] == m):
+        raise ValueError("the design, the solution and the meat have different columns")
+    cdef cnp.ndarray out = np.empty(design.c.nrows)
+    cdef const double* middle = &meat[0, 0] if meat is not None else NULL
+    cdef Request request
+    cdef Pass task
+    cdef Job job = Job(threads, design.c.nrows, m)
+    request.out = <double*>out.data
+    with job, nogil:
+        open_form(&request.form, &design.c, &solution.c, middle, &job.work)
+        task = Pass(write_rows, &request, solution.c.shift, request.form.flags, 0, request.form.cycles)
+        if not job.work.failed:
+            sweep(&design.c, &task, NULL, NULL, &job.work)
+    return out

@@ -1,0 +1,177 @@
+"""The result of a fit, as the kernels see it."""
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.type cimport PyType_IsSubtype
+from libc.math cimport NAN, sqrt
+
+from fastreg.kernels.linalg.dd cimport DD, add, dd, multiply, two_sum
+from fastreg.kernels.runtime.work cimport COLLINEAR, OK
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_New(PyTypeObject*, int, cnp.npy_intp*, int, cnp.npy_intp*, void*, int, int, PyObject*)
+
+LINKS = {"logit": LOGIT, "probit": PROBIT, "identity": IDENTITY}
+
+
+cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil:
+    return sizeof(Statistics) // sizeof(double) + 8 * m + 2 + m * m
+
+
+cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept nogil:
+    fit.m, fit.stats = m, <Statistics*>buffer
+    fit.params = <double*>(fit.stats + 1)
+    fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
+    fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
+    fit.means, fit.root = fit.shift + (m + 1), fit.shift + 2 * (m + 1)
+    fit.offset = fit.shift
+
+
+cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
+    cdef Py_ssize_t i, j, m = fit.m, rank = 0
+    cdef DD constant = dd(fit.shift[m], 0)
+    for j in range(m):
+        fit.bse[j] = 0
+    for i in range(m):
+        fit.bse[0] += fit.origin[i] * fit.origin[i]
+        for j in range(1, i + 1):
+            fit.bse[j] += fit.root[i * m + j] * fit.root[i * m + j]
+    for j in range(m):
+        if fit.root[j * m + j] == 0:
+            fit.params[j] = fit.bse[j] = NAN
+            continue
+        rank += 1
+        fit.params[j], fit.bse[j] = fit.coef[j], sigma * sqrt(fit.bse[j])
+        if j == 0 or fit.shift[j] != 0:
+            constant = add(constant, multiply(dd(fit.coef[j], fit.coef_lo[j]), dd(-fit.shift[j] if j else 1, 0)))
+    if intercept:
+        fit.params[0] = constant.hi
+    fit.stats.rank = rank
+    return OK if rank == m - 1 + intercept else COLLINEAR
+
+
+@cython.final
+cdef class Solution:
+    """An Estimate and its memory. The arrays are read-only views; see solution.pxd for their meaning."""
+
+    def __cinit__(self, Py_ssize_t ncols, Link link, bint intercept, buffer=None, Status status=OK):
+        cdef cnp.npy_intp size = estimate_doubles(ncols + 1)
+        if buffer is None:
+            self.buffer = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+        else:
+            self.buffer = np.array(buffer, np.float64)
+            if ncols < 0 or self.buffer.shape != (size,) or not LOGIT <= link <= IDENTITY:
+                raise ValueError(f"this is not a solution for {ncols} columns")
+        open_estimate(&self.c, ncols + 1, <double*>cnp.PyArray_DATA(self.buffer))
+        self.link, self.intercept, self.status = link, intercept, status
+
+    def __reduce__(self):
+        return Solution, (self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+
+    cdef object view(self, double* start, Py_ssize_t count, kind=cnp.ndarray):
+        cdef cnp.npy_intp size = count
+        array = PyArray_New(<PyTypeObject*>kind, 1, &size, cnp.NPY_DOUBLE, NULL, start, 0, 0, NULL)
+        cnp.set_array_base(<cnp.ndarray>array, self.buffer)
+        return array
+
+    cdef object labelled(self, double* start, type kind, names):
+        if not PyType_IsSubtype(kind, cnp.ndarray):
+            raise TypeError("the kind must be a subclass of ndarray")
+        array = self.view(start + 1 - self.intercept, self.c.m - 1 + self.intercept, kind)
+        array.names = names
+        return array
+
+    def named_params(self, kind, names):
+        """`params` as an array of that kind, with the attribute `names`."""
+        return self.labelled(self.c.params, kind, names)
+
+    def named_bse(self, kind, names):
+        return self.labelled(self.c.bse, kind, names)
+
+    @staticmethod
+    def assemble(Py_ssize_t ncols, Link link, bint intercept, Statistics stats, arrays):
+        """A solution from its statistics and from its arrays by name."""
+        cdef Solution solution = Solution(ncols, link, intercept)
+        solution.c.stats[0] = stats
+        solution.c.params[0] = solution.c.bse[0] = NAN
+        for name, values in arrays.items():
+            target = getattr(solution, name)
+            if target.shape != values.shape:
+                raise ValueError(f"{name} has shape {values.shape}, not {target.shape}")
+            target.flags.writeable = True
+            target[:] = values
+        solution.status = OK if stats.rank == ncols + intercept else COLLINEAR
+        return solution
+
+    def with_coef(self, const double[:] coef not None):
+        """A copy whose linear predictor is z·coef."""
+        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer)
+        cdef Py_ssize_t j
+        if coef.shape[0] != self.c.m:
+            raise ValueError("the coefficients and the solution have different columns")
+        for j in range(self.c.m):
+            other.c.coef[j], other.c.coef_lo[j] = coef[j], 0
+        other.c.shift[self.c.m] = 0
+        return other
+
+    def with_stats(self, **changes):
+        """A copy with other values for some statistics."""
+        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+        other.c.stats[0] = self.stats | changes
+        return other
+
+    def predictor(self, list row):
+        """The linear predictor of one row of the model's own columns."""
+        cdef Py_ssize_t j, first = 1 - self.intercept
+        cdef DD total = dd(self.c.shift[self.c.m], 0)
+        if len(row) != self.c.m - first:
+            raise ValueError("the row and the solution have different columns")
+        for j in range(first, self.c.m):
+            total = add(total, multiply(two_sum(row[j - first], -self.c.shift[j]),
+                                        dd(self.c.coef[j], self.c.coef_lo[j])))
+        return total.hi
+
+    @property
+    def stats(self):
+        return self.c.stats[0]
+
+    @property
+    def params(self):
+        """The model's own columns only, as for `bse`."""
+        return self.view(self.c.params + 1 - self.intercept, self.c.m - 1 + self.intercept)
+
+    @property
+    def bse(self):
+        return self.view(self.c.bse + 1 - self.intercept, self.c.m - 1 + self.intercept)
+
+    @property
+    def coef(self):
+        return self.view(self.c.coef, self.c.m)
+
+    @property
+    def coef_lo(self):
+        return self.view(self.c.coef_lo, self.c.m)
+
+    @property
+    def origin(self):
+        return self.view(self.c.origin, self.c.m)
+
+    @property
+    def effects(self):
+        return self.view(self.c.effects, self.c.m)
+
+    @property
+    def shift(self):
+        return self.view(self.c.shift, self.c.m + 1)
+
+    @property
+    def means(self):
+        return self.view(self.c.means, self.c.m + 1)
+
+    @property
+    def root(self):
+        return self.view(self.c.root, self.c.m * self.c.m).reshape(self.c.m, self.c.m)

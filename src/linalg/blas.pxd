@@ -1,0 +1,33 @@
+# The only file that calls BLAS and LAPACK. Square matrices are row-major and lower triangular.
+# Narrow problems never reach the library, which takes a global lock on many calls.
+
+# a = L⁻¹, where the full matrix a = L·Lᵀ. False if `a` is not positive definite.
+cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil
+# out = wᵀw, both triangles.
+cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil
+# out += zᵀz, for a column-major z.
+cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, double* out,
+                      Py_ssize_t ldo) noexcept nogil
+# z = z·wᵀ, for a column-major z whose `rows` is a multiple of 8.
+cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, const double* w) noexcept nogil
+# a = w·a·wᵀ, for a full matrix `a`.
+cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
+# a = wᵀ·a·w, for a full matrix `a`.
+cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil:
+    cdef double even = 0, odd = a[m - 1] * b[m - 1] if m % 2 else 0
+    cdef Py_ssize_t j
+    for j in range(0, m - 1, 2):
+        even, odd = even + a[j] * b[j], odd + a[j + 1] * b[j + 1]
+    return even + odd
+
+
+# Off the diagonal, a = a + aᵀ. It goes a cache line of rows at a time, since columns are slow to walk.
+cdef inline void add_transpose(double* a, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t i, j, band
+    for band in range(0, m, 8):
+        for j in range(min(band + 7, m)):
+            for i in range(max(band, j + 1), min(band + 8, m)):
+                a[i * m + j] = a[j * m + i] = a[i * m + j] + a[j * m + i]

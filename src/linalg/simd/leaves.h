@@ -1,0 +1,75 @@
+/* The vector leaves, as one table for each instruction set. src/linalg/simd.pxd says what each computes. */
+#ifndef FASTREG_LEAVES_H
+#define FASTREG_LEAVES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef ptrdiff_t Size;
+
+/* Memory that the next tile will read, fetched while this one is computed on. */
+typedef struct {
+    uintptr_t at, end;
+    Size step, turns;
+    const uintptr_t *ranges, *last;
+} Ahead;
+
+typedef struct {
+    const char *data;
+    Size stride;
+    const int64_t *index;
+    int single;
+    Size rows, cols;
+    const double *shift;
+} Matrix;
+
+typedef struct {
+    double loglik, wrong, far, fractional;
+} Tally;
+
+typedef void (*Likelihood)(const double *eta, const double *y, const double *weight, Size rows, double floor,
+                           double *score, double *curvature, Tally *tally, Ahead *ahead);
+typedef void (*Mean)(const double *eta, Size rows, double *mean, double *density, double *bend);
+
+typedef struct {
+    const char *name;
+    Size widest_gram;
+    void (*pack_rows)(const Matrix *x, double *out, Size ld, Ahead *ahead);
+    void (*pack_column)(const char *x, int single, Size rows, double shift, double *out, Ahead *ahead);
+    uint64_t (*digest)(const double *z, Size ld, Size rows, Size cols, Ahead *ahead);
+    void (*weigh)(const double *weight, Size rows, double *positive, double *negative, double *logs);
+
+    void (*combine)(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead);
+    void (*project)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
+    void (*combine_rows)(const Matrix *x, const double *c, double *out, Ahead *ahead);
+    void (*project_rows)(const Matrix *x, const double *v, double *out, Ahead *ahead);
+    void (*scale_by_root)(double *z, Size ld, Size rows, Size cols, const double *weight, Ahead *ahead);
+    void (*row_norms)(const double *z, Size ld, Size rows, Size cols, double *out);
+    void (*gram)(const double *z, Size ld, Size rows, Size cols, const Size *place, double *out, Size ldo,
+                 Ahead *ahead);
+    void (*add_rows)(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
+                     double *out, Ahead *ahead);
+
+    int (*invert_factor)(double *a, Size m);
+    void (*root_square)(const double *w, Size m, double *out);
+
+    double (*running)(const double *a, const double *b, Size rows, int backward, double start, double *out);
+    void (*sweep_rows)(const double *a, Size ld, Size rows, Size side, Size m, const char *skip, double *out,
+                       double *scratch);
+
+    void (*dd_subtract)(double *hi, double *lo, const double *x, Size n);
+    void (*dd_times)(const double *hi, const double *lo, const double *x, Size n, double *out_hi, double *out_lo);
+    void (*dd_add)(double *hi, double *lo, const double *x_hi, const double *x_lo, Size n);
+    void (*dd_axpy)(double *hi, double *lo, double a_hi, double a_lo, const double *x_hi, const double *x_lo,
+                    Size n);
+    void (*dd_project)(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols, const double *v_hi,
+                       const double *v_lo, double *out_hi, double *out_lo);
+
+    Likelihood likelihood[2];
+    Mean mean[2];
+} Leaves;
+
+/* The i-th table that this processor can run, fastest first; NULL after the last. */
+const Leaves *fastreg_leaves(int i);
+
+#endif

@@ -1,0 +1,261 @@
+"""Sums of squared scores, by row and by cluster."""
+from libc.math cimport NAN, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.grouping cimport add_by_code
+from fastreg.kernels.data.products cimport gram, symmetrize
+from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
+from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, read_codes
+from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
+from fastreg.kernels.estimates.residuals cimport residual, tile_flags
+from fastreg.kernels.estimates.solution cimport IDENTITY, Solution
+from fastreg.kernels.linalg.blas cimport apply_root, whiten_square
+from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
+from fastreg.kernels.solvers.likelihood cimport Outcomes, outcomes
+
+import numpy as np
+
+# Squaring the scores before whitening them loses this factor of precision at most.
+cdef double LATE_INFLATION = 1e4
+# 1 − leverage below this is rounding.
+cdef double SATURATED = 1e-10
+
+cdef struct Scoring:
+    const Estimate* fit
+    Link link
+    bint expected
+    int power  # of 1 − leverage, which divides each squared score
+    Form form
+    bint whitens
+    const double* level_weights  # of an absorbed factor
+    Values codes
+    Py_ssize_t ncodes
+    double* out
+
+
+cdef inline bint whitens_rows(const Estimate* fit) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double size
+    for j in range(fit.m):  # A fourth power of such columns could leave the range of float64.
+        size = fit.root[j * fit.m + j]
+        if size != 0 and not 1e-20 < size < 1e20:
+            return True
+    return fit.stats.inflation > LATE_INFLATION
+
+
+cdef inline double discount(double leverage, int power) noexcept nogil:
+    cdef double rest = 1 - leverage
+    return NAN if rest < SATURATED else 1 / rest if power == 1 else 1 / (rest * rest)
+
+
+cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
+    cdef double* form = tile.spare + 6 * tile.ld
+    cdef int64_t* level = <int64_t*>(tile.spare + 7 * tile.ld)
+    cdef const double* w = tile.weight
+    cdef Py_ssize_t i
+    residual(tile, scoring.fit, out)
+    for i in range(tile.rows):
+        out[i] *= w[i]
+        out[i] *= out[i]
+    if not scoring.power:
+        return
+    if w == tile.z:  # which the form overwrites
+        w = <double*>memcpy(tile.spare + 5 * tile.ld, w, tile.rows * sizeof(double))
+    evaluate_form(tile, &scoring.form, form)
+    if scoring.level_weights != NULL:
+        read_codes(tile, &tile.design.levels, tile.design.nlevels, level)
+        for i in range(tile.count):
+            # A level's only row has leverage 1, and no part in the slopes.
+            if w[i] < scoring.level_weights[level[i]]:
+                form[i] += 1 / scoring.level_weights[level[i]]
+    for i in range(tile.rows):
+        out[i] *= discount(w[i] * form[i], scoring.power)
+
+
+cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
+    """Each trial is an observation, with its own score and leverage."""
+    cdef Outcomes sides = outcomes(tile, scoring.fit, scoring.link, scoring.expected)
+    cdef double* form = tile.spare + 6 * tile.ld
+    cdef double* success = sides.success
+    cdef double* failure = sides.failure
+    cdef Py_ssize_t i
+    for i in range(tile.rows):
+        success[i] *= success[i] * tile.weight[i] * tile.y[i]
+        failure[i] *= failure[i] * tile.weight[i] * (1 - tile.y[i])
+    if scoring.power:
+        evaluate_form(tile, &scoring.form, form)
+        for i in range(tile.count):
+            if success[i]:
+                success[i] *= discount(sides.success_curvature[i] * form[i], scoring.power)
+            if failure[i]:
+                failure[i] *= discount(sides.failure_curvature[i] * form[i], scoring.power)
+    for i in range(tile.rows):
+        out[i] = success[i] + failure[i]
+
+
+cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Scoring* scoring = <const Scoring*>args
+    cdef int flags = tile.flags
+    if scoring.link == IDENTITY:
+        square_residuals(scoring, tile, tile.spare)
+    else:
+        square_outcomes(scoring, tile, tile.spare)
+    if not scoring.power and scoring.form.root != NULL:
+        apply_root(tile.z, tile.ld, tile.rows, tile.dense, scoring.form.root)
+    tile.flags &= ~PRECISE  # Only the scores need it.
+    gram(tile, tile.spare, False, hi, NULL)
+    tile.flags = flags
+
+
+cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, Work* work) noexcept nogil:
+    cdef const Estimate* fit = scoring.fit
+    cdef Mark mark = work.top
+    cdef double* lo = doubles(work, fit.m * fit.m) if fit.stats.precise else NULL
+    scoring.form = Form(fit.root, NULL, EXPAND, 0) if whitens_rows(fit) else Form(NULL, NULL, 0, 0)
+    if scoring.power and (scoring.form.root == NULL or fit.stats.inflation > LATE_INFLATION):
+        open_form(&scoring.form, design, fit, NULL, work)
+    cdef Pass task = Pass(add_squares, scoring, fit.shift, tile_flags(fit) | scoring.form.flags, fit.m * fit.m,
+                          10 + scoring.form.cycles + gram_cycles(design, scoring.form.flags))
+    cdef Status status = NO_MEMORY if work.failed else sweep(design, &task, meat, lo, work)
+    if status == OK:
+        symmetrize(meat, NULL, fit.m)
+        if scoring.form.root == NULL:
+            whiten_square(fit.root, fit.m, meat)
+    release(work, mark)
+    return status
+
+
+cdef Status robust_errors(const Columns* design, Estimate* fit, Link link, bint expected, Errors errors,
+                          double* meat, Work* work) noexcept nogil:
+    cdef Scoring scoring
+    cdef Py_ssize_t i, j, t, m = fit.m
+    cdef double total, part, spare = fit.stats.nobs - fit.stats.rank
+    cdef const double* column
+    cdef Py_ssize_t stride
+    scoring.fit, scoring.link, scoring.expected, scoring.level_weights = fit, link, expected, NULL
+    scoring.power = max(errors - HC1, 0)
+    cdef Status status = sum_squares(design, &scoring, meat, work)
+    if status != OK:
+        return status
+    for i in range(m * m):
+        meat[i] *= NAN if not spare > 0 else fit.stats.nobs / spare if errors == HC1 else 1
+    for j in range(m):
+        total, column, stride = 0, fit.root + j if j else fit.origin, m if j else 1
+        for i in range(j, m):
+            part = 0
+            for t in range(j, m):
+                part += meat[i * m + t] * column[t * stride]
+            total += part * column[i * stride]
+        fit.bse[j] = NAN if fit.root[j * m + j] == 0 else 0 if total < 0 else sqrt(total)
+    return TOO_FEW_ROWS if scoring.power and meat[m * m - 1] != meat[m * m - 1] else OK
+
+
+cdef Scoring open_scoring(Design design, Solution solution, bint expected) except *:
+    cdef Scoring scoring
+    if design.c.ncols + 1 != solution.c.m:
+        raise ValueError("the design and the solution have different columns")
+    scoring.fit, scoring.link, scoring.expected = &solution.c, solution.link, expected
+    scoring.power, scoring.level_weights, scoring.out = 0, NULL, NULL
+    scoring.whitens = whitens_rows(&solution.c)
+    return scoring
+
+
+def squares(Design design not None, Solution solution not None, bint expected, int power,
+            const double[::1] level_weights=None, threads=None):
+    """Σ score·scoreᵀ/(1 − leverage)^power, whitened. NaN if a leverage that it needs is 1."""
+    cdef Scoring scoring = open_scoring(design, solution, expected)
+    scoring.power = power
+    if level_weights is not None:
+        if not 0 < level_weights.shape[0] == design.c.nlevels:
+            raise ValueError("the weights are not those of the absorbed levels")
+        scoring.level_weights = &level_weights[0]
+    meat = np.empty((solution.c.m, solution.c.m))
+    cdef double[:, ::1] out = meat
+    cdef Job job = Job(threads, design.c.nrows, solution.c.m + 1)
+    with job, nogil:
+        sum_squares(&design.c, &scoring, &out[0, 0], &job.work)
+    return meat
+
+
+cdef void add_scores(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Scoring* scoring = <const Scoring*>args
+    cdef const Estimate* fit = scoring.fit
+    cdef double* score = tile.spare
+    cdef double* out
+    cdef Outcomes sides
+    cdef Py_ssize_t i, j
+    if scoring.link == IDENTITY:
+        residual(tile, fit, score)
+    else:
+        sides = outcomes(tile, fit, scoring.link, False)
+        for i in range(tile.rows):
+            score[i] = tile.y[i] * sides.success[i] + (1 - tile.y[i]) * sides.failure[i]
+    for i in range(tile.rows):
+        score[i] *= tile.weight[i]
+    if scoring.whitens:
+        apply_root(tile.z, tile.ld, tile.rows, tile.dense, fit.root)
+    if scoring.out == NULL:
+        add_by_code(tile, &scoring.codes, scoring.ncodes, score, False, hi)
+        return
+    for j in range(fit.m):
+        out = scoring.out + j * tile.design.nrows + tile.start
+        for i in range(tile.count):
+            out[i] = score[i] * tile.z[j * tile.ld + i]
+
+
+def scores(Design design not None, Solution solution not None, codes=None, Py_ssize_t ncodes=0, threads=None):
+    """The scores of each row, or their sums for each code, as rows. `whitened` takes their cross-products."""
+    cdef Scoring scoring = open_scoring(design, solution, False)
+    cdef Py_ssize_t m = solution.c.m
+    cdef int flags = tile_flags(&solution.c) | (EXPAND if codes is None or scoring.whitens else 0)
+    cdef Pass task = Pass(add_scores, &scoring, solution.c.shift, flags, ncodes * m, 20 + 3 * m)
+    if (ncodes < 1 if codes is not None else ncodes != 0) or not design.c.nrows:
+        raise ValueError("there are no rows or no codes")
+    table = np.empty((m, design.c.nrows) if codes is None else (ncodes, m))
+    cdef double[:, ::1] out = table
+    if codes is None:
+        scoring.out = &out[0, 0]
+    else:
+        scoring.codes, scoring.ncodes = design.describe(codes), ncodes
+    cdef double* lo
+    cdef Job job = Job(threads, design.c.nrows, m + 1)
+    with job, nogil:
+        lo = doubles(&job.work, task.size) if flags & PRECISE else NULL
+        if not job.work.failed:
+            sweep(&design.c, &task, &out[0, 0], lo, &job.work)
+    return table.T if codes is None else table
+
+
+def whitened(products, Solution solution not None):
+    """The meat, from a sum of products of what `scores` returns."""
+    meat = np.array(products, np.float64, order="C")
+    cdef double[:, ::1] out = meat
+    if meat.shape != (solution.c.m, solution.c.m):
+        raise ValueError("the products and the solution have different columns")
+    if not whitens_rows(&solution.c):
+        with Job(1, 1, solution.c.m):
+            whiten_square(solution.c.root, solution.c.m, &out[0, 0])
+    return meat
+
+
+def moving_sums(const double[:, ::1] series not None, Py_ssize_t window):
+    """Along each row, the sum of every run of `window` values."""
+    if not 0 < window <= series.shape[1] + 1:
+        raise ValueError("the window does not fit the series")
+    sums = np.empty((series.shape[0], series.shape[1] + 1 - window))
+    cdef double[:, ::1] out = sums
+    cdef Py_ssize_t j, t
+    cdef double total
+    with nogil:
+        if out.shape[1]:
+            for j in range(series.shape[0]):
+                total = 0
+                for t in range(window):
+                    total += series[j, t]
+                out[j, 0] = total
+                for t in range(1, out.shape[1]):
+                    total += series[j, t + window - 1] - series[j, t - 1]
+                    out[j, t] = total
+    return sums

@@ -1,0 +1,328 @@
+"""Least squares."""
+from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.string cimport memset
+
+from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.moments cimport Moments, choose_shift, measure, open_state, state_doubles
+from fastreg.kernels.data.products cimport combine, project
+from fastreg.kernels.data.sweep cimport Pass, sweep
+from fastreg.kernels.data.tiles cimport Tile, load, open_tile
+from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
+from fastreg.kernels.estimates.residuals cimport residual, tile_flags
+from fastreg.kernels.estimates.solution cimport IDENTITY, Solution, estimate_doubles, open_estimate, publish
+from fastreg.kernels.linalg.blas cimport dot
+from fastreg.kernels.linalg.dd cimport DD, add, dd, divide, multiply, negate
+from fastreg.kernels.runtime.work cimport (
+    COLLINEAR,
+    NO_MEMORY,
+    NONFINITE,
+    OK,
+    TOO_FEW_ROWS,
+    Job,
+    Mark,
+    doubles,
+    release,
+    take,
+    zeros,
+)
+
+# The relative errors that float64 may leave in the coefficients; large fits allow standard errors 50 times
+# more. Precision is cheap for small fits, so the tolerance grows with the work, between these bounds.
+cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17
+# One step of refinement divides the error by about √n; count on no more than this.
+cdef double REFINEMENT_GAIN = 30
+# A chunk with fewer products than this is summed in double-double outright, which costs next to nothing.
+cdef double ALWAYS_PRECISE = 2e5
+
+
+cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
+    cdef char* skip = <char*>take(work, m)
+    if skip != NULL:
+        memset(skip, 0, m)
+        skip[0] = not intercept
+    return skip
+
+
+cdef void describe(const State* state, Estimate* fit, bint precise) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(state.side):
+        fit.shift[j], fit.means[j] = state.shift[j], state.hi[j] / state.hi[0]
+    fit.stats.nobs, fit.stats.weight_sum = state.census.positive, state.hi[0]
+    fit.stats.log_weights, fit.stats.digest = state.census.log_weights, state.census.digest
+    fit.stats.precise = precise
+
+
+cdef double term_size(const State* state, const Estimate* fit) noexcept nogil:
+    """The size of the terms that cancel in y − Zβ, to which every rounding error is proportional."""
+    cdef Py_ssize_t j, q = state.side
+    cdef double total = state.hi[q * q - 1]
+    for j in range(fit.m):
+        total += fit.coef[j] * (fit.coef[j] * state.hi[j * q + j])
+    return sqrt(total)
+
+
+cdef Status finish(const State* state, bint intercept, Estimate* fit) noexcept nogil:
+    cdef Py_ssize_t j, m = fit.m, q = state.side, rank = 0
+    cdef DD total, mean_square
+    fit.stats.ess = dot(fit.effects + 1, fit.effects + 1, m - 1)
+    if fit.stats.centred and not intercept:
+        total = dd(state.hi[m], state.lo[m])
+        mean_square = multiply(total, divide(total, dd(state.hi[0], state.lo[0])))
+        total = add(dd(state.hi[q * q - 1], state.lo[q * q - 1]), negate(mean_square))
+        fit.stats.ess = max(total.hi - fit.stats.ssr, 0) if total.hi > 1e-30 * mean_square.hi else 0
+    for j in range(m):
+        rank += fit.root[j * m + j] != 0
+    return publish(fit, intercept, sqrt(fit.stats.ssr / (fit.stats.nobs - rank)) if fit.stats.nobs > rank else NAN)
+
+
+cdef Status solve_state(const State* state, bint intercept, Estimate* fit, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef char* skip = open_skip(fit.m, intercept, work)
+    cdef DD ssr
+    cdef double unexplained = 0
+    cdef Status status = NO_MEMORY
+    if state.census.positive == 0:
+        status = TOO_FEW_ROWS
+    elif not work.failed:
+        describe(state, fit, True)
+        status = factor_precisely(state.hi, state.lo, state.side, skip, fit, &ssr,
+                                  NULL if intercept else &unexplained, work)
+    release(work, mark)
+    if status != OK:
+        return status
+    fit.stats.ssr = ssr.hi
+    fit.stats.centred = unexplained < (1e-13 if state.census.rough else 1e-26)
+    return finish(state, intercept, fit)
+
+
+cdef (double, double) tolerances(const State* state) noexcept nogil:
+    """For the coefficients, and for their standard errors."""
+    cdef double products = state.census.positive * state.side * state.side
+    cdef double tolerance = min(max(PER_PRODUCT * products, TIGHTEST), LOOSEST)
+    return tolerance, tolerance * max(1, 50 * tolerance / LOOSEST)
+
+
+cdef bint factor_regressors(const State* state, const char* skip, Estimate* fit, double* reach) noexcept nogil:
+    describe(state, fit, False)
+    return factor_fast(state.hi, state.side, skip, fit, reach + fit.m, reach) <= 2 * tolerances(state)[1]
+
+
+cdef Verdict solve_response(const State* state, const char* skip, Estimate* fit,
+                            const double* reach) noexcept nogil:
+    cdef Py_ssize_t j, m = fit.m, q = state.side
+    cdef double n = state.census.positive, tolerance, se_tolerance
+    tolerance, se_tolerance = tolerances(state)
+    fit.shift[m], fit.means[m] = state.shift[m], state.hi[m * q] / state.hi[0]
+    memset(fit.coef, 0, m * sizeof(double))
+    memset(fit.coef_lo, 0, m * sizeof(double))
+    whiten(fit, state.hi + m * q, NULL, fit.effects)
+    unwhiten(fit, fit.effects, fit.coef, NULL)
+    fit.stats.ssr = state.hi[q * q - 1] - dot(fit.effects, fit.effects, m)
+    fit.stats.centred = not skip[0]
+    if not fit.stats.ssr > 0:
+        return ESCALATE
+    finish(state, not skip[0], fit)
+
+    # The errors to expect, as multiples of their tolerances.
+    cdef double size = term_size(state, fit), error, worst = 0
+    for j in range(m):
+        if not skip[j]:
+            error = gram_rounding() * size * reach[j] / max(fabs(fit.params[j]), fit.bse[j])
+            if not error <= worst * tolerance:
+                worst = error / tolerance if error < INFINITY else INFINITY
+    error = gram_rounding() * size / sqrt(fit.stats.ssr) / se_tolerance
+    if worst <= 1 and error * size / sqrt(fit.stats.ssr) <= 2:
+        return ACCEPT
+    return REFINE if worst <= min(sqrt(n), REFINEMENT_GAIN) and error <= 1 else ESCALATE
+
+
+cdef void add_residuals(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """Sums ZᵀWe, then eᵀWe."""
+    cdef const Estimate* fit = <const Estimate*>args
+    cdef double* e = tile.spare
+    cdef double* weighted = tile.spare + 2 * tile.ld
+    cdef double squares[4]
+    cdef Py_ssize_t i, lane
+    residual(tile, fit, e)
+    squares[:] = [0, 0, 0, 0]
+    for i in range(0, tile.rows, 4):
+        for lane in range(4):
+            weighted[i + lane] = tile.weight[i + lane] * e[i + lane]
+            squares[lane] += weighted[i + lane] * e[i + lane]
+    project(tile, weighted, hi, lo)
+    hi[fit.m] += (squares[0] + squares[1]) + (squares[2] + squares[3])
+
+
+cdef Status refine(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
+    """Correct β and the RSS from the residuals themselves, which cancel far less than the moments do."""
+    cdef Py_ssize_t m = fit.m
+    cdef Pass task = Pass(add_residuals, fit, fit.shift, tile_flags(fit), m + 1, m / 2.0)
+    cdef double* sums = doubles(work, 3 * (m + 1))
+    cdef Status status = NO_MEMORY if work.failed else sweep(design, &task, sums, sums + m + 1, work)
+    if status != OK:
+        return status
+    cdef double* step = sums + 2 * (m + 1)
+    whiten(fit, sums, sums + m + 1 if fit.stats.precise else NULL, step)
+    unwhiten(fit, step, fit.coef, fit.coef_lo)
+    fit.stats.ssr = sums[m] - dot(step, step, m)
+    if not (fit.stats.ssr > 1e-3 * sums[m] and sqrt(fit.stats.ssr) > 1e-29 * term_size(state, fit)):
+        fit.stats.ssr = 0
+    return finish(state, design.intercept, fit)
+
+
+cdef bint may_span_constant(const State* state, const Estimate* fit, double* part) noexcept nogil:
+    whiten(fit, state.hi, NULL, part)
+    return not dot(part, part, fit.m) < (1 - 1e-8) * state.hi[0]
+
+
+cdef Verdict find_constant(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
+    """For a model with no intercept: do the columns span a constant? The moments cannot tell a constant
+    from a column that varies in its eighth digit, so a tile of rows confirms it."""
+    cdef Py_ssize_t i, m = fit.m
+    cdef double* part = zeros(work, 2 * m)
+    cdef Tile tile
+    open_tile(&tile, design, NULL, 0, work)
+    if work.failed:
+        return ESCALATE
+    if not may_span_constant(state, fit, part):
+        return ACCEPT
+    unwhiten(fit, part, part + m, NULL)
+    load(&tile, 0, min(tile.capacity, design.nrows))
+    combine(&tile, part + m, NULL, tile.spare, NULL)
+    for i in range(tile.count):
+        if tile.weight[i] > 0 and fabs(tile.spare[i] - 1) > 1e-12:
+            return ESCALATE
+    fit.stats.centred = True
+    return ACCEPT
+
+
+cdef bint recentre(State* state) noexcept nogil:
+    """Move each shift to its column's mean, where the few rows that chose it were far from typical."""
+    cdef Py_ssize_t j, q = state.side
+    cdef double offset, shift
+    cdef bint moved = False
+    for j in range(1, q):
+        offset = state.hi[j] / state.hi[0]
+        shift = state.shift[j] + offset
+        if state.shift[j] != 0 and shift != state.shift[j] and offset * state.hi[j] > 0.999 * state.hi[j * q + j]:
+            # If the shift was itself the outlier, this difference has no digits left.
+            state.shift[j], moved = shift if fabs(shift) > 1e-12 * fabs(offset) else 0, True
+    return moved
+
+
+cdef Py_ssize_t count_coefficients(const Columns* design, const State* state) noexcept nogil:
+    """Without the columns of levels that these rows do not have."""
+    cdef Py_ssize_t b, j, column = 1, count = design.ncols + design.intercept
+    for b in range(design.nblocks):
+        if design.blocks[b].codes.data != NULL and design.centres == NULL:
+            for j in range(column, column + design.blocks[b].width):
+                count -= state.hi[j * state.side + j] == 0
+        column += design.blocks[b].width
+    return count
+
+
+cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint keep, Work* work) noexcept nogil:
+    cdef Py_ssize_t m = fit.m
+    cdef char* skip = open_skip(m, design.intercept, work)
+    cdef double* scratch = doubles(work, m * (m + 1))
+    cdef Status status = NO_MEMORY if work.failed else choose_shift(design, state.shift, work)
+    if status == OK or (status == NONFINITE and keep):
+        status = measure(design, state, False, work)
+    if status != OK:
+        return status
+    cdef Verdict verdict = ESCALATE
+    if factor_regressors(state, skip, fit, scratch):
+        verdict = solve_response(state, skip, fit, scratch)
+    cdef Mark mark = work.top
+    if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
+        verdict = ESCALATE
+    release(work, mark)
+    if verdict == ACCEPT:
+        return OK if design.intercept else finish(state, False, fit)
+    if verdict == REFINE and not keep:  # Refinement mends the estimate, but not the moments.
+        return refine(design, state, fit, work)
+
+    recentre(state)
+    status = measure(design, state, True, work)
+    if status == OK and state.census.positive < count_coefficients(design, state):
+        fit.stats.nobs = state.census.positive
+        return TOO_FEW_ROWS
+    if status == OK:
+        status = solve_state(state, design.intercept, fit, work)
+    # The moments hold about 31 digits of the terms, which may be too few for an almost perfect fit.
+    if status <= COLLINEAR and fit.stats.nobs > fit.stats.rank:
+        if sqrt(fit.stats.ssr) < 1e-9 * term_size(state, fit):
+            return refine(design, state, fit, work)
+    return status
+
+
+cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef State own
+    cdef bint keep = state != NULL
+    if not keep:
+        state = &own
+        open_state(state, design.ncols, doubles(work, state_doubles(design.ncols)))
+    fit.offset = design.centre_sizes if design.centres != NULL else fit.shift
+    cdef Status status = NO_MEMORY if work.failed else fit_rows(design, fit, state, keep, work)
+    fit.offset = fit.shift
+    release(work, mark)
+    return status
+
+
+cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef Py_ssize_t m = design.ncols + 1
+    cdef Estimate fit
+    cdef Status status
+    if <double>design.nrows * (m + 1) * (m + 1) < ALWAYS_PRECISE:
+        status = choose_shift(design, state.shift, work)
+        status = measure(design, state, True, work) if status != NO_MEMORY else status
+        return measure(design, state, True, work) if status == OK and recentre(state) else status
+    open_estimate(&fit, m, doubles(work, estimate_doubles(m)))
+    status = NO_MEMORY if work.failed else least_squares(design, &fit, state, work)
+    release(work, mark)
+    return OK if status <= TOO_FEW_ROWS else status
+
+
+def chunk_moments(Design design not None, threads=None):
+    """The moments of one chunk of a stream. Look at their `status` before using them."""
+    cdef Moments moments = Moments(design.c.ncols)
+    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
+    with job, nogil:
+        measure_chunk(&design.c, &moments.c, &job.work)
+    return moments
+
+
+def fit(Design design not None, threads=None):
+    """Fit a design."""
+    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, IDENTITY, design.c.intercept)
+    cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
+    job.begin()
+    with nogil:
+        solution.status = least_squares(&design.c, &solution.c, NULL, &job.work)
+    job.end()
+    return solution
+
+
+def suffice(Moments moments not None, bint intercept):
+    """Whether moments that were summed in float64 are precise enough for their own rows' fit."""
+    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Py_ssize_t m = solution.c.m
+    cdef Job job = Job(1, 1, m)
+    cdef const State* state = &moments.c
+    cdef char* skip
+    cdef double* reach
+    with job:
+        skip, reach = open_skip(m, intercept, &job.work), doubles(&job.work, m * (m + 1))
+        return (not job.work.failed and factor_regressors(state, skip, &solution.c, reach)
+                and solve_response(state, skip, &solution.c, reach) == ACCEPT)
+
+
+def solve(Moments moments not None, bint intercept):
+    """Fit merged moments."""
+    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Job job = Job(1, moments.c.side, moments.c.side)
+    with job, nogil:
+        solution.status = solve_state(&moments.c, intercept, &solution.c, &job.work)
+    return solution
