@@ -50,7 +50,7 @@ cdef struct Matrix:
 cdef size_t workspace_size(Py_ssize_t ncols) noexcept nogil:
     """Enough for the precise path too: a dozen squares, and a tile of high and low parts."""
     cdef size_t q = ncols + 2
-    return sizeof(double) * (14 * q * q + 700 * q + 4000) if 0 <= ncols <= WIDEST else 0
+    return sizeof(double) * (14 * q * q + 700 * q + 10000) if 0 <= ncols <= WIDEST else 0
 
 
 cdef bint lend(Work* work, void* buffer, size_t size, Py_ssize_t ncols) noexcept nogil:

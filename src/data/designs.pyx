@@ -6,7 +6,19 @@ from libc.stdint cimport int32_t, int64_t
 
 from fastreg.kernels.data.products cimport combine
 from fastreg.kernels.data.sweep cimport Pass, sweep
-from fastreg.kernels.data.tiles cimport EXPAND, FLOAT32, FLOAT64, INT8, UINT8, Block, Kind, Tile, load, open_tile
+from fastreg.kernels.data.tiles cimport (
+    EXPAND,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    UINT8,
+    Block,
+    Kind,
+    Tile,
+    borrow,
+    load,
+    open_tile,
+)
 from fastreg.kernels.runtime.work cimport Job
 
 import numpy as np
@@ -30,7 +42,8 @@ cdef int kind_of(cnp.ndarray array) noexcept:
 cdef class Design:
     """The columns of one model, over arrays of `nrows` rows, of which it uses `rows` (by default all)."""
 
-    def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None):
+    def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None,
+                  counts=None, offset=None):
         cdef Py_ssize_t nfactors = 0, nblocks = len(blocks)
         cdef Block* block
         self.owners, self.length = [], nrows
@@ -66,6 +79,10 @@ cdef class Design:
             self.c.response = self.describe(response)
         if weights is not None:
             self.c.weights = self.describe(weights)
+        if counts is not None:
+            self.c.counts = self.describe(counts)
+        if offset is not None:
+            self.c.offset = self.describe(offset)
         if rows is not None:
             self.c.rows = <const int64_t*>indices(self, rows, np.int64, 0, nrows)
             self.c.nrows = len(rows)
@@ -163,15 +180,18 @@ cdef struct Screen:
 cdef void mark_finite(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Screen* screen = <const Screen*>args
     cdef char* out = screen.out + tile.start
-    cdef double* total = tile.spare
+    cdef double* total = borrow(tile)
     cdef Py_ssize_t i
     combine(tile, screen.zeros, NULL, total, NULL)  # 0·x is NaN unless x is finite.
+    if tile.offset != NULL:
+        for i in range(tile.count):
+            total[i] += 0 * tile.offset[i]
     for i in range(tile.count):
         out[i] = total[i] + 0 * tile.y[i] + 0 * tile.weight[i] == 0
 
 
 def finite_rows(Design design not None, threads=None):
-    """A mask of the design's rows whose regressors, response and weight are all finite."""
+    """A mask of the design's rows whose regressors, response, weight, count and offset are all finite."""
     cdef cnp.ndarray out = np.empty(design.c.nrows, bool), zeros = np.zeros(design.c.ncols + 1)
     cdef Screen screen
     screen.zeros, screen.out = <double*>zeros.data, out.data

@@ -3,10 +3,9 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport CENSUS, Moments, add_moments, choose_shift
-from fastreg.kernels.data.products cimport symmetrize
+from fastreg.kernels.data.products cimport add_rows, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport SPARE_VECTORS, TILE_ROWS, UNLOADED, Columns, load, read_codes
-from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.data.tiles cimport TILE_ROWS, UNLOADED, Columns, borrow, give_back, load, read_codes
 from fastreg.kernels.runtime.work cimport NO_MEMORY, Job
 
 import numpy as np
@@ -24,19 +23,10 @@ cdef struct Request:
 
 cdef void add_by_code(Tile* tile, const Values* codes, Py_ssize_t ncodes, const double* v, bint response,
                       double* table) noexcept nogil:
-    cdef Py_ssize_t i, j, ld = tile.ld, cols = tile.dense + response, width = tile.design.ncols + 1 + response
-    cdef int64_t* row = <int64_t*>(tile.spare + (SPARE_VECTORS - 1) * ld)
-    cdef double* out
-    read_codes(tile, codes, ncodes, row)
-    if not tile.slots:
-        leaves.add_rows(tile.z, ld, tile.count, cols, v, row, table, &tile.ahead)
-        return
-    for i in range(tile.count):
-        out = table + row[i] * width
-        for j in range(cols):
-            out[tile.place[j]] += v[i] * tile.z[j * ld + i]
-        for j in range(tile.slots):
-            out[tile.index[j * ld + i]] += v[i] * tile.value[j * ld + i]
+    cdef int64_t* target = <int64_t*>borrow(tile)
+    read_codes(tile, codes, ncodes, target)
+    add_rows(tile, target, v, response, table)
+    give_back(tile, target)
 
 
 cdef void add_weighted(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:

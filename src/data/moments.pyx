@@ -1,12 +1,12 @@
 """The mergeable state of least squares."""
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, fabs, floor, isfinite, log
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport PRECISE, load, open_tile
+from fastreg.kernels.data.tiles cimport PRECISE, is_weighted, load, open_tile
 from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply, two_sum
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release
@@ -81,8 +81,23 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
     return NO_MEMORY if work.failed else OK if finite else NONFINITE
 
 
+cdef void count_repeats(Tile* tile, Census* census) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double repeats, weight
+    for i in range(tile.count):
+        repeats, weight = tile.repeats[i], tile.weight_each[i]
+        if repeats < 0 or weight < 0 or repeats > floor(repeats):
+            census.negative += 1
+        elif repeats > 0 and weight > 0:
+            census.positive += repeats
+            if weight != 1:
+                census.log_weights += repeats * log(weight)
+
+
 cdef void take_census(Tile* tile, Census* census) noexcept nogil:
-    if tile.design.weights.data != NULL:
+    if tile.design.counts.data != NULL:
+        count_repeats(tile, census)
+    elif tile.design.weights.data != NULL:
         leaves.weigh(tile.weight, tile.rows, &census.positive, &census.negative, &census.log_weights)
     else:
         census.positive += tile.count
@@ -92,7 +107,7 @@ cdef void add_moments(Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef bint precise = tile.flags & PRECISE
     take_census(tile, <Census*>hi)
     (<Census*>hi).rough += 0 if precise else tile.count
-    gram(tile, tile.weight if tile.design.weights.data != NULL else NULL, True, hi + CENSUS,
+    gram(tile, tile.weight if is_weighted(tile.design) else NULL, True, hi + CENSUS,
          lo + CENSUS if precise else NULL)
 
 

@@ -1,6 +1,8 @@
 # The products of a loaded tile Z. Dense and coded columns answer them alike, and vectors and matrices are
 # indexed by the design's column numbers. A PRECISE tile computes in double-double; any other ignores `lo`.
-from fastreg.kernels.data.tiles cimport Tile
+from libc.stdint cimport int64_t, uint64_t
+
+from fastreg.kernels.data.tiles cimport Columns, Tile
 
 
 # (hi, lo) = Z·coef, over the constant and the regressors. `coef_lo` may be NULL.
@@ -15,3 +17,14 @@ cdef void gram(Tile*, const double* weight, bint response, double* hi, double* l
 cdef void symmetrize(double* hi, double* lo, Py_ssize_t side) noexcept nogil
 # out = zᵀ·a·z for each row z, where `a` is symmetric with side ncols + 1.
 cdef void quadratic(Tile*, const double* a, double* out) noexcept nogil
+# out = |Z|·|coef|, the size of the terms that `combine` adds up.
+cdef void term_sizes(Tile*, const double* coef, double* out) noexcept nogil
+# Row target[i] of a table += v[i]·zᵢ. The table has ncols + 1 columns, or ncols + 2 with the response.
+cdef void add_rows(Tile*, const int64_t* target, const double* v, bint response, double* table) noexcept nogil
+# A hash of the regressors, the response, the weights, the counts and the offset.
+cdef uint64_t hash_values(Tile*) noexcept nogil
+
+# Whether tiles keep some of this design's columns sparse, unless they are told to EXPAND.
+cdef bint has_sparse_columns(const Columns*) noexcept nogil
+# Roughly what one row costs in `combine` or `project`, in processor cycles.
+cdef double product_cycles(const Columns*, int flags) noexcept nogil

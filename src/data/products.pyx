@@ -1,7 +1,8 @@
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastreg.kernels.data.tiles cimport PRECISE, fetch_from_here
+from fastreg.kernels.data.tiles cimport PRECISE, fetch_from_here, tile_shape
 from fastreg.kernels.linalg.blas cimport add_transpose, rank_update
 from fastreg.kernels.linalg.dd cimport accumulate, dd, multiply
 from fastreg.kernels.linalg.simd cimport leaves
@@ -154,3 +155,59 @@ cdef void quadratic(Tile* tile, const double* a, double* out) noexcept nogil:
             for t in range(tile.slots):
                 total += row[tile.index[t * ld + i]] * tile.value[t * ld + i]
             out[i] += total * tile.value[s * ld + i]
+
+
+cdef void term_sizes(Tile* tile, const double* coef, double* out) noexcept nogil:
+    cdef Py_ssize_t i, j, s, ld = tile.ld
+    memset(out, 0, tile.rows * sizeof(double))
+    for j in range(tile.dense):
+        for i in range(tile.count):
+            out[i] += fabs(tile.z[j * ld + i] * coef[tile.place[j]])
+    for s in range(tile.slots):
+        for i in range(tile.count):
+            out[i] += fabs(tile.value[s * ld + i] * coef[tile.index[s * ld + i]])
+
+
+cdef void add_rows(Tile* tile, const int64_t* target, const double* v, bint response, double* table) noexcept nogil:
+    cdef Py_ssize_t i, j, s, ld = tile.ld, cols = tile.dense + response, width = tile.design.ncols + 1 + response
+    cdef double* out
+    if not tile.slots:
+        leaves.add_rows(tile.z, ld, tile.count, cols, v, target, table, &tile.ahead)
+        return
+    for i in range(tile.count):
+        out = table + target[i] * width
+        for j in range(cols):
+            out[tile.place[j]] += v[i] * tile.z[j * ld + i]
+        for s in range(tile.slots):
+            out[tile.index[s * ld + i]] += v[i] * tile.value[s * ld + i]
+
+
+cdef inline uint64_t extend_hash(Tile* tile, uint64_t so_far, const double* vector) noexcept nogil:
+    return 3 * so_far + leaves.digest(vector, tile.ld, tile.rows, 1, NULL)
+
+
+cdef uint64_t hash_values(Tile* tile) noexcept nogil:
+    cdef Py_ssize_t s, i
+    cdef uint64_t value = leaves.digest(tile.z + tile.ld, tile.ld, tile.rows, tile.dense, &tile.ahead)
+    if tile.weight_each != tile.z:
+        value = extend_hash(tile, value, tile.weight_each)
+    if tile.repeats != tile.z:
+        value = extend_hash(tile, value, tile.repeats)
+    if tile.offset != NULL:
+        value = extend_hash(tile, value, tile.offset)
+    for s in range(tile.slots):
+        for i in range(tile.rows):
+            tile.scratch[i] = tile.index[s * tile.ld + i] if i < tile.count else 0
+        value = extend_hash(tile, value, tile.scratch)
+        value = extend_hash(tile, value, tile.value + s * tile.ld)
+    return value
+
+
+cdef bint has_sparse_columns(const Columns* design) noexcept nogil:
+    return tile_shape(design, 0)[1] > 0
+
+
+cdef double product_cycles(const Columns* design, int flags) noexcept nogil:
+    cdef Py_ssize_t dense, slots
+    dense, slots = tile_shape(design, flags)
+    return dense / 4.0 + 3 * slots

@@ -1,7 +1,17 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from fastreg.kernels.data.tiles cimport PRECISE, UNLOADED, load, look_ahead, open_tile, tile_rows, tile_shape
+from fastreg.kernels.data.products cimport hash_values
+from fastreg.kernels.data.tiles cimport (
+    PRECISE,
+    UNLOADED,
+    give_back,
+    load,
+    look_ahead,
+    open_tile,
+    tile_rows,
+    tile_shape,
+)
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, Mark, doubles, release, run, take
 
@@ -33,15 +43,7 @@ cdef double gram_cycles(const Columns* design, int flags) noexcept nogil:
 
 
 cdef double digest(Tile* tile) noexcept nogil:
-    cdef Py_ssize_t s, i
-    cdef uint64_t value = leaves.digest(tile.z + tile.ld, tile.ld, tile.rows, tile.dense, &tile.ahead)
-    if tile.weight != tile.z:
-        value = 3 * value + leaves.digest(tile.weight, tile.ld, tile.rows, 1, NULL)
-    for s in range(tile.slots):
-        for i in range(tile.rows):
-            tile.scratch[i] = tile.index[s * tile.ld + i] if i < tile.count else 0
-        value = 3 * value + leaves.digest(tile.scratch, tile.ld, tile.rows, 1, NULL)
-        value = 3 * value + leaves.digest(tile.value + s * tile.ld, tile.ld, tile.rows, 1, NULL)
+    cdef uint64_t value = hash_values(tile)
     value = (value ^ (value >> 29)) * (2 * <uint64_t>tile.start + 1) * <uint64_t>0xBF58476D1CE4E5B9ULL
     # 28 bits, so that the sum over 2²⁵ tiles is still exact.
     return <double>(value >> 36)
@@ -59,6 +61,7 @@ cdef void visit_tiles(const Pass* task, Tile* tile, Py_ssize_t first, Py_ssize_t
         if not tile.flags & UNLOADED:
             load(tile, start, tile.count)
         task.visit(task.args, tile, hi, lo)
+        give_back(tile, tile.lendable)
 
 
 cdef void visit_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:

@@ -2,6 +2,7 @@
 #
 # Every kernel numbers the columns alike: 0 is a constant (whether or not the model has an intercept),
 # 1 to `ncols` are the regressors, and `ncols + 1` is the response.
+from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 from fastreg.kernels.linalg.simd cimport Ahead, Matrix
@@ -27,7 +28,8 @@ cdef struct Block:
 cdef struct Columns:
     const Block* blocks
     Py_ssize_t nblocks, ncols
-    Values response, weights
+    # A row stands for `counts` observations, each of weight `weights`. Either is 1 if it is absent.
+    Values response, weights, counts, offset
     bint intercept
     # Row i of the design is row `first + i` of the data, or row `rows[first + i]` if `rows` is set.
     Py_ssize_t nrows, first
@@ -47,6 +49,7 @@ cdef enum:
     UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
     STREAMED = 8  # the visit reads the regressors only through `products.combine` and `products.project`
     SPARE_VECTORS = 8
+    WORK_VECTORS = 14  # the most that can be borrowed at once, of which `load` needs two for a moment
     TILE_ROWS = 256
 
 cdef struct Tile:
@@ -62,19 +65,53 @@ cdef struct Tile:
     double* low
     Py_ssize_t* place
     double* y  # the last column of z
-    double* weight  # the first column of z, if there are no weights
+    # weight = repeats·weight_each. Where one of the three is all ones, it is the first column of z.
+    double* weight
+    double* repeats  # the design's counts
+    double* weight_each  # the design's weights
+    double* offset  # NULL if the design has none
     # A coded block of many columns takes one slot: row i has value[s·ld + i] in column index[s·ld + i].
+    # Only this file and products.pyx know of slots.
     Py_ssize_t slots
     int32_t* index
     double* value
     Matrix rows_in_place  # if its `data` is set, this stands for the regressors, and its last row pads them
     double* centre  # for an absorbed factor: what was subtracted, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
+    double* free  # the next vector to lend
+    double* lendable  # the first of the WORK_VECTORS
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values
     Ahead ahead
     uintptr_t* ranges  # for `ahead`
     Py_ssize_t pace  # its step, once it starts
     bint defers  # it starts at `fetch_from_here`
+
+
+# Whether the rows differ in weight, through weights or counts.
+cdef inline bint is_weighted(const Columns* design) noexcept nogil:
+    return design.weights.data != NULL or design.counts.data != NULL
+
+
+# A work vector with a value for each row, such as `cdef double* eta = borrow(tile)`. A sweep takes all of them
+# back after each visit; a helper that may be called many times in one visit calls `give_back`.
+cdef inline double* borrow(Tile* tile) noexcept nogil:
+    if tile.free == tile.lendable + WORK_VECTORS * tile.ld:
+        # A kernel wants more than WORK_VECTORS. Spoil its results, so that its first test fails.
+        tile.free, tile.z[0], tile.y[0] = tile.lendable, NAN, NAN
+    tile.free += tile.ld
+    return tile.free - tile.ld
+
+
+# A work vector in double-double: the low parts follow the high ones, at `ld`.
+cdef inline double* borrow_pair(Tile* tile) noexcept nogil:
+    borrow(tile)
+    return max(borrow(tile) - tile.ld, tile.lendable)
+
+
+# Return this vector, and all that were borrowed after it.
+cdef inline void give_back(Tile* tile, const void* vector) noexcept nogil:
+    tile.free = <double*>vector
+
 
 # How many dense columns and slots a tile has.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil

@@ -15,6 +15,8 @@ cdef enum:
     DENSE_CODES = 8
     # From this width on, a pass without a Gram matrix is quicker if it leaves C-order rows unpacked.
     WIDE_ROW = 14
+    # The weights, the counts, their product and the offset.
+    ROLE_VECTORS = 4
 
 ctypedef fused number:
     double
@@ -138,9 +140,21 @@ cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
     return TILE_ROWS // 2 if 16 <= tile_shape(design, 0)[0] <= 72 else TILE_ROWS
 
 
+cdef inline void place_roles(Tile* tile, double* vectors) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef bint has_weights = design.weights.data != NULL, has_counts = design.counts.data != NULL
+    tile.weight_each = vectors if has_weights else tile.z
+    tile.repeats = vectors + tile.ld if has_counts else tile.z
+    if has_weights and has_counts:
+        tile.weight = vectors + 2 * tile.ld
+    else:
+        tile.weight = tile.repeats if has_counts else tile.weight_each
+    tile.offset = vectors + 3 * tile.ld if design.offset.data != NULL else NULL
+
+
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
                     Work* work) noexcept nogil:
-    cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width
+    cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width + ROLE_VECTORS
     flags |= EXPAND if design.centres != NULL else 0
     tile.design, tile.flags = design, flags
     tile.dense, tile.slots = tile_shape(design, flags)
@@ -151,7 +165,8 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     for b in range(design.nblocks):
         ranges += design.blocks[b].nfactors + 1
     tile.shift = shift if shift != NULL else zeros(work, width)
-    tile.z = doubles(work, size + (1 + SPARE_VECTORS + tile.slots) * ld + 2 * (ld + width))
+    cdef Py_ssize_t vectors = ROLE_VECTORS + SPARE_VECTORS + WORK_VECTORS + tile.slots
+    tile.z = doubles(work, size + vectors * ld + 2 * (ld + width))
     tile.low = doubles(work, size) if flags & PRECISE else NULL
     tile.centre = doubles(work, size) if design.centres != NULL else NULL
     tile.index = <int32_t*>take(work, tile.slots * ld * sizeof(int32_t)) if tile.slots else NULL
@@ -160,8 +175,9 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
         return
     tile.rows_in_place.data, tile.pace, tile.defers = NULL, 0, False
     tile.y = tile.z + tile.dense * ld
-    tile.weight = tile.z + size if design.weights.data != NULL else tile.z
-    tile.spare = tile.z + size + ld
+    place_roles(tile, tile.z + size)
+    tile.free = tile.lendable = tile.z + size + ROLE_VECTORS * ld
+    tile.spare = tile.lendable + WORK_VECTORS * ld
     tile.value = tile.spare + SPARE_VECTORS * ld
     tile.scratch = tile.value + tile.slots * ld
     tile.ranges, tile.ahead.step, tile.ahead.turns = <uintptr_t*>(tile.place + width), 0, 0
@@ -231,12 +247,40 @@ cdef void load_coded(Tile* tile, const Block* block, Py_ssize_t column, int32_t*
             index[i], value[i] = <int32_t>column, NAN
 
 
+cdef void load_indicators(Tile* tile, const Block* block, double* out) noexcept nogil:
+    """A coded block, written out as dense columns."""
+    cdef double* value = borrow(tile)
+    cdef int32_t* index = <int32_t*>borrow(tile)
+    cdef Py_ssize_t i
+    load_coded(tile, block, 0, index, value)
+    memset(out, 0, block.width * tile.ld * sizeof(double))
+    for i in range(tile.count):
+        out[index[i] * tile.ld + i] = value[i]
+    give_back(tile, value)
+
+
+cdef inline void load_role(Tile* tile, const Values* values, double* out) noexcept nogil:
+    if values.data != NULL:
+        read(tile.design, values, tile.start, tile.count, 0, out, &tile.ahead)
+        fill(out + tile.count, tile.rows - tile.count, 0)
+
+
+cdef inline void load_roles(Tile* tile) noexcept nogil:
+    cdef const Columns* design = tile.design
+    cdef Py_ssize_t i
+    load_role(tile, &design.weights, tile.weight_each)
+    load_role(tile, &design.counts, tile.repeats)
+    load_role(tile, &design.offset, tile.offset)
+    if design.weights.data != NULL and design.counts.data != NULL:
+        for i in range(tile.rows):
+            tile.weight[i] = tile.repeats[i] * tile.weight_each[i]
+
+
 cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef const Columns* design = tile.design
     cdef const Block* block
-    cdef Py_ssize_t b, i, j, ld = tile.ld, column = 1, slot = 0, rows = (count + 7) & ~7
+    cdef Py_ssize_t b, j, ld = tile.ld, column = 1, slot = 0, rows = (count + 7) & ~7
     cdef double* out = tile.z + ld
-    cdef int32_t* index = <int32_t*>(tile.spare + ld)
     cdef const double* shift = tile.shift
     tile.start, tile.count, tile.rows = start, count, rows
     if tile.flags & PRECISE:
@@ -251,10 +295,7 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
             slot += 1
         else:
             if block.codes.data != NULL:
-                load_coded(tile, block, 0, index, tile.spare)
-                memset(out, 0, block.width * ld * sizeof(double))
-                for i in range(count):
-                    out[index[i] * ld + i] = tile.spare[i]
+                load_indicators(tile, block, out)
             elif block.nfactors == 1:
                 load_matrix(tile, block, shift + column, out)
             else:
@@ -265,9 +306,7 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         read(design, &design.response, start, count, shift[column], tile.y, &tile.ahead)
     else:
         fill(tile.y, count, 0)
-    if design.weights.data != NULL:
-        read(design, &design.weights, start, count, 0, tile.weight, &tile.ahead)
-        fill(tile.weight + count, rows - count, 0)
+    load_roles(tile)
     if rows > count:
         for j in range(tile.dense + 1):
             fill(tile.z + j * ld + count, rows - count, 0)
@@ -279,7 +318,7 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
 
 cdef void subtract_centres(Tile* tile) noexcept nogil:
     cdef const Columns* design = tile.design
-    cdef int64_t* level = <int64_t*>tile.spare
+    cdef int64_t* level = <int64_t*>borrow(tile)
     cdef Py_ssize_t i, j, ld = tile.ld
     cdef double* z
     cdef double* centre
@@ -297,6 +336,7 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
         else:
             for i in range(tile.rows):
                 z[i] -= centre[i]
+    give_back(tile, level)
 
 
 cdef void subtract_exactly(Tile* tile) noexcept nogil:
@@ -339,6 +379,7 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
             for j in range(1 if block.codes.data != NULL else block.width):
                 size += expect(&end, block.factors + f, j, 1, row, span)
     size += expect(&end, &design.response, 0, 1, row, span) + expect(&end, &design.weights, 0, 1, row, span)
+    size += expect(&end, &design.counts, 0, 1, row, span) + expect(&end, &design.offset, 0, 1, row, span)
     if size:
         # The pace that would have spread the last tile's fetches over all its work.
         ahead.at, ahead.end, ahead.ranges, ahead.last = tile.ranges[0], tile.ranges[1], tile.ranges + 2, end
@@ -379,3 +420,5 @@ cdef void fetch_rows(const Columns* design, Py_ssize_t start, Py_ssize_t count) 
             fetch_values(design, block.factors + f, last, start, count)
     fetch_values(design, &design.response, 0, start, count)
     fetch_values(design, &design.weights, 0, start, count)
+    fetch_values(design, &design.counts, 0, start, count)
+    fetch_values(design, &design.offset, 0, start, count)

@@ -5,7 +5,7 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport State, choose_shift, measure, open_state, state_doubles, unusable_square
 from fastreg.kernels.data.products cimport project
 from fastreg.kernels.data.sweep cimport Pass, sweep
-from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values
+from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values, borrow
 from fastreg.kernels.drivers.fitting cimport Method, add_errors, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.drivers.results cimport Results, Rows
 from fastreg.kernels.estimates.solution cimport IDENTITY, Estimate, estimate_doubles
@@ -48,14 +48,15 @@ cdef void add_products(const void* args, Tile* tile, double* hi, double* lo) noe
     cdef Py_ssize_t r, i, count = (<const Py_ssize_t*>args)[0], m = tile.design.ncols + 1 - count
     cdef const double* y
     cdef const double* weighted
+    cdef double* weighted_y = borrow(tile)
     cdef double square
     tile.dense -= count
     for r in range(count):
         weighted = y = tile.z + (tile.dense + r) * tile.ld
         if tile.weight != tile.z:
             for i in range(tile.rows):
-                tile.spare[i] = tile.weight[i] * y[i]
-            weighted = tile.spare
+                weighted_y[i] = tile.weight[i] * y[i]
+            weighted = weighted_y
         project(tile, weighted, hi + r * (m + 1), NULL)
         leaves.project(y, tile.ld, tile.rows, 1, weighted, &square, NULL)
         hi[r * (m + 1) + m] += square

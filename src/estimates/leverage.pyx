@@ -3,9 +3,9 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.products cimport quadratic
+from fastreg.kernels.data.products cimport has_sparse_columns, quadratic
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport EXPAND, tile_shape
+from fastreg.kernels.data.tiles cimport EXPAND, borrow
 from fastreg.kernels.estimates.solution cimport Solution
 from fastreg.kernels.linalg.blas cimport apply_root, root_square, root_sandwich
 from fastreg.kernels.linalg.simd cimport leaves
@@ -23,7 +23,7 @@ cdef void open_form(Form* form, const Columns* design, const Estimate* fit, cons
                     Work* work) noexcept nogil:
     cdef double* matrix
     form.root, form.matrix, form.flags = fit.root, meat, EXPAND
-    if tile_shape(design, 0)[1] and fit.stats.inflation < SPARSE_INFLATION:
+    if has_sparse_columns(design) and fit.stats.inflation < SPARSE_INFLATION:
         matrix = doubles(work, fit.m * fit.m)
         form.root, form.matrix, form.flags = NULL, matrix, 0
         if matrix != NULL and meat == NULL:
@@ -50,8 +50,9 @@ cdef struct Request:
 
 cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
-    evaluate_form(tile, &request.form, tile.spare)
-    memcpy(request.out + tile.start, tile.spare, tile.count * sizeof(double))
+    cdef double* form = borrow(tile)
+    evaluate_form(tile, &request.form, form)
+    memcpy(request.out + tile.start, form, tile.count * sizeof(double))
 
 
 def forms(Design design not None, Solution solution not None, const double[:, ::1] meat=None, threads=None):

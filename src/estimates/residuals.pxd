@@ -5,7 +5,7 @@ from fastreg.kernels.estimates.solution cimport Estimate
 
 # The flags for tiles whose rows are multiplied by this estimate's coefficients.
 cdef int tile_flags(const Estimate*) noexcept nogil
-# out = z·coef, which is the linear predictor less shift[m]. `out` is two spare vectors; the second is scratch.
+# out = z·coef, which is the linear predictor less shift[m]. `out` comes from `borrow_pair`.
 cdef void predictor(Tile*, const Estimate*, double* out) noexcept nogil
 # out = y − fitted for least squares, likewise.
 cdef void residual(Tile*, const Estimate*, double* out) noexcept nogil

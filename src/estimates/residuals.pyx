@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport combine
 from fastreg.kernels.data.sweep cimport Pass, digest, sweep
-from fastreg.kernels.data.tiles cimport PRECISE, STREAMED
+from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, borrow, borrow_pair
 from fastreg.kernels.estimates.solution cimport IDENTITY, Link, Solution
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport Job
@@ -49,10 +49,12 @@ cdef struct Request:
 
 cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
-    cdef double* values = tile.spare
+    cdef double* values = borrow_pair(tile)
+    cdef double* slope = borrow(tile)
+    cdef double* curvature = borrow(tile)
     cdef double* out = request.out + tile.start
     cdef double offset = request.fit.shift[request.fit.m]
-    cdef Py_ssize_t i, ld = tile.ld
+    cdef Py_ssize_t i
     if request.check:
         hi[0] += digest(tile)
     if request.wanted == NOTHING:
@@ -66,13 +68,13 @@ cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexc
         for i in range(tile.count):
             out[i] = values[i] + offset
     elif request.wanted == MEAN:
-        leaves.mean[<int>request.link](values, tile.rows, values, values + ld, values + 2 * ld)
+        leaves.mean[<int>request.link](values, tile.rows, values, slope, curvature)
         memcpy(out, values, tile.count * sizeof(double))
     else:
         # From the nearer tail, 1 − F(η) = F(−η), so that small residuals keep their digits.
         for i in range(tile.rows):
             values[i] = -values[i] if tile.y[i] > 0.5 else values[i]
-        leaves.mean[<int>request.link](values, tile.rows, values, values + ld, values + 2 * ld)
+        leaves.mean[<int>request.link](values, tile.rows, values, slope, curvature)
         for i in range(tile.count):
             out[i] = (tile.y[i] - 1) + values[i] if tile.y[i] > 0.5 else tile.y[i] - values[i]
 

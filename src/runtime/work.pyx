@@ -27,7 +27,7 @@ cdef double THREADED_VALUES = 2e4
 # How often Ctrl-C is looked for. It takes the GIL, which may mean a wait.
 cdef double ANSWER_SECONDS = 0.1
 # All that a small fit needs, in one allocation.
-cdef size_t FIRST_BYTES = 48 << 10, PRIVATE_BYTES = 120 << 10
+cdef size_t FIRST_BYTES = 96 << 10, PRIVATE_BYTES = 120 << 10
 
 
 cdef inline char* aligned(const void* at) noexcept nogil:

@@ -7,7 +7,7 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.grouping cimport add_by_code
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, read_codes
+from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair, read_codes
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport residual, tile_flags
 from fastreg.kernels.estimates.solution cimport IDENTITY, Solution
@@ -51,18 +51,19 @@ cdef inline double discount(double leverage, int power) noexcept nogil:
 
 
 cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
-    cdef double* form = tile.spare + 6 * tile.ld
-    cdef int64_t* level = <int64_t*>(tile.spare + 7 * tile.ld)
-    cdef const double* w = tile.weight
+    """out = count·(w·e)², as each repeat of a row is an observation with its own score and leverage."""
+    cdef const double* w = tile.weight_each
     cdef Py_ssize_t i
     residual(tile, scoring.fit, out)
     for i in range(tile.rows):
         out[i] *= w[i]
-        out[i] *= out[i]
+        out[i] *= out[i] * tile.repeats[i]
     if not scoring.power:
         return
+    cdef double* form = borrow(tile)
+    cdef int64_t* level = <int64_t*>borrow(tile)
     if w == tile.z:  # which the form overwrites
-        w = <double*>memcpy(tile.spare + 5 * tile.ld, w, tile.rows * sizeof(double))
+        w = <double*>memcpy(borrow(tile), w, tile.rows * sizeof(double))
     evaluate_form(tile, &scoring.form, form)
     if scoring.level_weights != NULL:
         read_codes(tile, &tile.design.levels, tile.design.nlevels, level)
@@ -70,6 +71,9 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
             # A level's only row has leverage 1, and no part in the slopes.
             if w[i] < scoring.level_weights[level[i]]:
                 form[i] += 1 / scoring.level_weights[level[i]]
+    if tile.design.counts.data != NULL:
+        for i in range(tile.count):
+            form[i] *= tile.repeats[i] > 0
     for i in range(tile.rows):
         out[i] *= discount(w[i] * form[i], scoring.power)
 
@@ -77,7 +81,7 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
 cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
     """Each trial is an observation, with its own score and leverage."""
     cdef Outcomes sides = outcomes(tile, scoring.fit, scoring.link, scoring.expected)
-    cdef double* form = tile.spare + 6 * tile.ld
+    cdef double* form = borrow(tile)
     cdef double* success = sides.success
     cdef double* failure = sides.failure
     cdef Py_ssize_t i
@@ -98,14 +102,15 @@ cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexc
 cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Scoring* scoring = <const Scoring*>args
     cdef int flags = tile.flags
+    cdef double* squared_score = borrow_pair(tile)
     if scoring.link == IDENTITY:
-        square_residuals(scoring, tile, tile.spare)
+        square_residuals(scoring, tile, squared_score)
     else:
-        square_outcomes(scoring, tile, tile.spare)
+        square_outcomes(scoring, tile, squared_score)
     if not scoring.power and scoring.form.root != NULL:
         apply_root(tile.z, tile.ld, tile.rows, tile.dense, scoring.form.root)
     tile.flags &= ~PRECISE  # Only the scores need it.
-    gram(tile, tile.spare, False, hi, NULL)
+    gram(tile, squared_score, False, hi, NULL)
     tile.flags = flags
 
 
@@ -182,7 +187,7 @@ def squares(Design design not None, Solution solution not None, bint expected, i
 cdef void add_scores(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Scoring* scoring = <const Scoring*>args
     cdef const Estimate* fit = scoring.fit
-    cdef double* score = tile.spare
+    cdef double* score = borrow_pair(tile)
     cdef double* out
     cdef Outcomes sides
     cdef Py_ssize_t i, j

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport take_census
-from fastreg.kernels.data.products cimport combine, gram, project
+from fastreg.kernels.data.products cimport combine, gram, project, term_sizes
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, load
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
@@ -148,17 +148,11 @@ cdef void find_moved(const void* args, Tile* tile, double* hi, double* lo) noexc
 cdef double* agreement(Tile* tile, const double* direction) noexcept nogil:
     """For each row, z·d over the size of its terms: positive if d favours the row's outcome, and 0 if the
     row has no weight or rounding can explain it."""
-    cdef Py_ssize_t i, j, ld = tile.ld
+    cdef Py_ssize_t i, ld = tile.ld
     cdef double* change = tile.spare
     cdef double* size = tile.spare + 2 * ld
     combine(tile, direction, NULL, change, change + ld)
-    memset(size, 0, tile.rows * sizeof(double))
-    for j in range(tile.dense):
-        for i in range(tile.count):
-            size[i] += fabs(tile.z[j * ld + i] * direction[tile.place[j]])
-    for j in range(tile.slots):
-        for i in range(tile.count):
-            size[i] += fabs(tile.value[j * ld + i] * direction[tile.index[j * ld + i]])
+    term_sizes(tile, direction, size)
     for i in range(tile.count):
         if tile.weight[i] == 0 or fabs(change[i]) <= CANCELLED * size[i]:
             change[i] = 0

@@ -6,7 +6,7 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport Moments, choose_shift, measure, open_state, state_doubles
 from fastreg.kernels.data.products cimport combine, project
 from fastreg.kernels.data.sweep cimport Pass, sweep
-from fastreg.kernels.data.tiles cimport Tile, load, open_tile
+from fastreg.kernels.data.tiles cimport Tile, borrow, borrow_pair, load, open_tile
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.estimates.residuals cimport residual, tile_flags
 from fastreg.kernels.estimates.solution cimport IDENTITY, Solution, estimate_doubles, open_estimate, publish
@@ -139,8 +139,8 @@ cdef Verdict solve_response(const State* state, const char* skip, Estimate* fit,
 cdef void add_residuals(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     """Sums ZᵀWe, then eᵀWe."""
     cdef const Estimate* fit = <const Estimate*>args
-    cdef double* e = tile.spare
-    cdef double* weighted = tile.spare + 2 * tile.ld
+    cdef double* e = borrow_pair(tile)
+    cdef double* weighted = borrow(tile)
     cdef double squares[4]
     cdef Py_ssize_t i, lane
     residual(tile, fit, e)
@@ -188,9 +188,10 @@ cdef Verdict find_constant(const Columns* design, const State* state, Estimate* 
         return ACCEPT
     unwhiten(fit, part, part + m, NULL)
     load(&tile, 0, min(tile.capacity, design.nrows))
-    combine(&tile, part + m, NULL, tile.spare, NULL)
+    cdef double* constant = borrow(&tile)
+    combine(&tile, part + m, NULL, constant, NULL)
     for i in range(tile.count):
-        if tile.weight[i] > 0 and fabs(tile.spare[i] - 1) > 1e-12:
+        if tile.weight[i] > 0 and fabs(constant[i] - 1) > 1e-12:
             return ESCALATE
     fit.stats.centred = True
     return ACCEPT
