@@ -1,6 +1,7 @@
 """The errors and warnings that fastreg raises, and what their checks and messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,13 +28,30 @@ class CollinearityWarning(UserWarning):
     """A column is a linear combination of earlier ones. Its coefficient is NaN."""
 
 
+_ARITHMETIC = re.compile(r"[-+*/^(]")
+
+
+def _is_slip(typed: str, known: str) -> bool:
+    """Whether a similar name is likely to be the one meant: mistyped, shortened or spelt out."""
+    if _ARITHMETIC.search(typed) and not _ARITHMETIC.search(known):
+        return typed.replace("-", "_") == known
+    if typed.startswith(known) or known.startswith(typed) or sorted(typed) == sorted(known):
+        return True
+    similarity = difflib.SequenceMatcher(None, typed, known).ratio()
+    # People seldom get the first letter wrong, and short words that differ in it are different words.
+    return similarity >= 0.7 if typed[0] == known[0] else similarity >= 0.8 and len(typed) > 4
+
+
 def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else the first few."""
+    """The end of a message about an unknown name: a likely known one, or else the first few."""
     known = list(known)
     folded = {other.casefold(): other for other in known}
-    nearest = difflib.get_close_matches(name[:100].casefold(), folded, n=1)
-    if nearest:
-        return f"did you mean {folded[nearest[0]]!r}?"
+    typed = name[:100].casefold()
+    for nearest in difflib.get_close_matches(typed, folded):
+        if _is_slip(typed, nearest):
+            return f"did you mean {folded[nearest]!r}?"
+    if _ARITHMETIC.search(typed) and not folded.keys().isdisjoint(re.findall(r"\w+", typed)):
+        return "this must be a name and not an expression, so compute the values first"
     return f"the names are {', '.join(map(repr, known[:shown]))}{', …' if len(known) > shown else ''}"
 
 

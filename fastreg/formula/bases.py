@@ -1,29 +1,33 @@
-"""What `center`, `scale` and `poly` learn from the rows.
+"""What `center`, `scale`, `poly` and the splines learn from the rows.
 
 Sums are NumPy's and never BLAS's, whose bits would depend on its number of threads.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.formula.splines import learn_knots, spline_columns
 from fastreg.formula.syntax import Node
 
 
 def learn(node: Node, label: str, x: np.ndarray, counts: np.ndarray | None) -> tuple[float, ...]:
     """The constants of a call whose argument has the finite values x, each `counts` times.
 
-    They are (mean,) for center, (mean, sd) for scale, and (mean, b₀, a₁, b₁, a₂, b₂, …) for poly.
+    They are (mean,) for center, (mean, sd) for scale, (mean, b₀, a₁, b₁, a₂, b₂, …) for poly,
+    and the knots for a spline.
     """
 
     def total(values: np.ndarray) -> float:
         return float((values if counts is None else values * counts).sum())
 
-    needed = {"center": 1, "scale": 2}.get(node.op) or node.value + 1
+    needed = {"center": 1, "scale": 2, "bs": 2, "ns": 2}.get(node.op) or node.value + 1
     if len(np.unique(x[:1000])) < needed and (found := len(np.unique(x))) < needed:
         raise DataError(f"{label} needs at least {needed} distinct finite values, but the rows have {found}")
+    if node.op in ("bs", "ns"):
+        return learn_knots(node.value, label, x, counts)
     n = len(x) if counts is None else float(counts.sum())
     constants = [total(x) / n]
     x = x - constants[0]
@@ -43,7 +47,27 @@ def learn(node: Node, label: str, x: np.ndarray, counts: np.ndarray | None) -> t
     return tuple(constants)
 
 
-def orthonormal(x: Any, constants: tuple[float, ...], slopes: bool = False) -> list[Any]:
+class Basis(NamedTuple):
+    """The columns of poly(), bs() or ns() as functions of their argument."""
+
+    kind: str
+    option: Any
+    constants: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        if self.kind == "poly":
+            return self.option
+        return self.option.inner + (self.option.degree if self.kind == "bs" else 1)
+
+    def columns(self, x: Any, slopes: bool = False) -> Any:
+        """Each column or its derivative, at a float or an array."""
+        if self.kind == "poly":
+            return _orthonormal(x, self.constants, slopes)
+        return spline_columns(self.kind, self.option, self.constants, x, slopes)
+
+
+def _orthonormal(x: Any, constants: tuple[float, ...], slopes: bool) -> list[Any]:
     """R's orthogonal polynomials of degree 1 and up, or their derivatives, at a float or an array.
 
     bⱼ·pⱼ = (x − aⱼ)·pⱼ₋₁ − bⱼ₋₁·pⱼ₋₂, with x centred and p₀ = 1/b₀.

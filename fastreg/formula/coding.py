@@ -37,10 +37,10 @@ def code_term(factors: Sequence[str], spanned: set[frozenset[str]]) -> list[Cell
     return sorted(groups, key=lambda cells: len(cells.factors))
 
 
-def cell_columns(sizes: Sequence[int], reduced: Sequence[bool]) -> np.ndarray:
-    """The column of each combination of levels, or -1 if it has none. The first factor varies fastest."""
+def cell_columns(sizes: Sequence[int], shown: Sequence[Sequence[int]]) -> np.ndarray:
+    """The column of each combination of levels, or -1 unless all are `shown`. The first factor varies fastest."""
     present = np.zeros(sizes[::-1], bool)
-    present[tuple(slice(int(skip), None) for skip in reduced[::-1])] = True
+    present[np.ix_(*shown[::-1])] = True
     return np.where(present.ravel(), present.cumsum() - 1, -1).astype(np.int32)
 
 

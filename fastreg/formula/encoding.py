@@ -4,25 +4,32 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.formula.arrays import SCALARS, ArraySpec
-from fastreg.formula.bases import orthonormal
-from fastreg.formula.blocks import Block, Coded, Entry, Product
-from fastreg.formula.coding import combine
-from fastreg.formula.expressions import STEPS, ZERO, as_factors, bind, compile_row, differentiate, evaluate
+from fastreg.formula.atoms import Atom
+from fastreg.formula.blocks import Block, Entry
+from fastreg.formula.expressions import STEPS, ZERO, bind, compile_row, evaluate
 from fastreg.formula.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.formula.parser import Formula, parse, variables_of
 from fastreg.formula.spec import Spec, Term, override
 from fastreg.formula.syntax import Node, names_in, walk
+from fastreg.formula.values import Values, positions
 from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, factorize, objects
 from fastreg.frames.frame import Frame, as_frame
-from fastreg.frames.levels import dump_level, level_name, load_level, recode
+from fastreg.frames.levels import dump_level, find_level, level_name, load_level, recode
 
-Factors = tuple[np.ndarray, ...]
+
+class Series(NamedTuple):
+    """The coefficients of one i() term, level by level, as an event study draws them."""
+
+    term: str
+    factor: str
+    levels: tuple[Any, ...]  # numbers and times are in order
+    columns: tuple[int | None, ...]  # each level's position in the names, or None for a reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,37 @@ class FormulaSpec:
     def layout(self) -> Layout:
         names = tuple((label, tuple(map(level_name, levels))) for label, levels in self.levels.items())
         constants = tuple(self.learned.items())
-        return lay_out(self.parsed, self.categorical, names, constants, self.keep_base, self.absorbed)
+        references = tuple(
+            (a, self._references(a)) for a in self.parsed.atoms if a.coding == "i" and a.option
+        )
+        return lay_out(
+            self.parsed, self.categorical, names, constants, references, self.keep_base, self.absorbed
+        )
+
+    def _references(self, atom: Atom) -> tuple[int, ...]:
+        found = (find_level(self.levels[atom.label], ref) for ref in atom.option)
+        return tuple(position for position in found if position is not None)
+
+    @cached_property
+    def series(self) -> tuple[Series, ...]:
+        """The terms that are one call of i()."""
+        indexed = {atom.label for atom in self.parsed.atoms if atom.coding == "i"}
+        terms = {term.columns[0]: term for term in self.terms if term.columns}
+        found = []
+        for piece in self.layout.pieces:
+            term = terms.get(piece.start)
+            if (
+                term
+                and len(term.columns) == piece.width
+                and len(piece.factors) == 1
+                and piece.factors[0] in indexed
+            ):
+                (label,) = piece.factors
+                pairs = zip(self.levels[label], positions(piece).tolist(), strict=True)
+                columns = {level: None if column < 0 else column for level, column in pairs}
+                levels = tuple(columns if str in map(type, columns) else sorted(columns))
+                found.append(Series(term.name, label, levels, tuple(map(columns.get, levels))))
+        return tuple(found)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -137,11 +174,11 @@ class FormulaSpec:
 
     def codes(self, columns: Mapping[str, Column], nrows: int) -> dict[str, np.ndarray]:
         """For each factor, the position of each row's level, or −1."""
-        values = _Values(self, columns, nrows)
+        values = Values(self, columns, nrows)
         return {label: values.cells((label,)) for label in self.factors}
 
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
-        values = _Values(self, columns, nrows)
+        values = Values(self, columns, nrows)
         return [
             numeric(columns[name], name) if name else values.block(piece, values.product(piece.parts))
             for piece, name in self._sources
@@ -182,7 +219,7 @@ class FormulaSpec:
         return [piece.start + j for piece in self._pieces_of[variable] for j in range(piece.width)]
 
     def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
-        values = _Values(self, columns, nrows)
+        values = Values(self, columns, nrows)
         # The product rule: one entry for each part that involves the variable.
         return [
             values.entry(piece, slope + values.product(tuple(j for j in piece.parts if j != i)))
@@ -194,8 +231,8 @@ class FormulaSpec:
     def scenarios(
         self, columns: Mapping[str, Column], nrows: int, variable: str, values: Sequence[Any]
     ) -> list[Entry]:
-        actual, entries = _Values(self, columns, nrows), []
-        imagined: list[_Values] = []
+        actual, entries = Values(self, columns, nrows), []
+        imagined: list[Values] = []
         for piece in self._pieces_of[variable]:
             moving = tuple(i for i in piece.parts if variable in names_in(self.layout.parts[i].node))
             fixed = actual.product(tuple(i for i in piece.parts if i not in moving))
@@ -203,13 +240,13 @@ class FormulaSpec:
             if recoded == [variable] and not moving:
                 # Only the dummy moves, so one entry serves any number of levels.
                 others = tuple(label for label in piece.factors if label != variable)
-                cells = _positions(piece).reshape([len(self.levels[f]) for f in piece.factors[::-1]])
+                cells = positions(piece).reshape([len(self.levels[f]) for f in piece.factors[::-1]])
                 cells = np.moveaxis(cells, piece.factors[::-1].index(variable), 0)
                 table = cells[[self._codes[variable][value] for value in values]].reshape(len(values), -1)
                 entries.append(Entry(fixed, actual.cells(others) if others else None, table))
                 continue
             imagined = imagined or [
-                _Values(self, override(columns, nrows, {variable: value}), nrows) for value in values
+                Values(self, override(columns, nrows, {variable: value}), nrows) for value in values
             ]
             for s, held in enumerate(imagined):
                 entries.append((held if recoded else actual).entry(piece, fixed + held.product(moving), s))
@@ -217,7 +254,7 @@ class FormulaSpec:
 
     @cached_property
     def _row_plan(self) -> tuple[list[Any], list[Any], list[Any]]:
-        parts = [_compile_part(part) for part in self.layout.parts]
+        parts = [_compile_part(part, self) for part in self.layout.parts]
         factors = [
             (label, None if node.op == "name" else compile_row(node), self._codes[label])
             for label, node in self.factors.items()
@@ -233,6 +270,10 @@ class FormulaSpec:
             value = row.get(name)
             if type(value) is not str and (type(value) not in SCALARS or value != value):
                 return None
+            if name in self.stepped and (
+                type(value) is np.float32 or (type(value) is not str and abs(value) >= 2**53)
+            ):
+                return None  # compared in a precision of its own
         parts, factors, pieces = self._row_plan
         try:
             numbers = [part(row) for part in parts]
@@ -301,18 +342,6 @@ def spec_from_dict(saved: Mapping[str, Any]) -> Spec:
     return FormulaSpec.from_dict(saved) if saved["kind"] == "formula" else ArraySpec.from_dict(saved)
 
 
-def factor_labels(label: str, node: Node, columns: Mapping[str, Column], nrows: int) -> Labels:
-    """The labels of a factor, from its bound expression."""
-    column = columns[node.value] if node.op == "name" else evaluate(node, columns, nrows)
-    return factorize(column, label)._replace(name=label)
-
-
-def _positions(piece: Piece) -> np.ndarray:
-    """The position in the names of each cell of a piece, or -1."""
-    own = np.zeros(1, np.int32) if piece.columns is None else piece.columns
-    return np.where(own < 0, -1, own + piece.start)
-
-
 def _blank(column: Column, rows: np.ndarray) -> Column:
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return np.where(rows, np.nan, column)
@@ -320,66 +349,10 @@ def _blank(column: Column, rows: np.ndarray) -> Column:
     return labels._replace(codes=np.where(rows, -1, labels.codes))
 
 
-def _compile_part(part: Part) -> Callable[[Mapping[str, Any]], Any]:
-    inner = compile_row(part.node)
-    basis = part.basis[: 2 * part.degree + 2]
-    return (lambda row: orthonormal(inner(row), basis)[-1]) if basis else inner
-
-
-class _Values:
-    """A spec's parts and factors on some rows, each computed once and only if needed."""
-
-    def __init__(self, spec: FormulaSpec, columns: Mapping[str, Column], nrows: int) -> None:
-        self.spec, self.columns, self.nrows = spec, columns, nrows
-        self.parts: dict[int, Factors] = {}
-        self.bases: dict[tuple[Any, ...], list[np.ndarray]] = {}
-        self.codes: dict[tuple[str, ...], np.ndarray] = {}
-
-    def product(self, parts: tuple[int, ...]) -> Factors:
-        factors: Factors = ()
-        for i in parts:
-            if i not in self.parts:
-                part = self.spec.layout.parts[i]
-                self.parts[i] = (
-                    (self._polynomial(part),)
-                    if part.basis
-                    else as_factors(part.node, self.columns, self.nrows)
-                )
-            factors += self.parts[i]
-        return factors
-
-    def slope(self, part: Part, variable: str) -> Factors | None:
-        inner = differentiate(part.node, variable)
-        if inner == ZERO:
-            return None
-        outer = (self._polynomial(part, slopes=True),) if part.basis else ()
-        return outer + as_factors(inner, self.columns, self.nrows)
-
-    def block(self, piece: Piece, factors: Factors) -> Block:
-        if piece.columns is not None:
-            return Coded(factors, self.cells(piece.factors), piece.columns, piece.width)
-        return factors[0] if len(factors) == 1 else Product(factors)
-
-    def entry(self, piece: Piece, factors: Factors, scenario: int = 0) -> Entry:
-        codes = self.cells(piece.factors) if piece.factors else None
-        return Entry(factors, codes, _positions(piece)[None], scenario)
-
-    def _polynomial(self, part: Part, slopes: bool = False) -> np.ndarray:
-        key = (part.node, part.basis, slopes)
-        if key not in self.bases:
-            x = evaluate(part.node, self.columns, self.nrows)
-            x = (x[:1] if x.strides == (0,) else x).astype(np.float64, copy=False)
-            with np.errstate(all="ignore"):
-                self.bases[key] = orthonormal(x, part.basis, slopes)
-        return np.broadcast_to(self.bases[key][part.degree - 1], self.nrows)
-
-    def cells(self, factors: tuple[str, ...]) -> np.ndarray:
-        if factors not in self.codes:
-            if len(factors) == 1:
-                (label,) = factors
-                labels = factor_labels(label, self.spec.factors[label], self.columns, self.nrows)
-                self.codes[factors] = self.spec.recode(labels).codes
-            else:
-                codes = [self.cells((label,)) for label in factors]
-                self.codes[factors] = combine(codes, [len(self.spec.levels[label]) for label in factors])
-        return self.codes[factors]
+def _compile_part(part: Part, spec: FormulaSpec) -> Callable[[Mapping[str, Any]], Any]:
+    inner, basis = compile_row(part.node), part.basis
+    if part.contrast is not None:
+        levels = spec.levels[part.contrast]
+        contrast = dict.fromkeys(levels, 0.0) | {levels[part.position]: 1.0, levels[-1]: -1.0}
+        return lambda row: contrast[row[part.node.value] if part.node.op == "name" else inner(row)]
+    return (lambda row: float(basis.columns(inner(row))[part.position])) if basis else inner

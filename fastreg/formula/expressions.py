@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.core.errors import DataError
 from fastreg.formula.syntax import COMPARISONS, Node
 from fastreg.frames.columns import Column, numeric
-from fastreg.frames.factors import Labels
+from fastreg.frames.factors import Labels, LongNumbers
 from fastreg.frames.levels import plain
 
 # The kernels multiply up to this many columns in cache; a higher power is computed once.
@@ -33,6 +33,9 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "!=": (np.not_equal, operator.ne),
     "&": (np.logical_and, lambda a, b: bool(a and b)),
     "|": (np.logical_or, lambda a, b: bool(a or b)),
+    "pmin": (np.minimum, min),
+    "pmax": (np.maximum, max),
+    "asinh": (np.arcsinh, math.asinh),
     "neg": (np.negative, operator.neg),
     "abs": (np.abs, abs),
     "sign": (np.sign, np.sign),
@@ -42,7 +45,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     },
 }
 LOGICAL = (*COMPARISONS, "&", "|")
-STEPS = ("is", "//", "%", *LOGICAL)
+STEPS = ("is", "ifelse", "//", "%", *LOGICAL)
 
 
 def number(value: float) -> Node:
@@ -73,25 +76,49 @@ def evaluate(node: Node, columns: Mapping[str, Column], nrows: int) -> np.ndarra
     return values if np.shape(values) == (nrows,) else np.broadcast_to(values, nrows)
 
 
-def _evaluate(node: Node, columns: Mapping[str, Column]) -> Any:
+def _evaluate(node: Node, columns: Mapping[str, Column], compared: bool = False) -> Any:
+    """What is `compared` keeps its precision, as in NumPy: float32's 0.1 is not above 0.1."""
     if node.op == "number":
-        return node.value
+        return float(node.value)
     if node.op == "name":
-        values = numeric(columns[node.value], node.value)
-        return (values[:1] if values.strides == (0,) else values).astype(np.float64, copy=False)
+        values = _distinct(numeric(columns[node.value], node.value))
+        return values if compared and values.dtype.kind == "f" else values.astype(np.float64, copy=False)
     if node.op == "is":
         return _equals(columns[node.value], node.value, node.args[0].value)
-    args = [_evaluate(arg, columns) for arg in node.args]
+    args = [_evaluate(arg, columns, compared or node.op in COMPARISONS) for arg in node.args]
+    if node.op == "ifelse":
+        return np.where(np.isnan(args[0]), np.nan, np.where(*args))
     values = OPERATIONS[node.op][0](*args)
+    if node.op in COMPARISONS and all(_is_integer(arg, columns) for arg in node.args):
+        values = OPERATIONS[node.op][0](*(_integers(arg, columns) for arg in node.args))
     # A comparison with NaN, NaN**0 and 1**NaN would hide a missing value.
     if node.op in LOGICAL or (node.op == "**" and not (node.args[1].op == "number" and args[1])):
         return np.where(np.isnan(args[0]) | np.isnan(args[1]), np.nan, values)
-    return values
+    return values if np.ndim(values) else float(values)
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    return values[:1] if values.strides == (0,) else values
+
+
+def _is_integer(node: Node, columns: Mapping[str, Column]) -> bool:
+    """Whether a node is an integer, or a column of them, that float64 might round."""
+    if node.op != "name":
+        return node.op == "number" and (type(node.value) is int or node.value.is_integer())
+    column = columns[node.value]
+    return isinstance(column, LongNumbers) if isinstance(column, Labels) else column.dtype.kind in "iu"
+
+
+def _integers(node: Node, columns: Mapping[str, Column]) -> Any:
+    if node.op == "number":
+        return np.array(int(node.value))
+    column = columns[node.value]
+    return np.append(column.levels, 0)[column.codes] if isinstance(column, Labels) else _distinct(column)
 
 
 def _equals(column: Column, name: str, text: str) -> np.ndarray:
     if isinstance(column, Labels):
-        codes = column.codes[:1] if column.codes.strides == (0,) else column.codes
+        codes = _distinct(column.codes)
         return np.array([*(plain(level) == text for level in column.levels), np.nan])[codes]
     if column.dtype.kind == "f" and np.isnan(column).all():
         return column.astype(np.float64)
@@ -131,6 +158,9 @@ def compile_row(node: Node) -> Callable[[Mapping[str, Any]], Any]:
     if node.op == "is":
         text = node.args[0].value
         return lambda row: str.__str__(row[value]) == text  # a TypeError unless it is text
+    if node.op == "ifelse":
+        condition, yes, no = map(compile_row, node.args)
+        return lambda row: yes(row) if condition(row) else no(row)
     function, first = OPERATIONS[node.op][1], compile_row(node.args[0])
     if len(node.args) == 1:
         return lambda row: function(first(row))
@@ -157,6 +187,10 @@ def _over(a: Node, b: Node) -> Node:
     return ZERO if a == ZERO else Node("/", (a, b))
 
 
+def _choice(condition: Node, yes: Node, no: Node) -> Node:
+    return yes if yes == no else Node("ifelse", (condition, yes, no))
+
+
 def power(a: Node, b: Node) -> Node:
     """a to the power b, simplified."""
     return ONE if b == ZERO else a if b == ONE else Node("**", (a, b))
@@ -172,6 +206,7 @@ SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "log10": lambda f, u: _over(number(1 / math.log(10)), u),
     "exp": lambda f, u: f,
     "sqrt": lambda f, u: _over(number(0.5), f),
+    "asinh": lambda f, u: _over(ONE, Node("sqrt", (_plus(ONE, times(u, u)),))),
     "sin": lambda f, u: Node("cos", (u,)),
     "cos": lambda f, u: Node("neg", (Node("sin", (u,)),)),
 }
@@ -183,6 +218,8 @@ def differentiate(node: Node, variable: str) -> Node:
         return ONE if node.value == variable else ZERO
     if node.op in ("number", "is", "//", *LOGICAL):
         return ZERO
+    if node.op == "ifelse":
+        return _choice(node.args[0], *(differentiate(arg, variable) for arg in node.args[1:]))
     u, du = node.args[0], differentiate(node.args[0], variable)
     if node.op in SLOPES:
         return times(SLOPES[node.op](node, u), du)
@@ -196,6 +233,10 @@ def differentiate(node: Node, variable: str) -> Node:
             return _plus(times(du, v), times(u, dv))
         case "/":
             return _over(_minus(du, times(node, dv)), v)
+        case "pmin" | "pmax":
+            # At the kink, the mean of the two slopes, as for abs.
+            chosen = _choice(Node("<" if node.op == "pmin" else ">", (u, v)), du, dv)
+            return _choice(Node("==", (u, v)), _over(_plus(du, dv), number(2)), chosen)
         case "%":
             return _minus(du, times(Node("//", (u, v)), dv))
     lowered = number(v.value - 1) if v.op == "number" else Node("-", (v, ONE))

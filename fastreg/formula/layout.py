@@ -11,19 +11,22 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.atoms import Atom
+from fastreg.formula.bases import Basis
 from fastreg.formula.coding import Cells, cell_columns, code_term
 from fastreg.formula.expressions import bind, number, power
-from fastreg.formula.parser import Atom, Formula
+from fastreg.formula.parser import Formula
 from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
 from fastreg.formula.syntax import Node
 
 
 class Part(NamedTuple):
-    """One numeric column of an atom: a bound expression, or an orthogonal polynomial of it."""
+    """One numeric column: a bound expression, a column of a basis in it, or a sum contrast of its levels."""
 
     node: Node
-    basis: tuple[float, ...] = ()
-    degree: int = 0
+    basis: Basis | None = None
+    position: int = 0  # in the basis, or among the levels
+    contrast: str | None = None  # the factor; the column is 1 at that level and −1 at the last
 
 
 class Piece(NamedTuple):
@@ -63,11 +66,10 @@ def _parts(atom: Atom, learned: Mapping[Node, tuple[float, ...]]) -> dict[str, P
     node = bind(atom.node, learned)
     if atom.kind == "value":
         return {atom.label: Part(node)}
-    basis = learned[Node("poly", (atom.node,), atom.option)] if atom.kind == "poly" else ()
-    return {
-        f"{atom.label}[{j}]": Part(node, basis, j) if basis else Part(power(node, number(j)))
-        for j in range(1, atom.option + 1)
-    }
+    if atom.kind == "raw":
+        return {f"{atom.label}[{j}]": Part(power(node, number(j))) for j in range(1, atom.option + 1)}
+    basis = Basis(atom.kind, atom.option, learned[atom.basis])
+    return {f"{atom.label}[{j + 1}]": Part(node, basis, j) for j in range(basis.width)}
 
 
 @functools.lru_cache(maxsize=32)
@@ -76,63 +78,109 @@ def lay_out(
     categorical: frozenset[str],
     level_names: tuple[tuple[str, tuple[str, ...]], ...],
     constants: tuple[tuple[Node, tuple[float, ...]], ...],
+    references: tuple[tuple[Atom, tuple[int, ...]], ...],
     keep_base: bool,
     absorbed: bool,
 ) -> Layout:
     """Name and order the columns.
 
+    `references` holds the positions of the levels that each i() leaves out.
     `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
     """
-    levels, learned = dict(level_names), dict(constants)
-    parts: list[Part] = []
-    numeric: dict[Atom, dict[str, int]] = {}
-    for atom in formula.atoms:
-        if not is_factor(atom, categorical):
-            own = _parts(atom, learned)
-            numeric[atom] = {name: len(parts) + j for j, name in enumerate(own)}
-            parts += own.values()
-    # A factor goes by its variable's name, unless it is computed or the variable is also a numeric atom.
-    taken = {atom.label for atom in formula.atoms if atom in numeric or atom.node.args}
-    shown = {label: f"C({label})" if label in taken else label for label in levels}
-
-    names = [INTERCEPT] * (formula.intercept and not absorbed)
-    terms, pieces, reduced = [], [], set[str]()
-    spanned: defaultdict[frozenset[Atom], set[frozenset[str]]] = defaultdict(set)
+    builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base)
+    builder.names += [INTERCEPT] * (formula.intercept and not absorbed)
     if formula.intercept or absorbed:
-        spanned[frozenset()].add(frozenset())
-    for term in formula.terms:
-        # g and C(g) are one factor.
-        members = list(dict.fromkeys(atom if atom in numeric else atom.label for atom in term))
-        atoms = [member for member in members if isinstance(member, Atom)]
-        factors = [member for member in members if isinstance(member, str)]
-        check_cells({factor: len(levels[factor]) for factor in factors})
-        start = len(names)
-        groups = code_term(factors, spanned[frozenset(atoms)])
-        for cells in groups:
-            cells = Cells(cells.factors, frozenset()) if keep_base else cells
-            reduced |= cells.reduced
-            sizes, skips = (
-                [len(levels[f]) for f in cells.factors],
-                [f in cells.reduced for f in cells.factors],
+        builder.spanned[frozenset()].add(frozenset())
+    omitted = dict(references)
+    terms = [builder.add_term(term, omitted) for term in formula.terms]
+    check_distinct(builder.names)
+    return Layout(
+        tuple(builder.names),
+        tuple(term for term in terms if term),
+        tuple(builder.parts),
+        tuple(builder.pieces),
+        frozenset(builder.reduced),
+    )
+
+
+class _Builder:
+    """A layout, term by term. A term's members are its numeric atoms and the labels of its factors."""
+
+    def __init__(
+        self,
+        formula: Formula,
+        categorical: frozenset[str],
+        levels: Mapping[str, tuple[str, ...]],
+        learned: Mapping[Node, tuple[float, ...]],
+        keep_base: bool,
+    ) -> None:
+        self.levels, self.keep_base = levels, keep_base
+        self.names: list[str] = []
+        self.parts: list[Part] = []
+        self.pieces: list[Piece] = []
+        self.reduced: set[str] = set()
+        self.spanned: defaultdict[frozenset[Atom], set[frozenset[str]]] = defaultdict(set)
+        numeric = [atom for atom in formula.atoms if not is_factor(atom, categorical)]
+        # The name and the position in `parts` of each numeric column of a member.
+        self.numeric: dict[Atom | str, dict[str, int]] = {a: self._add(_parts(a, learned)) for a in numeric}
+        # A factor goes by its variable's name, unless it is computed or the variable is also a numeric atom.
+        taken = {a.label for a in formula.atoms if (a in self.numeric or a.node.args) and a.coding != "slope"}
+        self.shown = {label: f"C({label})" if label in taken else label for label in levels}
+        for label, node in {
+            a.label: bind(a.node, learned) for a in formula.atoms if a.coding == "sum"
+        }.items():
+            names = [f"{self.shown[label]}[S.{level}]" for level in levels[label][:-1]]
+            self.numeric[label] = self._add(
+                {name: Part(node, None, j, label) for j, name in enumerate(names)}
             )
-            width = math.prod(size - skip for size, skip in zip(sizes, skips, strict=True))
-            check_width(len(names) + width * math.prod(len(numeric[atom]) for atom in atoms))
-            columns = cell_columns(sizes, skips) if sizes else None
-            dummies = {
-                factor: [f"{shown[factor]}[{level}]" for level in levels[factor][skip:]]
-                for factor, skip in zip(cells.factors, skips, strict=True)
-            }
-            for chosen in _first_fastest([list(numeric[atom]) for atom in atoms]) if width else ():
-                pairs = dict(zip(atoms, chosen, strict=True))
-                own_parts = tuple(numeric[atom][name] for atom, name in pairs.items())
-                pieces.append(Piece(len(names), width, own_parts, cells.factors, columns))
-                labels = [[pairs[m]] if isinstance(m, Atom) else dummies.get(m) for m in members]
-                names += map(":".join, _first_fastest([label for label in labels if label]))
-        if groups:
-            own_names = [m.label if isinstance(m, Atom) else shown[m] for m in members]
-            terms.append(Term(":".join(own_names), tuple(range(start, len(names))), frozenset(own_names)))
-    check_distinct(names)
-    return Layout(tuple(names), tuple(terms), tuple(parts), tuple(pieces), frozenset(reduced))
+
+    def _add(self, parts: Mapping[str, Part]) -> dict[str, int]:
+        self.parts += parts.values()
+        return {name: j for j, name in enumerate(parts, len(self.parts) - len(parts))}
+
+    def add_term(self, term: tuple[Atom, ...], references: Mapping[Atom, tuple[int, ...]]) -> Term | None:
+        # g and C(g) are one factor.
+        members = list(dict.fromkeys(atom if atom in self.numeric else atom.label for atom in term))
+        factors = [member for member in members if isinstance(member, str)]
+        check_cells({factor: len(self.levels[factor]) for factor in factors})
+        # What i() leaves out does not depend on the other terms.
+        fixed = {atom.label: references[atom] for atom in term if atom in references}
+        spanned = self.spanned[frozenset(atom for atom in term if atom in self.numeric or atom in references)]
+        start, groups = len(self.names), code_term([f for f in factors if f not in fixed], spanned)
+        for cells in groups:
+            self._add_cells(members, cells, fixed)
+        own = [member.label if isinstance(member, Atom) else self.shown[member] for member in members]
+        return Term(":".join(own), tuple(range(start, len(self.names))), frozenset(own)) if groups else None
+
+    def _add_cells(
+        self, members: list[Atom | str], cells: Cells, fixed: Mapping[str, tuple[int, ...]]
+    ) -> None:
+        numeric = [m for m in members if isinstance(m, Atom) or (m in cells.reduced and m in self.numeric)]
+        factors = [
+            m for m in members if isinstance(m, str) and m not in numeric and m in (*cells.factors, *fixed)
+        ]
+        shown = {}
+        for factor in factors:
+            omitted = () if self.keep_base else fixed.get(factor, (0,) * (factor in cells.reduced))
+            self.reduced.update([factor] * (0 in omitted))
+            shown[factor] = [j for j in range(len(self.levels[factor])) if j not in omitted]
+        width = math.prod(map(len, shown.values()))
+        check_width(len(self.names) + width * math.prod(len(self.numeric[member]) for member in numeric))
+        if not width:
+            return
+        columns = (
+            cell_columns([len(self.levels[f]) for f in factors], list(shown.values())) if factors else None
+        )
+        labels: dict[Atom | str, list[str]] = {
+            factor: [f"{self.shown[factor]}[{self.levels[factor][j]}]" for j in own]
+            for factor, own in shown.items()
+        }
+        for chosen in _first_fastest([list(self.numeric[member]) for member in numeric]):
+            pairs = list(zip(numeric, chosen, strict=True))
+            parts = tuple(self.numeric[member][name] for member, name in pairs)
+            self.pieces.append(Piece(len(self.names), width, parts, tuple(factors), columns))
+            labels |= {member: [name] for member, name in pairs}
+            self.names += map(":".join, _first_fastest([labels[m] for m in members if m in labels]))
 
 
 def _first_fastest(choices: list[list[str]]) -> list[tuple[str, ...]]:

@@ -12,14 +12,15 @@ import numpy as np
 from fastreg.core.errors import DataError, FormulaError
 from fastreg.core.limits import MAX_COLUMNS
 from fastreg.formula.bases import learn
-from fastreg.formula.encoding import FormulaSpec, factor_labels
+from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import bind, evaluate
 from fastreg.formula.layout import check_cells, is_factor
 from fastreg.formula.parser import Formula, variables_of
 from fastreg.formula.syntax import Node
+from fastreg.formula.values import factor_labels
 from fastreg.frames.columns import Column, is_temporal, numeric
 from fastreg.frames.factors import Labels, factorize, is_number_text, objects, occurring, sort_levels
-from fastreg.frames.levels import level_name, listing, plain
+from fastreg.frames.levels import find_level, listing, plain
 from fastreg.frames.screening import first_row
 
 Mode = Literal["single", "batch", "stream", "design"]
@@ -183,16 +184,18 @@ def completed(spec: FormulaSpec, nrows: float) -> FormulaSpec:
 
 
 def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) -> tuple[Any, ...]:
-    wanted = {atom.option for atom in parsed.atoms if atom.kind == "C" and atom.label == label} - {None}
-    if len(wanted) > 1:
+    """The base is the level that C() names, or else the first that an i() leaves out."""
+    atoms = [atom for atom in parsed.atoms if atom.kind == "C" and atom.label == label and atom.option]
+    if len({atom.option for atom in atoms if atom.coding != "i"}) > 1:
         raise FormulaError(f"the factor {label!r} is given more than one ref; choose one base level")
-    for ref in wanted:
-        matches = [x for x in levels if x == ref] or [x for x in levels if level_name(x) == str(ref)]
-        if matches:
-            return (matches[0], *(level for level in levels if level is not matches[0]))
-        if complete:
-            raise DataError(f"ref={ref!r} is not a level of {label!r} in the rows used: {listing(levels)}")
-    return tuple(levels)
+    refs = [ref for atom in sorted(atoms, key=lambda atom: atom.coding == "i") for ref in atom.option]
+    found = [find_level(levels, ref) for ref in refs]
+    if complete and None in found:
+        ref = refs[found.index(None)]
+        raise DataError(f"ref={ref!r} is not a level of {label!r} in the rows used: {listing(levels)}")
+    if not found or (base := found[0]) is None:
+        return tuple(levels)
+    return (levels[base], *levels[:base], *levels[base + 1 :])
 
 
 def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, nrows: float) -> None:
@@ -230,8 +233,9 @@ def _check_defined(found: Mapping[str, Labels], keep: np.ndarray | None) -> None
 
 def _check_informative(spec: FormulaSpec, columns: Mapping[str, Column]) -> None:
     """Refuse a contrast of one level, and a comparison with a text that its column never holds."""
-    for label, base in spec.base_levels.items():
-        if len(spec.levels[label]) == 1:
+    for label in (*spec.base_levels, *(atom.label for atom in spec.parsed.atoms if atom.coding == "sum")):
+        base, *others = spec.levels[label]
+        if not others:
             raise DataError(
                 f"the factor {label!r} has a single level ({base!r}) in the rows used, "
                 "so it has nothing to contrast; remove it from the formula"

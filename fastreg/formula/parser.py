@@ -1,29 +1,19 @@
 """R's algebra of terms: from the text of a formula to an ordered list of interactions."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from fastreg.core.errors import FormulaError
 from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.atoms import BASES, Atom, read_atoms
 from fastreg.formula.syntax import Node, Reader, Token, names_in, walk
 
-MAX_DEGREE = 30
 MAX_ORDER = 20  # atoms in one interaction
 MAX_PRODUCTS = 500_000  # pairs of terms multiplied in one formula, which bounds the time to expand it
 
 # An ordered set of terms, each a set of positions in the list of atoms.
 Terms = dict[frozenset[int], None]
-
-
-class Atom(NamedTuple):
-    """What terms are made of: a column or transform ("value"), "C", "poly" or "raw" (powers)."""
-
-    kind: str
-    node: Node
-    label: str  # for "C", that of its argument
-    option: Any = None  # the degree, or the base level
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +26,7 @@ class Formula:
     intercept: bool
     terms: tuple[tuple[Atom, ...], ...]  # by order of interaction, then as typed
     mentioned: tuple[str, ...]  # every variable, even one that is only subtracted
+    shifts: Mapping[str, Node]  # the variables that are lags or differences, inner ones first
 
     @functools.cached_property
     def atoms(self) -> tuple[Atom, ...]:
@@ -74,9 +65,9 @@ class Formula:
         """What is learned from the rows, inner calls first, each with the label of its atom."""
         found: dict[Node, str] = {}
         for atom in self.all_atoms:
-            root = Node("poly", (atom.node,), atom.option) if atom.kind == "poly" else atom.node
+            root = atom.basis if atom.kind in BASES else atom.node
             for node in walk(root):
-                if node.op in ("center", "scale", "poly"):
+                if node.op in ("center", "scale", *BASES):
                     found.setdefault(node, atom.label)
         return found
 
@@ -84,6 +75,14 @@ class Formula:
 def variables_of(atoms: Iterable[Atom]) -> tuple[str, ...]:
     """The variables that some atoms read, in order."""
     return tuple(dict.fromkeys(name for atom in atoms for name in names_in(atom.node)))
+
+
+def columns_behind(variables: Iterable[str], shifts: Mapping[str, Node]) -> tuple[str, ...]:
+    """The columns of the data that some variables are, or are lags of."""
+    found: list[str] = []
+    for name in variables:
+        found += columns_behind(names_in(shifts[name]), shifts) if name in shifts else [name]
+    return tuple(dict.fromkeys(found))
 
 
 @functools.lru_cache(maxsize=256)
@@ -105,7 +104,7 @@ class _TermReader(Reader):
         super().__init__(text)
         self.dot = dot
         self.atoms: list[Atom] = []
-        self.numbers: dict[tuple[str, Node, Any], int] = {}
+        self.numbers: dict[Atom, int] = {}
         self.response: Atom | None = None
         self.intercept = True
         self.adding = True  # false under an odd number of minus signs
@@ -118,16 +117,26 @@ class _TermReader(Reader):
         terms = self._sum()
         if self.next.kind == "|":
             self.fail("formulas have no '|' part; pass absorb= for fixed effects")
+        if self.next.kind == ",":
+            self.fail('options are keywords of the fit, as in vcov="HC1"; terms are joined with +')
         if self.next.kind != "end":
             self.expected("an operator (+ - : * /)")
-        ordered = tuple(tuple(self.atoms[i] for i in sorted(term)) for term in sorted(terms, key=len))
+        ordered = self._ordered(terms)
         if not ordered and not self.intercept:
             raise FormulaError("the formula has no terms and no intercept, so there is nothing to fit")
         response = self.response
-        if response and frozenset([self.numbers.get(("value", response.node, None), -1)]) in terms:
+        if response and frozenset([self.numbers.get(response._replace(label=""), -1)]) in terms:
             raise FormulaError(f"the response {response.label!r} is also on the right of ~; remove it there")
-        mentioned = variables_of([response, *self.atoms] if response else self.atoms)
-        return Formula(self.text, self.dot, response, self.intercept, ordered, mentioned)
+        shifts = {name: shift for shift, name in self.shifts.items()}
+        named = variables_of([response, *self.atoms] if response else self.atoms)
+        mentioned = columns_behind(named, shifts)
+        return Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts)
+
+    def _ordered(self, terms: Terms) -> tuple[tuple[Atom, ...], ...]:
+        """The two atoms of i(t, x) count as one, and t comes first."""
+        typed = ([self.atoms[i] for i in sorted(term)] for term in terms)
+        found = [tuple(sorted(term, key=lambda atom: atom.coding == "slope")) for term in typed]
+        return tuple(sorted(found, key=lambda term: sum(atom.coding != "slope" for atom in term)))
 
     def _response(self) -> Atom:
         first = self.next
@@ -212,55 +221,23 @@ class _TermReader(Reader):
             self.constants += 1
             return {}
         if self.accept("."):
-            used = names_in(self.response.node) if self.response else []
+            shifts = {name: shift for shift, name in self.shifts.items()}
+            used = columns_behind(names_in(self.response.node), shifts) if self.response else ()
             names = [name for name in self.dot if name not in used]
             self._spend(len(names))
             return {self._term(Atom("value", Node("name", value=name), name)): None for name in names}
         if token.kind not in ("name", "quoted"):
             self.expected("a term" + "; quote column names with `backticks`" * (token.kind == "text"))
-        if self.at_call() and token.text in ("C", "poly"):
-            return {self._term(self._factor() if token.text == "C" else self._polynomial()): None}
+        if atoms := read_atoms(self):
+            return {frozenset().union(*map(self._term, atoms)): None}
         node = self.operand()
         return {self._term(Atom("value", node, node.value if node.op == "name" else self.since(token))): None}
 
     def _term(self, atom: Atom) -> frozenset[int]:
-        number = self.numbers.setdefault((atom.kind, atom.node, atom.option), len(self.atoms))
+        number = self.numbers.setdefault(atom._replace(label=""), len(self.atoms))
         if number == len(self.atoms):
             self.atoms.append(atom)
         return frozenset([number])
-
-    def _arguments(self, keywords: tuple[str, ...], usage: str) -> tuple[Node, str, dict[str, Any]]:
-        """The expression that a call starts with, its label, and the constants after it."""
-        self.take()
-        self.open()
-        first = self.next
-        node = self.expression()
-        label = node.value if node.op == "name" else self.since(first)
-        options: dict[str, Any] = {}
-        while self.accept(","):
-            token, keyword = self.next, keywords[min(len(options), len(keywords) - 1)]
-            if token.kind == "name" and self.tokens[self.position + 1].kind == "=":
-                keyword = self.take().text
-                self.take()
-            if keyword not in keywords or keyword in options or self.at_call():
-                self.fail(f"unexpected argument; write {usage}", token)
-            options[keyword] = self.literal()
-        self.close()
-        return node, label, options
-
-    def _factor(self) -> Atom:
-        node, label, options = self._arguments(("ref",), 'C(g) or C(g, ref="b")')
-        return Atom("C", node, label, options.get("ref"))
-
-    def _polynomial(self) -> Atom:
-        first = self.next
-        node, _, options = self._arguments(("degree", "raw"), "poly(x, 3) or poly(x, 3, raw=True)")
-        degree, raw = options.get("degree", 1), options.get("raw", False)
-        if type(degree) is not int or not 1 <= degree <= MAX_DEGREE:
-            self.fail(f"the degree of poly() must be a whole number from 1 to {MAX_DEGREE}", first)
-        if type(raw) is not bool:
-            self.fail("raw must be True or False", first)
-        return Atom("raw" if raw else "poly", node, self.since(first), degree)
 
     def _cross(self, left: Terms, right: Terms) -> Terms:
         terms: Terms = {}

@@ -6,13 +6,21 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 from unicodedata import combining, east_asian_width
 
-from fastreg.core.errors import FormulaError, suggest
+from fastreg.core.errors import FormulaError
+from fastreg.formula.habits import FOREIGN_SYMBOLS, function_advice
 
 MAX_LENGTH = 100_000  # characters
 MAX_NESTING = 30  # parentheses and calls inside one another
 MAX_OPERATIONS = 100  # in one expression
 
-FUNCTIONS = ("I", "log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "center", "scale")
+# The functions of a row, with the number of arguments that each takes. pmin and pmax also take more.
+FUNCTIONS = {
+    **dict.fromkeys(("I", "log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "asinh"), 1),
+    **{"center": 1, "scale": 1, "pmin": 2, "pmax": 2, "ifelse": 3},
+}
+SYNONYMS = {"ln": "log", "arcsinh": "asinh", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}
+SHIFTS = ("lag", "lead", "diff")
+SEVERAL_COLUMNS = ("C", "factor", "i", "poly", "bs", "ns")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 PRECEDENCE = {
     "|": 1,
@@ -32,7 +40,8 @@ NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f\s])"
 _TOKEN = re.compile(
     rf"""(?P<number>(?>{NUMBER})(?!{_LETTER}|\.))|(?P<name>\.?{_LETTER}(?:{_LETTER}|[0-9.])*)
-    |(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')|(?P<symbol>\*\*|//|[<>=!]=|[-+*/%^:~(),=<>&|.])|(?P<other>\S)""",
+    |(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')|(?P<foreign>\#\#?|%in%|%/?%|&&|\|\||\$|!(?!=))
+    |(?P<symbol>\*\*|//|[<>=!]=|[-+*/%^:~(),=<>&|.\[\]])|(?P<other>\S)""",
     re.VERBOSE,
 )
 
@@ -82,6 +91,8 @@ def check_length(text: str) -> None:
 def _tokens(text: str) -> Iterator[Token]:
     for match in _TOKEN.finditer(text):
         kind, found = str(match.lastgroup), match.group()
+        if kind == "foreign":
+            raise point_at(text, match.start(), FOREIGN_SYMBOLS[found])
         if kind == "other":
             problem = f"this {found} is never closed"
             if found not in "`'\"":
@@ -101,10 +112,14 @@ class Reader:
         self.position = 0
         self.nesting = 0
         self.operations = 0
+        self.shifts: dict[Node, str] = {}  # each lag, lead and difference, inner ones first, with its name
 
     @property
     def next(self) -> Token:
         return self.tokens[self.position]
+
+    def peek(self, ahead: int) -> Token:
+        return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
 
     def take(self) -> Token:
         token = self.next
@@ -120,7 +135,10 @@ class Reader:
     def expected(self, what: str) -> NoReturn:
         found = "the formula ends" if self.next.kind == "end" else f"found {self.next.text[:40]!r}"
         spaced = self.position and self.next.kind == self.tokens[self.position - 1].kind == "name"
-        self.fail(f"expected {what}, but {found}" + "; put a name with spaces in `backticks`" * spaced)
+        advice = "; join terms with +, and put a name with spaces in `backticks`" * spaced
+        if self.next.kind == "=":
+            advice = "; write y ~ x for a model, and == for a comparison"
+        self.fail(f"expected {what}, but {found}{advice}")
 
     def open(self) -> None:
         self.nesting += 1
@@ -161,9 +179,35 @@ class Reader:
         if self.next.kind != "number":
             self.expected("a number, a quoted text, True or False")
         token = self.take()
-        return sign * (
-            int(token.text) if token.text.isdigit() and len(token.text) < 40 else float(token.text)
-        )
+        value = int(token.text) if token.text.isdigit() and len(token.text) < 40 else float(token.text)
+        if math.isinf(value):
+            self.fail("this number is too large", token)
+        return sign * value
+
+    def options(self, keywords: tuple[str, ...], usage: str, first: bool = False) -> dict[str, Any]:
+        """The constants that end a call, by keyword or position, and its ')'. No comma is before the `first`."""
+        options: dict[str, Any] = {}
+        while (first and not options and self.next.kind != ")") or self.accept(","):
+            token, keyword = self.next, keywords[len(options)] if len(options) < len(keywords) else ""
+            if token.kind == "name" and self.peek(1).kind == "=":
+                keyword = self.take().text
+                self.take()
+            if keyword not in keywords or keyword in options or (self.at_call() and self.next.text != "c"):
+                self.fail(f"unexpected argument; write {usage}", token)
+            options[keyword] = self._literals() if self.at_call() or self.next.kind == "[" else self.literal()
+        self.close()
+        return options
+
+    def _literals(self) -> tuple[Any, ...]:
+        """[1, 2], or R's c(1, 2)."""
+        self.accept("name")
+        end = "]" if self.take().kind == "[" else ")"
+        values = [self.literal()]
+        while self.accept(","):
+            values.append(self.literal())
+        if not self.accept(end):
+            self.expected(repr(end))
+        return tuple(values)
 
     def _count(self) -> None:
         self.operations += 1
@@ -216,10 +260,9 @@ class Reader:
             self.close()
             return node
         if token.kind == "number" or (token.kind == "name" and token.text in TRUTH and self.nesting):
-            value = float(self.literal())
-            if math.isinf(value):
-                self.fail("this number is too large", token)
-            return Node("number", value=value)
+            value = self.literal()
+            # A long identifier stays an integer, so that it is compared exactly.
+            return Node("number", value=value if value >= 2**53 else float(value))
         if not self.accept("name", "quoted", "text"):
             self.expected("a column, a number or '('")
         if token.kind == "name":
@@ -230,18 +273,45 @@ class Reader:
         self._count()
         token = self.take()
         function = re.sub(r"^(np|numpy)\.", "", token.text)
-        if function in ("C", "poly"):
+        function = SYNONYMS.get(function, function)
+        if function in SEVERAL_COLUMNS:
             self.fail(
                 f"{function}() makes several columns, so it can only be a term on the right of ~", token
             )
-        if function not in FUNCTIONS:
-            known = (*FUNCTIONS, "C", "poly")
-            hint = "write C(...)" if "factor" in function else suggest(function, known, shown=len(known))
-            self.fail(f"there is no function {token.text[:40]!r}; {hint}", token)
+        if function not in FUNCTIONS and function not in SHIFTS:
+            advice = function_advice(function, (*FUNCTIONS, *SHIFTS, *SEVERAL_COLUMNS))
+            self.fail(f"there is no function {token.text[:40]!r}; {advice}", token)
         self.open()
-        first = self.next
-        argument = self._number(self._binary(1), first)
-        if self.next.kind == ",":
-            self.fail(f"{function}() takes one argument")
+        arguments = [self._argument()]
+        if function in SHIFTS:
+            return self._shift(function, arguments[0], token)
+        while self.accept(","):
+            self._count()
+            arguments.append(self._argument())
+        count = FUNCTIONS[function]
+        if len(arguments) < count or (len(arguments) > count and count != 2):
+            self.fail(f"{function}() takes {('one argument', 'two arguments', 'three arguments')[count - 1]}")
         self.close()
-        return Node(function, (argument,))
+        while len(arguments) > count:
+            arguments[:2] = [Node(function, tuple(arguments[:2]))]
+        return Node(function, tuple(arguments))
+
+    def _argument(self) -> Node:
+        first = self.next
+        return self._number(self._binary(1), first)
+
+    def _shift(self, function: str, argument: Node, token: Token) -> Node:
+        """A lag, lead or difference is a variable of its own, which is computed when the data is read."""
+        if self.next.kind == "," and self.peek(2).kind == ":":
+            self.fail(f"write each term on its own, as in {function}(x, 1) + {function}(x, 2)", token)
+        count = self.options(("k",), f"{function}(x) or {function}(x, 2)").get("k", 1)
+        if type(count) is not int or (function == "diff" and count < 1):
+            self.fail(f"{function}() takes a whole number of periods, as in {function}(x, 2)", token)
+        if not names_in(argument):
+            self.fail(f"{function}() needs a column of the data", token)
+        if any(part.op in ("center", "scale") for part in walk(argument)):
+            self.fail(f"center() and scale() go outside, as in scale({function}(x))", token)
+        shift = Node(
+            "diff" if function == "diff" else "lag", (argument,), -count if function == "lead" else count
+        )
+        return Node("name", value=self.shifts.setdefault(shift, self.since(token)))

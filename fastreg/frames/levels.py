@@ -52,6 +52,13 @@ def level_name(level: Any) -> str:
     return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime.datetime) else str(level)
 
 
+def find_level(levels: Sequence[Any], wanted: Any) -> int | None:
+    """The position of the plain level that a formula names, by its value or as it is printed."""
+    if wanted in levels:
+        return levels.index(wanted)
+    return next((j for j, level in enumerate(levels) if level_name(level) == str(wanted)), None)
+
+
 def listing(levels: Sequence[Any] | np.ndarray) -> str:
     """The first few levels, for a message."""
     return ", ".join(repr(plain(level)) for level in levels[:8]) + ", …" * (len(levels) > 8)

@@ -119,7 +119,7 @@ def test_any_other_name_works_in_backticks(name):
         ("y ~ aa", "did you mean 'a'"),
         ("y ~ a - bb", "did you mean 'b'"),
         ("y ~ lg(a)", "did you mean 'log'"),
-        ("y ~ factor(g)", r"C\(...\)"),
+        ("y ~ as.factor(g)", r"C\(g\)"),
         ("y ~ a b", "backticks"),
         ("y ~ a | g", "absorb="),
         ("y ~ 2*a", r"I\(\)"),

@@ -1,0 +1,106 @@
+"""The numeric parts and the factors' codes of a formula, on some rows."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastreg.formula.blocks import Block, Coded, Entry, Product
+from fastreg.formula.coding import combine
+from fastreg.formula.expressions import ZERO, as_factors, differentiate, evaluate
+from fastreg.formula.layout import Layout, Part, Piece
+from fastreg.formula.syntax import Node
+from fastreg.frames.columns import Column
+from fastreg.frames.factors import Labels, factorize
+
+Factors = tuple[np.ndarray, ...]
+
+
+class Encoding(Protocol):
+    """What is read here of a `FormulaSpec`."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def levels(self) -> Mapping[str, tuple[Any, ...]]: ...
+
+    @property
+    def factors(self) -> Mapping[str, Node]: ...
+
+    def recode(self, labels: Labels) -> Labels: ...
+
+
+def factor_labels(label: str, node: Node, columns: Mapping[str, Column], nrows: int) -> Labels:
+    """The labels of a factor, from its bound expression."""
+    column = columns[node.value] if node.op == "name" else evaluate(node, columns, nrows)
+    return factorize(column, label)._replace(name=label)
+
+
+def positions(piece: Piece) -> np.ndarray:
+    """The position in the names of each cell of a piece, or -1."""
+    own = np.zeros(1, np.int32) if piece.columns is None else piece.columns
+    return np.where(own < 0, -1, own + piece.start)
+
+
+class Values:
+    """A spec's parts and factors on some rows, each computed once and only if needed."""
+
+    def __init__(self, spec: Encoding, columns: Mapping[str, Column], nrows: int) -> None:
+        self.spec, self.columns, self.nrows = spec, columns, nrows
+        self.parts: dict[int, Factors] = {}
+        self.bases: dict[tuple[Any, ...], list[np.ndarray]] = {}
+        self.codes: dict[tuple[str, ...], np.ndarray] = {}
+
+    def product(self, parts: tuple[int, ...]) -> Factors:
+        factors: Factors = ()
+        for i in parts:
+            if i not in self.parts:
+                self.parts[i] = self._part(self.spec.layout.parts[i])
+            factors += self.parts[i]
+        return factors
+
+    def _part(self, part: Part) -> Factors:
+        if part.contrast is not None:
+            # The last entry is for the code −1. float32 is the smallest type that has a NaN.
+            table = np.zeros(len(self.spec.levels[part.contrast]) + 1, np.float32)
+            table[[part.position, -2, -1]] = 1, -1, np.nan
+            return (table[self.cells((part.contrast,))],)
+        return (self._basis(part),) if part.basis else as_factors(part.node, self.columns, self.nrows)
+
+    def slope(self, part: Part, variable: str) -> Factors | None:
+        inner = differentiate(part.node, variable)
+        if inner == ZERO or part.contrast is not None:
+            return None
+        outer = (self._basis(part, slopes=True),) if part.basis else ()
+        return outer + as_factors(inner, self.columns, self.nrows)
+
+    def block(self, piece: Piece, factors: Factors) -> Block:
+        if piece.columns is not None:
+            return Coded(factors, self.cells(piece.factors), piece.columns, piece.width)
+        return factors[0] if len(factors) == 1 else Product(factors)
+
+    def entry(self, piece: Piece, factors: Factors, scenario: int = 0) -> Entry:
+        codes = self.cells(piece.factors) if piece.factors else None
+        return Entry(factors, codes, positions(piece)[None], scenario)
+
+    def _basis(self, part: Part, slopes: bool = False) -> np.ndarray:
+        assert part.basis is not None
+        key = (part.node, part.basis, slopes)
+        if key not in self.bases:
+            x = evaluate(part.node, self.columns, self.nrows)
+            x = (x[:1] if x.strides == (0,) else x).astype(np.float64, copy=False)
+            with np.errstate(all="ignore"):
+                self.bases[key] = part.basis.columns(x, slopes)
+        return np.broadcast_to(self.bases[key][part.position], self.nrows)
+
+    def cells(self, factors: tuple[str, ...]) -> np.ndarray:
+        if factors not in self.codes:
+            if len(factors) == 1:
+                (label,) = factors
+                labels = factor_labels(label, self.spec.factors[label], self.columns, self.nrows)
+                self.codes[factors] = self.spec.recode(labels).codes
+            else:
+                codes = [self.cells((label,)) for label in factors]
+                self.codes[factors] = combine(codes, [len(self.spec.levels[label]) for label in factors])
+        return self.codes[factors]
