@@ -225,9 +225,9 @@ cdef int accumulator_solve(const double* accumulator, Result* result, void* buff
         return INVALID
     cdef Py_ssize_t k = state.side - 2 + (header.intercept != 0)
     cdef double* scratch = open_fit(&fit, state.side - 1, &work)
-    cdef Status status = TOO_FEW_ROWS
-    if state.census.positive >= k:
-        status = solve_state(&state, header.intercept != 0, &fit, &work)
+    cdef Status status = solve_state(&state, header.intercept != 0, &fit, &work)
+    if status == COLLINEAR and fit.stats.rank == fit.stats.nobs:
+        status = TOO_FEW_ROWS
     return report(status, &fit, k, IDENTITY, scratch, False, result)
 
 

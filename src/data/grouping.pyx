@@ -10,6 +10,8 @@ from fastreg.kernels.runtime.work cimport NO_MEMORY, Job
 
 import numpy as np
 
+from fastreg.kernels.data.moments import rounding_of
+
 ctypedef fused code:
     int8_t
     int16_t
@@ -90,7 +92,8 @@ def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     with job, nogil:
         if choose_shift(&design.c, &shift[0], &job.work) != NO_MEMORY:
             sweep(&design.c, &task, &out[0, 0, 0], &out[1, 0, 0], &job.work)
-    states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]])) for g in range(ncodes)]
+    rounding = rounding_of(design)
+    states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]]), rounding) for g in range(ncodes)]
     for state in states:
         symmetrize(state.c.hi, state.c.lo, side)
     return states

@@ -2,16 +2,16 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, floor, isfinite, log
+from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport PRECISE, is_weighted, load, open_tile
+from fastreg.kernels.data.tiles cimport FLOAT32, PRECISE, Block, is_weighted, load, open_tile
 from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply, two_sum
 from fastreg.kernels.linalg.simd cimport leaves
-from fastreg.kernels.runtime.work cimport INVALID, NO_MEMORY, NONFINITE, OK, Job, Mark, release
-
-from libc.stdint cimport int64_t
+from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, NO_MEMORY, OK, Job, Mark, release, zeros
 
 import numpy as np
 
@@ -19,6 +19,20 @@ cnp.import_array()
 
 # Sums of squares outside this range would overflow or underflow in double-double, or in the inverse.
 cdef double SMALLEST_SQUARE = 1e-260, LARGEST_SQUARE = 1e280
+cdef double FLOAT32_ROUNDING = 2.0 ** -24
+# The products of whole numbers up to this size add up exactly in float64, over a part of a sweep.
+cdef double SMALL_WHOLE_NUMBER = 2.0 ** 14
+# A shift is far from the mean if the gap explains this share of the shifted column's sum of squares.
+cdef double OFF_CENTRE = 0.999
+# A difference this much smaller than its terms has no digits left.
+cdef double CANCELLED = 1e-12
+
+cdef enum:
+    # Shifts come from one row in so many, which costs under 1% of a pass, but between these bounds.
+    ROWS_PER_SAMPLED = 128
+    FEWEST_SAMPLED = 8
+    MOST_SAMPLED = 64
+    SHIFT_BITS = 6  # A shift is a multiple of about 2⁻⁶ of its column's range.
 
 
 cdef Py_ssize_t state_doubles(Py_ssize_t ncols) noexcept nogil:
@@ -42,43 +56,106 @@ cdef double round_centre(const double* values, const double* weight, Py_ssize_t 
             total, used, low, high = total + values[i], used + 1, min(low, values[i]), max(high, values[i])
     if not used or not isfinite(total):
         return total
-    cdef double mean = total / used, span = high - low, rounder = span * 2.0 ** 46
-    if 7 * (mean - low) <= span or 7 * (high - mean) <= span:
+    cdef double mean = total / used, span = high - low
+    # One outlier among the fewest rows that are sampled pulls the mean this far from all the others.
+    if (FEWEST_SAMPLED - 1) * min(mean - low, high - mean) <= span:
         return low if mean - low <= high - mean else high
-    return 0 if 8 * fabs(mean) < span else (mean + rounder) - rounder
+    if FEWEST_SAMPLED * fabs(mean) < span:
+        return 0
+    cdef double large = span * 2.0 ** (52 - SHIFT_BITS)  # Adding it rounds the other bits away.
+    return (mean + large) - large
+
+
+cdef Columns spread_sample(const Columns* design, Py_ssize_t count, int64_t* rows) noexcept nogil:
+    """The design on `count` rows, which are spread evenly, but out of step with rows that alternate."""
+    cdef Columns sample = design[0]
+    cdef Py_ssize_t i, at, jitter, gap = design.nrows // count
+    for i in range(count):
+        jitter = (i * i + i // 2) % 8
+        at = design.first + i * gap + jitter * min(gap, 8) // 8
+        rows[i] = design.rows[at] if design.rows != NULL else at
+    sample.rows, sample.first, sample.nrows = rows, 0, count
+    return sample
+
+
+cdef bint is_coded(const Columns* design, Py_ssize_t column) noexcept nogil:
+    """Such a column is never shifted, so that its zeros stay zeros."""
+    cdef Py_ssize_t b, end = 1
+    for b in range(design.nblocks):
+        end += design.blocks[b].width
+        if column < end:
+            return design.blocks[b].codes.data != NULL
+    return False
 
 
 cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
-    cdef Py_ssize_t i, j, at, column = 1, count = min(design.nrows, max(8, min(64, design.nrows // 128)))
-    cdef int64_t rows[64]
-    cdef Columns sample = design[0]
+    cdef Py_ssize_t j, column, count = design.nrows // ROWS_PER_SAMPLED
+    cdef int64_t rows[MOST_SAMPLED]
     cdef Tile tile
     cdef Mark mark = work.top
     cdef bint finite = True
-    for j in range(design.ncols + 2):
-        shift[j] = 0
-    if not design.intercept or count == 0:
+    cdef double centre
+    memset(shift, 0, (design.ncols + 2) * sizeof(double))
+    if not design.intercept or design.nrows == 0:
         return OK
-    cdef Py_ssize_t gap = design.nrows // count
-    for i in range(count):
-        # Spread evenly, but out of step with rows that alternate.
-        at = design.first + i * gap + ((i * i + i // 2) & 7) * min(gap, 8) // 8
-        rows[i] = design.rows[at] if design.rows != NULL else at
-    sample.rows, sample.first, sample.nrows = rows, 0, count
+    count = min(max(count, <Py_ssize_t>FEWEST_SAMPLED), <Py_ssize_t>MOST_SAMPLED, design.nrows)
+    cdef Columns sample = spread_sample(design, count, rows)
     open_tile(&tile, &sample, shift, 0, work)
     if not work.failed:
         load(&tile, 0, count)
         for j in range(1, tile.dense + 1):
-            shift[tile.place[j]] = round_centre(tile.z + j * tile.ld, tile.weight, count)
-            if not isfinite(shift[tile.place[j]]):
-                shift[tile.place[j]], finite = 0, False
-        for i in range(design.nblocks):
-            if design.blocks[i].codes.data != NULL:
-                for j in range(design.blocks[i].width):
-                    shift[column + j] = 0
-            column += design.blocks[i].width
+            column, centre = tile.place[j], round_centre(tile.z + j * tile.ld, tile.weight, count)
+            if not isfinite(centre):
+                finite = False
+            elif not is_coded(design, column):
+                shift[column] = centre
     release(work, mark)
     return NO_MEMORY if work.failed else OK if finite else NONFINITE
+
+
+cdef bint has_long_tie(const double* values, Py_ssize_t count, bint weighted) noexcept nogil:
+    cdef Py_ssize_t i, earlier
+    for i in range(count):
+        if weighted or values[i] != floor(values[i]) or fabs(values[i]) > SMALL_WHOLE_NUMBER:
+            for earlier in range(i):
+                if values[earlier] == values[i]:
+                    return True
+    return False
+
+
+cdef bint values_recur(const Columns* design, Work* work) noexcept nogil:
+    cdef Py_ssize_t j, count = min(design.nrows, <Py_ssize_t>MOST_SAMPLED)
+    cdef int64_t rows[MOST_SAMPLED]
+    cdef Columns sample = spread_sample(design, count, rows)
+    cdef Tile tile
+    cdef Mark mark = work.top
+    cdef bint found = False
+    open_tile(&tile, &sample, NULL, 0, work)
+    if not work.failed:
+        load(&tile, 0, count)
+        for j in range(1, tile.dense + 1):
+            found = found or has_long_tie(tile.z + j * tile.ld, count, is_weighted(design))
+    release(work, mark)
+    return found
+
+
+cdef const double* input_rounding(const Columns* design, Work* work) noexcept nogil:
+    cdef Py_ssize_t b, f, j, column = 1
+    cdef const Block* block
+    cdef double* rounding = NULL
+    for b in range(design.nblocks):
+        block = &design.blocks[b]
+        for f in range(block.nfactors):
+            if block.factors[f].kind != FLOAT32:
+                continue
+            if rounding == NULL:
+                rounding = zeros(work, design.ncols + 2)
+            if rounding == NULL:
+                return NULL
+            for j in range(column, column + block.width):
+                rounding[j] = FLOAT32_ROUNDING
+        column += block.width
+    return rounding
 
 
 cdef void count_repeats(Tile* tile, Census* census) noexcept nogil:
@@ -125,6 +202,29 @@ cdef Status measure(const Columns* design, State* state, bint precise, Work* wor
         return status
     symmetrize(state.hi, state.lo, state.side)
     return usable(state.census, state.hi, state.side)
+
+
+cdef bint recentre(const Columns* design, State* state) noexcept nogil:
+    cdef Py_ssize_t j, side = state.side
+    cdef double gap, mean
+    cdef bint moved = False
+    for j in range(1, side if design.intercept else 0):
+        gap = state.hi[j] / state.hi[0]
+        mean = state.shift[j] + gap
+        if mean != state.shift[j] and gap * state.hi[j] > OFF_CENTRE * state.hi[j * side + j]:
+            if not is_coded(design, j):
+                # The mean has cancelled if the shift was itself the outlier.
+                state.shift[j], moved = mean if fabs(mean) > CANCELLED * fabs(gap) else 0, True
+    return moved
+
+
+cdef Status measure_precisely(const Columns* design, State* state, Work* work) noexcept nogil:
+    if choose_shift(design, state.shift, work) == NO_MEMORY:
+        return NO_MEMORY
+    cdef Status status = measure(design, state, True, work)
+    if status == OK and recentre(design, state):
+        status = measure(design, state, True, work)
+    return status
 
 
 cdef bint unusable_square(double square) noexcept nogil:
@@ -175,37 +275,43 @@ cdef void merge(State* state, State* other) noexcept nogil:
 
 @cython.final
 cdef class Moments:
-    """A State and its memory. `shift`, `hi` and `lo` are writable views."""
+    """A State and its memory. `shift`, `hi`, `lo` and `rounding` are writable."""
 
-    def __cinit__(self, Py_ssize_t ncols, buffer=None):
+    def __cinit__(self, Py_ssize_t ncols, buffer=None, rounding=None):
         self.buffer = np.zeros(state_doubles(ncols)) if buffer is None else np.array(buffer, np.float64)
         if ncols < 0 or self.buffer.shape != (state_doubles(ncols),):
             raise ValueError(f"these are not the moments of {ncols} columns")
+        self.rounding = np.zeros(ncols + 2)
+        if rounding is not None:
+            self.rounding[:] = rounding
         open_state(&self.c, ncols, <double*>cnp.PyArray_DATA(self.buffer))
 
     def __reduce__(self):
-        return Moments, (self.ncols, self.buffer)
+        return Moments, (self.ncols, self.buffer, self.rounding)
 
     @staticmethod
     def of(Design design not None, bint precise, threads=None):
         """The moments of a design's rows. Look at `status` before using them."""
-        cdef Moments moments = Moments(design.c.ncols)
+        cdef Moments moments = Moments(design.c.ncols, None, rounding_of(design))
         cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
         with job, nogil:
-            if choose_shift(&design.c, moments.c.shift, &job.work) != NO_MEMORY:
-                measure(&design.c, &moments.c, precise, &job.work)
+            if precise:
+                measure_precisely(&design.c, &moments.c, &job.work)
+            elif choose_shift(&design.c, moments.c.shift, &job.work) != NO_MEMORY:
+                measure(&design.c, &moments.c, False, &job.work)
         return moments
 
     def __add__(self, Moments other not None):
         if other.ncols != self.ncols:
             raise ValueError(f"cannot merge the moments of {self.ncols} and of {other.ncols} columns")
-        cdef Moments total = Moments(self.ncols, self.buffer), part = Moments(other.ncols, other.buffer)
+        cdef Moments total = Moments(self.ncols, self.buffer, np.maximum(self.rounding, other.rounding))
+        cdef Moments part = Moments(other.ncols, other.buffer)
         merge(&total.c, &part.c)
         return total
 
     def shifted(self, const double[::1] shift not None):
         """The same rows under another shift."""
-        cdef Moments other = Moments(self.ncols, self.buffer)
+        cdef Moments other = Moments(self.ncols, self.buffer, self.rounding)
         if shift.shape[0] != self.c.side:
             raise ValueError("the shift and the moments have different columns")
         move_shift(&other.c, &shift[0])
@@ -217,6 +323,7 @@ cdef class Moments:
         wanted = np.concatenate([[-1], columns, [self.ncols]]).astype(np.intp) + 1
         present = np.flatnonzero(np.append(True, wanted[1:] > 0))
         other.shift[present] = self.shift[wanted[present]]
+        other.rounding[present] = self.rounding[wanted[present]]
         for mine, theirs in (self.hi, other.hi), (self.lo, other.lo):
             theirs[np.ix_(present, present)] = mine[np.ix_(wanted[present], wanted[present])]
         other.c.census[0], other.c.census_lo[0] = self.c.census[0], self.c.census_lo[0]
@@ -253,6 +360,15 @@ cdef class Moments:
     @property
     def lo(self):
         return self.buffer[self.c.side:].reshape(2, -1)[1, CENSUS:].reshape(self.c.side, -1)
+
+
+def rounding_of(Design design not None):
+    """The `rounding` that goes with the moments of this design."""
+    cdef const double* found
+    cdef Job job = Job(1, 1, 1)
+    with job:
+        found = input_rounding(&design.c, &job.work)
+        return None if found == NULL else [found[j] for j in range(design.c.ncols + 2)]
 
 
 def cross_products(matrix, threads=None):

@@ -2,7 +2,15 @@
 from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.moments cimport State, choose_shift, measure, open_state, state_doubles, unusable_square
+from fastreg.kernels.data.moments cimport (
+    State,
+    choose_shift,
+    input_rounding,
+    measure,
+    open_state,
+    state_doubles,
+    unusable_square,
+)
 from fastreg.kernels.data.products cimport project
 from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values, borrow
@@ -25,7 +33,15 @@ from fastreg.kernels.runtime.work cimport (
     run,
     take,
 )
-from fastreg.kernels.solvers.ols cimport ACCEPT, factor_regressors, may_span_constant, open_skip, solve_response
+from fastreg.kernels.solvers.ols cimport (
+    ACCEPT,
+    Verdict,
+    allow_for_recurrence,
+    factor_regressors,
+    may_span_constant,
+    open_skip,
+    solve_response,
+)
 
 cdef enum:
     TOGETHER = 32  # responses in one pass
@@ -92,6 +108,7 @@ cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Wo
     cdef Estimate* fit
     cdef State state
     cdef Status status
+    cdef Verdict verdict
     cdef double* meat = open_fit(&alone, m, work)
     cdef double* shift = doubles(work, q + count)
     cdef double* buffer = doubles(work, state_doubles(m - 1))
@@ -111,7 +128,8 @@ cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Wo
         if sums != NULL and not unusable_square(sums[r * q + m]):
             memcpy(state.hi + m * q, sums + r * q, q * sizeof(double))
             state.shift[m] = shift[m + r]
-            if solve_response(&state, plan.skip, &shared, plan.reach) == ACCEPT:
+            verdict = solve_response(&state, plan.skip, &shared, plan.reach)
+            if allow_for_recurrence(verdict, &design, &state, plan.skip, &shared, plan.reach, work) == ACCEPT:
                 fit = &shared
         if fit == &shared:
             status = add_errors(OK, &design, &plan.method, fit, meat, work)
@@ -139,6 +157,7 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
     cdef double* reach = doubles(work, m * (m + 1))
     plan.skip, plan.reach, plan.state, plan.factored = open_skip(m, design.intercept, work), reach, &state, NULL
     open_fit(&factored, m, work)
+    factored.input_rounding = input_rounding(design, work)
     if work.failed:
         return
     open_state(&state, design.ncols, buffer)

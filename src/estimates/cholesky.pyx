@@ -4,54 +4,95 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.linalg.blas cimport dot, invert_factor, root_square
 from fastreg.kernels.linalg.dd cimport add, dd, divide, multiply, negate, square_root
 from fastreg.kernels.linalg.simd cimport leaves
-from fastreg.kernels.runtime.work cimport INTERRUPTED, NO_MEMORY, OK, Mark, doubles, interrupted, release
+from fastreg.kernels.runtime.work cimport (
+    INTERRUPTED,
+    NO_MEMORY,
+    OK,
+    Mark,
+    doubles,
+    interrupted,
+    release,
+    take,
+    zeros,
+)
 
+# The most that rounding to float64 changes a number, relative to its size.
 cdef double UNIT = 2.0 ** -53
+# A column is collinear if the earlier ones leave no more of it than these multiples of two kinds of rounding:
+# that of the double-double elimination, and that of the inputs, which may each have been rounded twice.
+cdef double ARITHMETIC_MARGIN = 8, INPUT_MARGIN = 2
+# Within this multiple of the inputs' rounding, float64 leaves that decision to double-double.
+cdef double DOUBTFUL_MARGIN = 16
+# From this column on, eliminating one takes long enough to look for Ctrl-C.
+cdef Py_ssize_t SLOW_COLUMN = 100
+
+
+cdef inline double rounding(const Estimate* fit, Py_ssize_t j) noexcept nogil:
+    """How finely column j was given, relative to its size."""
+    return UNIT if fit.input_rounding == NULL else max(fit.input_rounding[j], UNIT)
+
+
+cdef bint find_root(const double* gram, Py_ssize_t ld, const char* skip, Estimate* fit) noexcept nogil:
+    """False if the matrix is not positive definite."""
+    cdef Py_ssize_t i, j, m = fit.m
+    cdef double* root = fit.root
+    for i in range(m):
+        memcpy(root + i * m, gram + i * ld, m * sizeof(double))
+    for i in range(m):
+        if skip[i]:  # A row and column of the identity keep it apart from the others.
+            for j in range(m):
+                root[i * m + j] = root[j * m + i] = i == j
+    if not invert_factor(root, m):
+        return False
+    for i in range(m):
+        if skip[i]:
+            root[i * m + i] = 0
+    return True
+
+
+cdef bint find_origin(Estimate* fit, double weight_sum) noexcept nogil:
+    """False if what is left of some column may be no more than the rounding of large inputs."""
+    cdef Py_ssize_t i, j, m = fit.m
+    cdef const double* row
+    cdef double total, noise
+    for i in range(m):
+        row = fit.root + i * m
+        total, noise = row[0], 0
+        for j in range(1, i + 1):
+            total -= row[j] * fit.shift[j]
+            noise += fabs(row[j] * fit.offset[j]) * rounding(fit, j)
+        fit.origin[i] = total
+        # Each row of the root combines the columns into one of norm 1.
+        if (DOUBTFUL_MARGIN * noise) ** 2 * weight_sum > 1:
+            return False
+    return True
 
 
 cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Estimate* fit, double* inverse,
                         double* reach) noexcept nogil:
     cdef Py_ssize_t i, j, m = fit.m
-    cdef double* root = fit.root
-    cdef double* row
-    cdef double total, lost, variance, worst = 0
-    for i in range(m):
-        memcpy(root + i * m, gram + i * ld, m * sizeof(double))
-    for i in range(m):
-        if skip[i]:
-            for j in range(m):
-                root[i * m + j] = root[j * m + i] = i == j
-    if not invert_factor(root, m):
+    cdef const double* row
+    cdef double square, variance, worst = 0
+    if not (find_root(gram, ld, skip, fit) and find_origin(fit, gram[0])):
         return INFINITY
+    root_square(fit.root, m, inverse)
+    fit.stats.inflation = 0
     for i in range(m):
-        if skip[i]:
-            root[i * m + i] = 0
-        total, lost = root[i * m], 0
-        for j in range(1, i + 1):
-            total -= root[i * m + j] * fit.shift[j]
-            lost += fabs(root[i * m + j] * fit.offset[j])
-        fit.origin[i] = total
-        # What is left of this column may be no more than the rounding of large inputs.
-        if (16 * UNIT * lost) ** 2 * gram[0] > 1:
-            return INFINITY
-    root_square(root, m, inverse)
-
-    # Row 0 becomes the user's intercept: (1, −shift)ᵀ·H⁻¹.
-    fit.stats.inflation = inverse[0] * gram[0]
-    for i in range(1, m):
         fit.stats.inflation = max(fit.stats.inflation, inverse[i * m + i] * gram[i * ld + i])
+
+    # Row 0 becomes that of the user's intercept: (1, −shift)ᵀ·H⁻¹.
+    for i in range(1, m):
         if fit.shift[i] != 0:
             for j in range(m):
                 inverse[j] -= fit.shift[i] * inverse[i * m + j]
     for i in range(m):
-        row, total, variance = inverse + i * m, 0, inverse[i * m + i] if i else 0
+        row, square = inverse + i * m, 0
         for j in range(m):
-            total += row[j] * (row[j] * gram[j * ld + j])
-            if i == 0:
-                variance += fit.origin[j] * fit.origin[j]
-        reach[i] = sqrt(total)
-        if not skip[i] and not total / variance <= worst:
-            worst = total / variance if total < INFINITY else INFINITY
+            square += row[j] * (row[j] * gram[j * ld + j])
+        reach[i] = sqrt(square)
+        variance = row[i] if i else dot(fit.origin, fit.origin, m)
+        if not skip[i] and not square / variance <= worst:
+            worst = square / variance if square < INFINITY else INFINITY
     return gram_rounding() * worst
 
 
@@ -64,7 +105,9 @@ cdef struct Elimination:
     double* lo
     DD* reciprocal  # of each pivot
     double* norm  # of each working column
-    double* raw_norm  # and of the user's
+    double* input_noise  # the norm of the rounding in each of the user's columns
+    double* origin  # (1, −shift)
+    double* variance  # the diagonal of H⁻¹
 
 
 cdef void eliminate(Elimination* e, Py_ssize_t i) noexcept nogil:
@@ -86,12 +129,12 @@ cdef void eliminate(Elimination* e, Py_ssize_t i) noexcept nogil:
 cdef bint only_rounding(const Elimination* e, Py_ssize_t i, bint of_inputs) noexcept nogil:
     """Whether what is left of column i is within the rounding of this arithmetic, and of the inputs."""
     cdef const double* row = e.hi + i * e.side
-    cdef double size = e.norm[i], raw_size = e.raw_norm[i]
+    cdef double size = e.norm[i], noise = e.input_noise[i]
     cdef Py_ssize_t j
     for j in range(i):
         size += fabs(row[j]) * e.norm[j]
-        raw_size += fabs(row[j]) * e.raw_norm[j]
-    return not (row[i] > 0 and sqrt(row[i]) > UNIT * (8 * size + 2 * raw_size * of_inputs))
+        noise += fabs(row[j]) * e.input_noise[j]
+    return not (row[i] > 0 and sqrt(row[i]) > ARITHMETIC_MARGIN * UNIT * size + INPUT_MARGIN * noise * of_inputs)
 
 
 cdef DD along_row(const Elimination* e, Py_ssize_t i, const double* hi, const double* lo) noexcept nogil:
@@ -105,63 +148,98 @@ cdef DD along_row(const Elimination* e, Py_ssize_t i, const double* hi, const do
     return total
 
 
-cdef Status factor_precisely(const double* hi, const double* lo, Py_ssize_t ld, char* skip, Estimate* fit,
-                             DD* ssr, double* unexplained, Work* work) noexcept nogil:
-    cdef Py_ssize_t i, j, m = fit.m, q = ld
-    cdef Mark mark = work.top
-    cdef Elimination e
-    cdef DD scale, part, left = dd(hi[0], lo[0])
-    e.hi = doubles(work, 2 * q * q + 6 * q)
+cdef bint open_elimination(Elimination* e, const double* hi, const double* lo, Py_ssize_t side, char* skip,
+                           const Estimate* fit, Work* work) noexcept nogil:
+    cdef Py_ssize_t j
+    e.side, e.skip = side, skip
+    e.hi, e.lo = doubles(work, side * side), doubles(work, side * side)
+    e.reciprocal = <DD*>take(work, side * sizeof(DD))
+    e.norm, e.input_noise, e.origin = doubles(work, side), doubles(work, side), doubles(work, side)
+    e.variance = zeros(work, side)
     if work.failed:
-        return NO_MEMORY
-    e.side, e.skip, e.lo = q, skip, e.hi + q * q
-    e.norm = e.lo + q * q
-    e.raw_norm, e.reciprocal = e.norm + q, <DD*>(e.norm + 4 * q)
-    cdef double* intercept = e.norm + 2 * q
-    cdef double* variance = e.norm + 3 * q
-    memcpy(e.hi, hi, q * q * sizeof(double))
-    memcpy(e.lo, lo, q * q * sizeof(double))
-    for j in range(q):
-        e.norm[j] = sqrt(hi[j * q + j])
-        e.raw_norm[j] = hypot(e.norm[j], fit.offset[j] * e.norm[0]) if j else 0
-        intercept[j], variance[j] = -fit.shift[j] if j else 1, 0
-    for i in range(m):
-        if not skip[i]:
-            eliminate(&e, i)
-            skip[i] = only_rounding(&e, i, True)
-            e.reciprocal[i] = divide(dd(1, 0), dd(e.hi[i * q + i], e.lo[i * q + i]))
-        if i > 100 and interrupted(work, 0):
-            release(work, mark)
-            return INTERRUPTED
+        return False
+    memcpy(e.hi, hi, side * side * sizeof(double))
+    memcpy(e.lo, lo, side * side * sizeof(double))
+    e.norm[0], e.input_noise[0], e.origin[0] = sqrt(hi[0]), 0, 1
+    for j in range(1, side):
+        e.norm[j] = sqrt(hi[j * side + j])
+        e.input_noise[j] = rounding(fit, j) * hypot(e.norm[j], fit.offset[j] * e.norm[0])
+        e.origin[j] = -fit.shift[j]
+    return True
 
+
+cdef Status eliminate_regressors(Elimination* e, Py_ssize_t m, Work* work) noexcept nogil:
+    cdef Py_ssize_t i, pivot
+    for i in range(m):
+        if not e.skip[i]:
+            eliminate(e, i)
+            pivot = i * e.side + i
+            e.skip[i] = only_rounding(e, i, True)
+            e.reciprocal[i] = divide(dd(1, 0), dd(e.hi[pivot], e.lo[pivot]))
+        if i > SLOW_COLUMN and interrupted(work, 0):
+            return INTERRUPTED
+    return OK
+
+
+cdef void write_root(const Elimination* e, const double* gram, Estimate* fit) noexcept nogil:
+    """Each eliminated row, divided by its norm, is a row of the root."""
+    cdef Py_ssize_t i, j, m = fit.m, side = e.side
+    cdef double scale
     memset(fit.root, 0, m * m * sizeof(double))
     for i in range(m):
         fit.origin[i] = fit.effects[i] = 0
-        if skip[i]:
+        if e.skip[i]:
             continue
-        scale = square_root(e.reciprocal[i])
+        scale = square_root(e.reciprocal[i]).hi
         for j in range(i + 1):
-            fit.root[i * m + j] = e.hi[i * q + j] * scale.hi if j < i else scale.hi
-            variance[j] += fit.root[i * m + j] * fit.root[i * m + j]
-        fit.origin[i] = along_row(&e, i, intercept, NULL).hi * scale.hi
-        if q > m:
-            fit.effects[i] = e.hi[i * q + m] * scale.hi
-        if unexplained != NULL:
-            part = multiply(along_row(&e, i, hi, lo), scale)
-            left = add(left, negate(multiply(part, part)))
+            fit.root[i * m + j] = e.hi[i * side + j] * scale if j < i else scale
+            e.variance[j] += fit.root[i * m + j] * fit.root[i * m + j]
+        fit.origin[i] = along_row(e, i, e.origin, NULL).hi * scale
+        if side > m:
+            fit.effects[i] = e.hi[i * side + m] * scale
     fit.stats.inflation = 0
     for j in range(m):
-        fit.stats.inflation = max(fit.stats.inflation, variance[j] * hi[j * q + j])
-    if unexplained != NULL:
-        unexplained[0] = left.hi / hi[0]
-    if q > m:
-        eliminate(&e, m)
-        for j in range(m):
-            fit.coef[j], fit.coef_lo[j] = 0 - e.hi[m * q + j], 0 - e.lo[m * q + j]
-        if ssr != NULL:
-            ssr[0] = dd(0, 0) if only_rounding(&e, m, False) else dd(e.hi[q * q - 1], e.lo[q * q - 1])
+        fit.stats.inflation = max(fit.stats.inflation, e.variance[j] * gram[j * side + j])
+
+
+cdef double unexplained_constant(const Elimination* e, Py_ssize_t m, const double* hi,
+                                 const double* lo) noexcept nogil:
+    cdef DD projection, left = dd(hi[0], lo[0])
+    cdef Py_ssize_t i
+    for i in range(m):
+        if not e.skip[i]:
+            projection = multiply(along_row(e, i, hi, lo), square_root(e.reciprocal[i]))
+            left = add(left, negate(multiply(projection, projection)))
+    return left.hi / hi[0]
+
+
+cdef DD eliminate_response(Elimination* e, Estimate* fit) noexcept nogil:
+    """Sets the coefficients, and returns the residual sum of squares."""
+    cdef Py_ssize_t j, m = fit.m, row = m * e.side
+    eliminate(e, m)
+    for j in range(m):  # 0 − x is never −0.
+        fit.coef[j], fit.coef_lo[j] = 0 - e.hi[row + j], 0 - e.lo[row + j]
+    return dd(0, 0) if only_rounding(e, m, False) else dd(e.hi[row + m], e.lo[row + m])
+
+
+cdef Status factor_precisely(const double* hi, const double* lo, Py_ssize_t ld, char* skip, Estimate* fit,
+                             DD* ssr, double* unexplained, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef Elimination e
+    cdef DD left
+    cdef Status status = NO_MEMORY
+    if open_elimination(&e, hi, lo, ld, skip, fit, work):
+        status = eliminate_regressors(&e, fit.m, work)
+    if status == OK:
+        write_root(&e, hi, fit)
+        if unexplained != NULL:
+            unexplained[0] = unexplained_constant(&e, fit.m, hi, lo)
+        if ld > fit.m:
+            left = eliminate_response(&e, fit)
+            if ssr != NULL:
+                ssr[0] = left
     release(work, mark)
-    return OK
+    return status
 
 
 cdef void whiten(const Estimate* fit, const double* g, const double* g_lo, double* out) noexcept nogil:

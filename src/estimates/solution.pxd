@@ -33,6 +33,7 @@ cdef struct Estimate:
     double* means  # m + 1 entries: the working columns' means, weighted as in H
     double* root  # m × m, row-major
     const double* offset  # m + 1 entries: the size of what each column has lost, which is usually its shift
+    const double* input_rounding  # while factorising: as from moments.input_rounding, or NULL
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil
 # Lay an estimate over `estimate_doubles(m)` values, which are left as they are.

@@ -28,7 +28,7 @@ cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept no
     fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
     fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
     fit.means, fit.root = fit.shift + (m + 1), fit.shift + 2 * (m + 1)
-    fit.offset = fit.shift
+    fit.offset, fit.input_rounding = fit.shift, NULL
 
 
 cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:

@@ -1,5 +1,5 @@
 """Sums of squared scores, by row and by cluster."""
-from libc.math cimport NAN, sqrt
+from libc.math cimport INFINITY, NAN, fabs, ilogb, ldexp, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -10,7 +10,7 @@ from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair, read_codes
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport residual, tile_flags
-from fastreg.kernels.estimates.solution cimport IDENTITY, Solution
+from fastreg.kernels.estimates.solution cimport IDENTITY, Solution, Statistics
 from fastreg.kernels.linalg.blas cimport apply_root, whiten_square
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
 from fastreg.kernels.solvers.likelihood cimport Outcomes, outcomes
@@ -21,12 +21,17 @@ import numpy as np
 cdef double LATE_INFLATION = 1e4
 # 1 − leverage below this is rounding.
 cdef double SATURATED = 1e-10
+# A variance this much smaller than the terms that cancel in it has under six digits.
+cdef double CANCELLED = 1e-9
+# A fourth power of a column that is larger or smaller by this factor could leave the range of float64.
+cdef double EXTREME_SCALE = 1e20
 
 cdef struct Scoring:
     const Estimate* fit
     Link link
     bint expected
     int power  # of 1 − leverage, which divides each squared score
+    double scale  # a power of two that brings the scores near 1, so that their squares stay in range
     Form form
     bint whitens
     const double* level_weights  # of an absorbed factor
@@ -38,9 +43,9 @@ cdef struct Scoring:
 cdef inline bint whitens_rows(const Estimate* fit) noexcept nogil:
     cdef Py_ssize_t j
     cdef double size
-    for j in range(fit.m):  # A fourth power of such columns could leave the range of float64.
+    for j in range(fit.m):
         size = fit.root[j * fit.m + j]
-        if size != 0 and not 1e-20 < size < 1e20:
+        if size != 0 and not 1 / EXTREME_SCALE < size < EXTREME_SCALE:
             return True
     return fit.stats.inflation > LATE_INFLATION
 
@@ -56,7 +61,7 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
     cdef Py_ssize_t i
     residual(tile, scoring.fit, out)
     for i in range(tile.rows):
-        out[i] *= w[i]
+        out[i] *= w[i] * scoring.scale
         out[i] *= out[i] * tile.repeats[i]
     if not scoring.power:
         return
@@ -114,10 +119,18 @@ cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noex
     tile.flags = flags
 
 
+cdef double score_scale(const Scoring* scoring) noexcept nogil:
+    cdef const Statistics* stats = scoring.fit.stats
+    cdef double typical = sqrt(stats.ssr / stats.nobs) * sqrt(stats.weight_sum / stats.nobs)
+    return ldexp(1, -ilogb(typical)) if scoring.link == IDENTITY and 0 < typical < INFINITY else 1
+
+
 cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, Work* work) noexcept nogil:
     cdef const Estimate* fit = scoring.fit
     cdef Mark mark = work.top
+    cdef Py_ssize_t i
     cdef double* lo = doubles(work, fit.m * fit.m) if fit.stats.precise else NULL
+    scoring.scale = score_scale(scoring)
     scoring.form = Form(fit.root, NULL, EXPAND, 0) if whitens_rows(fit) else Form(NULL, NULL, 0, 0)
     if scoring.power and (scoring.form.root == NULL or fit.stats.inflation > LATE_INFLATION):
         open_form(&scoring.form, design, fit, NULL, work)
@@ -128,32 +141,42 @@ cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, W
         symmetrize(meat, NULL, fit.m)
         if scoring.form.root == NULL:
             whiten_square(fit.root, fit.m, meat)
+        for i in range(fit.m * fit.m):
+            meat[i] = meat[i] / scoring.scale / scoring.scale
     release(work, mark)
     return status
+
+
+cdef double standard_error(const Estimate* fit, const double* meat, Py_ssize_t j) noexcept nogil:
+    """√(gᵀ·meat·g), where g is coefficient j's column of the root."""
+    cdef Py_ssize_t i, t, m = fit.m, stride = m if j else 1
+    cdef const double* g = fit.root + j if j else fit.origin
+    cdef double variance = 0, largest_error = 0, product
+    for i in range(j, m):
+        product = 0
+        for t in range(j, m):
+            product += meat[i * m + t] * g[t * stride]
+        variance += product * g[i * stride]
+        largest_error += fabs(g[i * stride]) * sqrt(fabs(meat[i * m + i]))
+    if fit.root[j * m + j] == 0 or variance < CANCELLED * largest_error * largest_error:
+        return NAN
+    return sqrt(variance)
 
 
 cdef Status robust_errors(const Columns* design, Estimate* fit, Link link, bint expected, Errors errors,
                           double* meat, Work* work) noexcept nogil:
     cdef Scoring scoring
-    cdef Py_ssize_t i, j, t, m = fit.m
-    cdef double total, part, spare = fit.stats.nobs - fit.stats.rank
-    cdef const double* column
-    cdef Py_ssize_t stride
+    cdef Py_ssize_t j, m = fit.m
     scoring.fit, scoring.link, scoring.expected, scoring.level_weights = fit, link, expected, NULL
     scoring.power = max(errors - HC1, 0)
     cdef Status status = sum_squares(design, &scoring, meat, work)
     if status != OK:
         return status
-    for i in range(m * m):
-        meat[i] *= NAN if not spare > 0 else fit.stats.nobs / spare if errors == HC1 else 1
+    cdef double df_resid = fit.stats.nobs - fit.stats.rank
+    for j in range(m * m):
+        meat[j] *= NAN if not df_resid > 0 else fit.stats.nobs / df_resid if errors == HC1 else 1
     for j in range(m):
-        total, column, stride = 0, fit.root + j if j else fit.origin, m if j else 1
-        for i in range(j, m):
-            part = 0
-            for t in range(j, m):
-                part += meat[i * m + t] * column[t * stride]
-            total += part * column[i * stride]
-        fit.bse[j] = NAN if fit.root[j * m + j] == 0 else 0 if total < 0 else sqrt(total)
+        fit.bse[j] = standard_error(fit, meat, j)
     return TOO_FEW_ROWS if scoring.power and meat[m * m - 1] != meat[m * m - 1] else OK
 
 

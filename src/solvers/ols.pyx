@@ -3,7 +3,17 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memset
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.moments cimport Moments, choose_shift, measure, open_state, state_doubles
+from fastreg.kernels.data.moments cimport (
+    Moments,
+    choose_shift,
+    input_rounding,
+    measure,
+    measure_precisely,
+    open_state,
+    recentre,
+    state_doubles,
+    values_recur,
+)
 from fastreg.kernels.data.products cimport combine, project
 from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Tile, borrow, borrow_pair, load, open_tile
@@ -14,8 +24,8 @@ from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.dd cimport DD, add, dd, divide, multiply, negate
 from fastreg.kernels.runtime.work cimport (
     COLLINEAR,
-    NO_MEMORY,
     NONFINITE,
+    NO_MEMORY,
     OK,
     TOO_FEW_ROWS,
     Job,
@@ -26,13 +36,29 @@ from fastreg.kernels.runtime.work cimport (
     zeros,
 )
 
-# The relative errors that float64 may leave in the coefficients; large fits allow standard errors 50 times
-# more. Precision is cheap for small fits, so the tolerance grows with the work, between these bounds.
-cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17
+from fastreg.kernels.data.moments import rounding_of
+
+# The relative errors that float64 may leave in the coefficients; in large fits standard errors may have
+# ERRORS_ALLOWANCE times more. Precision is cheap for small fits, so the tolerance grows with the work.
+cdef double TIGHTEST = 2e-14, LOOSEST = 2e-11, PER_PRODUCT = 1e-17, ERRORS_ALLOWANCE = 50
 # One step of refinement divides the error by about √n; count on no more than this.
 cdef double REFINEMENT_GAIN = 30
 # A chunk with fewer products than this is summed in double-double outright, which costs next to nothing.
 cdef double ALWAYS_PRECISE = 2e5
+# Where values recur, their rounding errors add up: to ten times the estimate, in trials on a million rows.
+# Under RECURRING_ROWS rows, the sums are too short for that, and the tolerance has room for it.
+cdef double RECURRING_MARGIN = 16, RECURRING_ROWS = 2000
+# A constant is in the columns' span if they leave less than this share of its square, in moments that were
+# summed in float64 or in double-double. Above POSSIBLY_SPANNED it is surely not; a tile of rows that
+# reproduce it within SPANNED_ROW confirms that it is.
+cdef double SPANNED_ROUGH = 1e-13, SPANNED_PRECISE = 1e-26, POSSIBLY_SPANNED = 1e-8, SPANNED_ROW = 1e-12
+# Residuals this much smaller than the terms that cancel in them leave the 31 digits of the moments too few.
+cdef double NEARLY_PERFECT = 1e-9
+# Refined residuals are rounding if they are this much smaller than those terms, or if the step that refined
+# them took away all but this share of their sum of squares.
+cdef double PERFECT = 1e-29, ALL_BUT = 1e-3
+# The response is constant if its sum of squares about the mean is below this share of that about zero.
+cdef double CONSTANT_RESPONSE = 1e-30
 
 
 cdef char* open_skip(Py_ssize_t m, bint intercept, Work* work) noexcept nogil:
@@ -69,7 +95,7 @@ cdef Status finish(const State* state, bint intercept, Estimate* fit) noexcept n
         total = dd(state.hi[m], state.lo[m])
         mean_square = multiply(total, divide(total, dd(state.hi[0], state.lo[0])))
         total = add(dd(state.hi[q * q - 1], state.lo[q * q - 1]), negate(mean_square))
-        fit.stats.ess = max(total.hi - fit.stats.ssr, 0) if total.hi > 1e-30 * mean_square.hi else 0
+        fit.stats.ess = max(total.hi - fit.stats.ssr, 0) if total.hi > CONSTANT_RESPONSE * mean_square.hi else 0
     for j in range(m):
         rank += fit.root[j * m + j] != 0
     return publish(fit, intercept, sqrt(fit.stats.ssr / (fit.stats.nobs - rank)) if fit.stats.nobs > rank else NAN)
@@ -91,15 +117,20 @@ cdef Status solve_state(const State* state, bint intercept, Estimate* fit, Work*
     if status != OK:
         return status
     fit.stats.ssr = ssr.hi
-    fit.stats.centred = unexplained < (1e-13 if state.census.rough else 1e-26)
+    fit.stats.centred = unexplained < (SPANNED_ROUGH if state.census.rough else SPANNED_PRECISE)
     return finish(state, intercept, fit)
+
+
+cdef inline double rows_summed(const State* state) noexcept nogil:
+    """A row with a count is many observations, but is rounded once."""
+    return min(state.census.positive, state.census.rough) if state.census.rough else state.census.positive
 
 
 cdef (double, double) tolerances(const State* state) noexcept nogil:
     """For the coefficients, and for their standard errors."""
-    cdef double products = state.census.positive * state.side * state.side
+    cdef double products = rows_summed(state) * state.side * state.side
     cdef double tolerance = min(max(PER_PRODUCT * products, TIGHTEST), LOOSEST)
-    return tolerance, tolerance * max(1, 50 * tolerance / LOOSEST)
+    return tolerance, tolerance * max(1, ERRORS_ALLOWANCE * tolerance / LOOSEST)
 
 
 cdef bint factor_regressors(const State* state, const char* skip, Estimate* fit, double* reach) noexcept nogil:
@@ -107,33 +138,52 @@ cdef bint factor_regressors(const State* state, const char* skip, Estimate* fit,
     return factor_fast(state.hi, state.side, skip, fit, reach + fit.m, reach) <= 2 * tolerances(state)[1]
 
 
+cdef Verdict judge(const State* state, const char* skip, const Estimate* fit, const double* reach,
+                   bint recurring) noexcept nogil:
+    """Weigh the errors that float64 is expected to have left, as multiples of their tolerances."""
+    cdef Py_ssize_t j
+    cdef double tolerance, se_tolerance, error, coef_error = 0
+    cdef double size = term_size(state, fit), cancellation = size / sqrt(fit.stats.ssr)
+    cdef double rounding = gram_rounding() * (RECURRING_MARGIN if recurring else 1)
+    tolerance, se_tolerance = tolerances(state)
+    for j in range(fit.m):
+        if not skip[j]:
+            error = rounding * size * reach[j] / max(fabs(fit.params[j]), fit.bse[j]) / tolerance
+            if not error <= coef_error:
+                coef_error = error if error < INFINITY else INFINITY
+    # σ is the root of an RSS that cancels twice in the moments, and once in the residuals.
+    cdef double refined_sigma_error = gram_rounding() * cancellation / se_tolerance
+    if coef_error <= 1 and refined_sigma_error * cancellation / 2 <= 1:
+        return ACCEPT
+    cdef double gain = min(sqrt(rows_summed(state)), REFINEMENT_GAIN)
+    if recurring:  # Nothing averages out, so all that is gained is that residuals are smaller than their terms.
+        gain = min(gain, cancellation)
+    return REFINE if coef_error <= gain and refined_sigma_error <= 1 else ESCALATE
+
+
 cdef Verdict solve_response(const State* state, const char* skip, Estimate* fit,
                             const double* reach) noexcept nogil:
-    cdef Py_ssize_t j, m = fit.m, q = state.side
-    cdef double n = state.census.positive, tolerance, se_tolerance
-    tolerance, se_tolerance = tolerances(state)
-    fit.shift[m], fit.means[m] = state.shift[m], state.hi[m * q] / state.hi[0]
+    cdef Py_ssize_t m = fit.m, side = state.side
+    cdef const double* with_response = state.hi + m * side
+    fit.shift[m], fit.means[m] = state.shift[m], with_response[0] / state.hi[0]
     memset(fit.coef, 0, m * sizeof(double))
     memset(fit.coef_lo, 0, m * sizeof(double))
-    whiten(fit, state.hi + m * q, NULL, fit.effects)
+    whiten(fit, with_response, NULL, fit.effects)
     unwhiten(fit, fit.effects, fit.coef, NULL)
-    fit.stats.ssr = state.hi[q * q - 1] - dot(fit.effects, fit.effects, m)
+    fit.stats.ssr = with_response[m] - dot(fit.effects, fit.effects, m)
     fit.stats.centred = not skip[0]
     if not fit.stats.ssr > 0:
         return ESCALATE
     finish(state, not skip[0], fit)
+    return judge(state, skip, fit, reach, False)
 
-    # The errors to expect, as multiples of their tolerances.
-    cdef double size = term_size(state, fit), error, worst = 0
-    for j in range(m):
-        if not skip[j]:
-            error = gram_rounding() * size * reach[j] / max(fabs(fit.params[j]), fit.bse[j])
-            if not error <= worst * tolerance:
-                worst = error / tolerance if error < INFINITY else INFINITY
-    error = gram_rounding() * size / sqrt(fit.stats.ssr) / se_tolerance
-    if worst <= 1 and error * size / sqrt(fit.stats.ssr) <= 2:
-        return ACCEPT
-    return REFINE if worst <= min(sqrt(n), REFINEMENT_GAIN) and error <= 1 else ESCALATE
+
+cdef Verdict allow_for_recurrence(Verdict verdict, const Columns* design, const State* state, const char* skip,
+                                  const Estimate* fit, const double* reach, Work* work) noexcept nogil:
+    if verdict == ESCALATE or design.nrows < RECURRING_ROWS:
+        return verdict
+    cdef Verdict cautious = judge(state, skip, fit, reach, True)
+    return cautious if cautious != verdict and values_recur(design, work) else verdict
 
 
 cdef void add_residuals(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
@@ -165,14 +215,14 @@ cdef Status refine(const Columns* design, const State* state, Estimate* fit, Wor
     whiten(fit, sums, sums + m + 1 if fit.stats.precise else NULL, step)
     unwhiten(fit, step, fit.coef, fit.coef_lo)
     fit.stats.ssr = sums[m] - dot(step, step, m)
-    if not (fit.stats.ssr > 1e-3 * sums[m] and sqrt(fit.stats.ssr) > 1e-29 * term_size(state, fit)):
+    if not (fit.stats.ssr > ALL_BUT * sums[m] and sqrt(fit.stats.ssr) > PERFECT * term_size(state, fit)):
         fit.stats.ssr = 0
     return finish(state, design.intercept, fit)
 
 
 cdef bint may_span_constant(const State* state, const Estimate* fit, double* part) noexcept nogil:
     whiten(fit, state.hi, NULL, part)
-    return not dot(part, part, fit.m) < (1 - 1e-8) * state.hi[0]
+    return not dot(part, part, fit.m) < (1 - POSSIBLY_SPANNED) * state.hi[0]
 
 
 cdef Verdict find_constant(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
@@ -191,24 +241,10 @@ cdef Verdict find_constant(const Columns* design, const State* state, Estimate* 
     cdef double* constant = borrow(&tile)
     combine(&tile, part + m, NULL, constant, NULL)
     for i in range(tile.count):
-        if tile.weight[i] > 0 and fabs(constant[i] - 1) > 1e-12:
+        if tile.weight[i] > 0 and fabs(constant[i] - 1) > SPANNED_ROW:
             return ESCALATE
     fit.stats.centred = True
     return ACCEPT
-
-
-cdef bint recentre(State* state) noexcept nogil:
-    """Move each shift to its column's mean, where the few rows that chose it were far from typical."""
-    cdef Py_ssize_t j, q = state.side
-    cdef double offset, shift
-    cdef bint moved = False
-    for j in range(1, q):
-        offset = state.hi[j] / state.hi[0]
-        shift = state.shift[j] + offset
-        if state.shift[j] != 0 and shift != state.shift[j] and offset * state.hi[j] > 0.999 * state.hi[j * q + j]:
-            # If the shift was itself the outlier, this difference has no digits left.
-            state.shift[j], moved = shift if fabs(shift) > 1e-12 * fabs(offset) else 0, True
-    return moved
 
 
 cdef Py_ssize_t count_coefficients(const Columns* design, const State* state) noexcept nogil:
@@ -222,39 +258,51 @@ cdef Py_ssize_t count_coefficients(const Columns* design, const State* state) no
     return count
 
 
+cdef Verdict fit_in_float64(const Columns* design, const State* state, Estimate* fit, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef char* skip = open_skip(fit.m, design.intercept, work)
+    cdef double* reach = doubles(work, fit.m * (fit.m + 1))
+    cdef Verdict verdict = ESCALATE
+    if not work.failed and factor_regressors(state, skip, fit, reach):
+        verdict = solve_response(state, skip, fit, reach)
+        verdict = allow_for_recurrence(verdict, design, state, skip, fit, reach, work)
+    if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
+        verdict = ESCALATE
+    release(work, mark)
+    return verdict
+
+
+cdef Status fit_in_double_double(const Columns* design, State* state, Estimate* fit, Work* work) noexcept nogil:
+    recentre(design, state)
+    cdef Status status = measure(design, state, True, work)
+    if status == OK:
+        fit.stats.nobs = 0
+        status = solve_state(state, design.intercept, fit, work)
+    if status > COLLINEAR:
+        return status
+    if fit.stats.nobs == fit.stats.rank:
+        # Then it may be the rows that ran out, and not the columns that depend on each other.
+        return TOO_FEW_ROWS if fit.stats.nobs < count_coefficients(design, state) else status
+    if sqrt(fit.stats.ssr) < NEARLY_PERFECT * term_size(state, fit):
+        return refine(design, state, fit, work)
+    return status
+
+
 cdef Status fit_rows(const Columns* design, Estimate* fit, State* state, bint keep, Work* work) noexcept nogil:
-    cdef Py_ssize_t m = fit.m
-    cdef char* skip = open_skip(m, design.intercept, work)
-    cdef double* scratch = doubles(work, m * (m + 1))
-    cdef Status status = NO_MEMORY if work.failed else choose_shift(design, state.shift, work)
+    """With `keep`, the moments are wanted too, and not only the estimate."""
+    cdef Status status = choose_shift(design, state.shift, work)
     if status == OK or (status == NONFINITE and keep):
         status = measure(design, state, False, work)
     if status != OK:
         return status
-    cdef Verdict verdict = ESCALATE
-    if factor_regressors(state, skip, fit, scratch):
-        verdict = solve_response(state, skip, fit, scratch)
-    cdef Mark mark = work.top
-    if verdict != ESCALATE and not design.intercept and find_constant(design, state, fit, work) == ESCALATE:
-        verdict = ESCALATE
-    release(work, mark)
+    cdef Verdict verdict = fit_in_float64(design, state, fit, work)
+    if work.failed:
+        return NO_MEMORY
     if verdict == ACCEPT:
         return OK if design.intercept else finish(state, False, fit)
     if verdict == REFINE and not keep:  # Refinement mends the estimate, but not the moments.
         return refine(design, state, fit, work)
-
-    recentre(state)
-    status = measure(design, state, True, work)
-    if status == OK and state.census.positive < count_coefficients(design, state):
-        fit.stats.nobs = state.census.positive
-        return TOO_FEW_ROWS
-    if status == OK:
-        status = solve_state(state, design.intercept, fit, work)
-    # The moments hold about 31 digits of the terms, which may be too few for an almost perfect fit.
-    if status <= COLLINEAR and fit.stats.nobs > fit.stats.rank:
-        if sqrt(fit.stats.ssr) < 1e-9 * term_size(state, fit):
-            return refine(design, state, fit, work)
-    return status
+    return fit_in_double_double(design, state, fit, work)
 
 
 cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Work* work) noexcept nogil:
@@ -265,8 +313,9 @@ cdef Status least_squares(const Columns* design, Estimate* fit, State* state, Wo
         state = &own
         open_state(state, design.ncols, doubles(work, state_doubles(design.ncols)))
     fit.offset = design.centre_sizes if design.centres != NULL else fit.shift
+    fit.input_rounding = input_rounding(design, work)
     cdef Status status = NO_MEMORY if work.failed else fit_rows(design, fit, state, keep, work)
-    fit.offset = fit.shift
+    fit.offset, fit.input_rounding = fit.shift, NULL
     release(work, mark)
     return status
 
@@ -277,9 +326,7 @@ cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexc
     cdef Estimate fit
     cdef Status status
     if <double>design.nrows * (m + 1) * (m + 1) < ALWAYS_PRECISE:
-        status = choose_shift(design, state.shift, work)
-        status = measure(design, state, True, work) if status != NO_MEMORY else status
-        return measure(design, state, True, work) if status == OK and recentre(state) else status
+        return measure_precisely(design, state, work)
     open_estimate(&fit, m, doubles(work, estimate_doubles(m)))
     status = NO_MEMORY if work.failed else least_squares(design, &fit, state, work)
     release(work, mark)
@@ -288,7 +335,7 @@ cdef Status measure_chunk(const Columns* design, State* state, Work* work) noexc
 
 def chunk_moments(Design design not None, threads=None):
     """The moments of one chunk of a stream. Look at their `status` before using them."""
-    cdef Moments moments = Moments(design.c.ncols)
+    cdef Moments moments = Moments(design.c.ncols, None, rounding_of(design))
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
     with job, nogil:
         measure_chunk(&design.c, &moments.c, &job.work)
@@ -314,6 +361,8 @@ def suffice(Moments moments not None, bint intercept):
     cdef const State* state = &moments.c
     cdef char* skip
     cdef double* reach
+    cdef const double[::1] rounding = moments.rounding
+    solution.c.input_rounding = &rounding[0]
     with job:
         skip, reach = open_skip(m, intercept, &job.work), doubles(&job.work, m * (m + 1))
         return (not job.work.failed and factor_regressors(state, skip, &solution.c, reach)
@@ -324,6 +373,9 @@ def solve(Moments moments not None, bint intercept):
     """Fit merged moments."""
     cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
     cdef Job job = Job(1, moments.c.side, moments.c.side)
+    cdef const double[::1] rounding = moments.rounding
+    solution.c.input_rounding = &rounding[0]
     with job, nogil:
         solution.status = solve_state(&moments.c, intercept, &solution.c, &job.work)
+    solution.c.input_rounding = NULL
     return solution

@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 from fastreg.kernels.data.designs import Design
 
 class Moments:
+    rounding: np.ndarray
     buffer: np.ndarray
     ncols: int
     census: dict[str, float]
@@ -19,4 +20,5 @@ class Moments:
     def select(self, columns: ArrayLike) -> Moments: ...
     def __add__(self, other: Moments) -> Moments: ...
 
+def rounding_of(design: Design) -> list[float] | None: ...
 def cross_products(matrix: np.ndarray, threads: int | None = None) -> np.ndarray: ...
