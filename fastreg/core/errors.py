@@ -1,7 +1,10 @@
 """The errors and warnings that fastreg raises, and what their checks and messages share."""
 
 import difflib
+import inspect
 import re
+import traceback
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,6 +29,19 @@ class ConvergenceError(ValueError):
 
 class CollinearityWarning(UserWarning):
     """A column is a linear combination of earlier ones. Its coefficient is NaN."""
+
+
+class LabelWarning(UserWarning):
+    """Two labels look so alike that they may be one label, spelt in two ways."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called fastreg."""
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), 1)
+    ours = [
+        level for level, (frame, _) in frames if frame.f_globals.get("__name__", "").startswith("fastreg.")
+    ]
+    warnings.warn(message, category, stacklevel=ours[-1] + 1)
 
 
 _ARITHMETIC = re.compile(r"[-+*/^(]")

@@ -1,14 +1,18 @@
 """How many threads a fit may use, and the limit that holds BLAS to one."""
 
+import math
 import operator
 import os
 import threading
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from fastreg.core.errors import is_whole
 
 MAX_THREADS = 256
+# The OpenBLAS in SciPy's wheels has buffers for this many callers at once, and may abort beyond them.
+MAX_BLAS_THREADS = 64
 
 
 def checked(threads: Any) -> int:
@@ -19,10 +23,35 @@ def checked(threads: Any) -> int:
 
 
 def available() -> int:
-    """The cores that this process may use, given its CPU affinity and OMP_NUM_THREADS."""
+    """The cores that this process may use, given its CPU affinity, its container's quota and OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores, int(limit) or cores if limit.isdecimal() else cores, MAX_THREADS)
+    return min(cores, int(limit) or cores if limit.isdecimal() else cores, cpu_quota())
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text(errors="replace").split()
+    except OSError:  # not Linux, or no such limit
+        return []
+
+
+@cache
+def cpu_quota(membership: str = "/proc/self/cgroup", mount: str = "/sys/fs/cgroup") -> int:
+    """The tightest CPU quota of this process's control group and of those above it, in cores rounded up."""
+    cores = MAX_THREADS
+    for line in _words(Path(membership)):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 of control groups names no controller, and has both numbers in one file.
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(group.lstrip("/"))
+        for folder in own, *own.parents:
+            words = [word for file in files for word in _words(Path(mount, controllers, folder, file))]
+            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+                cores = min(cores, math.ceil(int(words[0]) / int(words[1])))
+    return cores
 
 
 @cache
@@ -37,18 +66,29 @@ def _libraries() -> tuple[list[Any], list[Any]]:
     return [lib for lib in found if lib not in own], own
 
 
-def _set_counts(counts: list[tuple[Any, int]]) -> None:
-    for library, count in counts:
-        library.set_num_threads(count)
-        if library.internal_api == "openblas":
-            # threadpoolctl would now ignore every other thread, and another may have to restore it.
-            library.clear_controlling_thread()
+def _set_count(library: Any, count: int) -> Any:
+    # threadpoolctl ignores a request to OpenBLAS while another thread holds its limits, so ask OpenBLAS itself.
+    if library.internal_api == "openblas" and library.threading_layer != "openmp":
+        names = (name.replace("_get_", "_set_") for name in library.check_symbols)
+        return next(getattr(library.dynlib, name) for name in names if hasattr(library.dynlib, name))(count)
+    return library.set_num_threads(count)
 
 
 def _pin(libraries: list[Any]) -> list[tuple[Any, int]]:
-    before = [(library, count) for library in libraries if (count := library.get_num_threads()) != 1]
-    _set_counts([(library, 1) for library, _ in before])
+    """Hold libraries to one thread. Returns the counts to restore."""
+    before = []
+    for library in libraries:
+        if (count := library.get_num_threads()) != 1:
+            replaced = _set_count(library, 1)
+            # MKL returns the thread's own setting, which is 0 while the thread follows the process's.
+            before.append((library, replaced if library.internal_api == "mkl" else count))
     return before
+
+
+def _restore(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        if library.get_num_threads() == 1:  # or else someone has set it since
+            _set_count(library, count)
 
 
 class _SerialBlas:
@@ -63,17 +103,17 @@ class _SerialBlas:
         """Returns what the same thread must hand to `unpin`."""
         shared, own = _libraries()
         with self._lock:
-            if not self._users:
-                self._before = _pin(shared)
+            self._before[:0] = _pin(shared)  # the latest count comes first, and so is the one restored
             self._users += 1
         return _pin(own)
 
     def unpin(self, own: list[tuple[Any, int]]) -> None:
-        _set_counts(own)
+        _restore(own)
         with self._lock:
             self._users -= 1
             if not self._users:
-                _set_counts(self._before)
+                _restore(self._before)
+                self._before = []
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()

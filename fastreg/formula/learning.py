@@ -19,14 +19,12 @@ from fastreg.formula.parser import Formula, variables_of
 from fastreg.formula.syntax import Node
 from fastreg.formula.values import factor_labels
 from fastreg.frames.columns import Column, is_temporal, numeric
-from fastreg.frames.factors import Labels, factorize, is_number_text, objects, occurring, sort_levels
+from fastreg.frames.factors import Declared, Labels, LongNumbers, factorize, objects, occurring, sort_levels
 from fastreg.frames.levels import find_level, listing, plain
 from fastreg.frames.screening import first_row
+from fastreg.frames.spelling import check_levels, check_not_numbers
 
 Mode = Literal["single", "batch", "stream", "design"]
-
-# A number as people write it: 1,234.50, $3.20, 3,20 or 12%.
-AMOUNT = re.compile(r"[-+]?[$€£¥]? ?-?(\d{1,3}([,. ]\d{3})+|\d+)([.,]\d+)? ?[%€]?")
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,7 +41,7 @@ def categorical_variables(parsed: Formula, columns: Mapping[str, Column]) -> fro
 
 
 def _holds_categories(column: Column) -> bool:
-    return type(column) is Labels if isinstance(column, Labels) else column.dtype.kind == "b"
+    return not isinstance(column, LongNumbers) if isinstance(column, Labels) else column.dtype.kind == "b"
 
 
 def learn_spec(
@@ -126,12 +124,16 @@ def _learn_levels(
     levels = {}
     for label, labels in found.items():
         present = labels.levels[occurring(labels, keep)]
-        if label in categorical:
-            nrows = len(labels.codes) if keep is None else int(np.count_nonzero(keep))
-            _check_meant_as_factor(parsed, labels, present, nrows if whole else math.inf)
+        if label in categorical and not _says_factor(parsed, label):
+            _check_type(labels, present)
+            if not isinstance(labels, Declared):
+                nrows = len(labels.codes) if keep is None else int(np.count_nonzero(keep))
+                check_not_numbers(label, present.tolist(), nrows if whole else math.inf, labels, keep)
         if label in factors:
             check_cells({label: len(present)})
         own = list(dict.fromkeys(map(plain, present)))
+        if whole and present.dtype.kind == "O":
+            check_levels(own, label, isinstance(labels, Declared))
         levels[label] = _base_first(parsed, label, own, whole)
     return levels
 
@@ -141,13 +143,13 @@ def _in_order(levels: Iterable[Any], name: str) -> tuple[Any, ...]:
 
 
 def _declared_orders(columns: Mapping[str, Column]) -> dict[str, tuple[Any, ...]]:
-    """The categories of the columns that declare an order other than the sorted one."""
+    """The categories of each categorical column, or none if their order is the sorted one."""
     orders = {
-        name: tuple(map(plain, column.levels))
+        name: tuple(map(plain, column.levels)) if len(column.levels) <= MAX_COLUMNS else ()
         for name, column in columns.items()
-        if isinstance(column, Labels) and len(column.levels) <= MAX_COLUMNS
+        if isinstance(column, Declared)
     }
-    return {name: order for name, order in orders.items() if order != _in_order(order, name)}
+    return {name: () if order == _in_order(order, name) else order for name, order in orders.items()}
 
 
 def squeezed(formula: str) -> str:
@@ -161,7 +163,8 @@ def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
         raise DataError(f"the formulas {first.formula!r} and {second.formula!r} are not the same model")
     if mixed := first.categorical ^ second.categorical:
         raise DataError(f"column {min(mixed)!r} is a factor in some chunks and numeric in others")
-    declared, levels = {**second.declared, **first.declared}, {}
+    declared, levels = {**first.declared, **second.declared}, {}
+    declared |= {name: order for name, order in first.declared.items() if order}
     for label, own in first.levels.items():
         union = {*own, *second.levels[label]}
         check_cells({label: len(union)} if label in first.factors else {})
@@ -175,10 +178,13 @@ def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
 def completed(spec: FormulaSpec, nrows: float) -> FormulaSpec:
     """A stream's spec once no more levels will come, checked as that of the whole data would be."""
     levels = {label: _base_first(spec.parsed, label, list(own), True) for label, own in spec.levels.items()}
+    for label, own in levels.items():
+        check_levels(own, label, label in spec.declared)
+        if label in spec.categorical and not _says_factor(spec.parsed, label):
+            _check_type(Labels(np.arange(len(own)), objects(own), label), objects(own))
+            if label not in spec.declared:
+                check_not_numbers(label, list(own), nrows)
     spec = replace(spec, levels=levels, declared={})
-    for label in spec.categorical:
-        own = objects(levels[label])
-        _check_meant_as_factor(spec.parsed, Labels(np.arange(len(own)), own, label), own, nrows)
     _check_informative(spec, {})
     return spec
 
@@ -198,30 +204,14 @@ def _base_first(parsed: Formula, label: str, levels: list[Any], complete: bool) 
     return (levels[base], *levels[:base], *levels[base + 1 :])
 
 
-def _check_meant_as_factor(parsed: Formula, labels: Labels, present: np.ndarray, nrows: float) -> None:
-    """Refuse dates, and measurements stored as text or mixed with it, unless the formula says C()."""
-    if any(atom.kind == "C" and atom.label == labels.name for atom in parsed.atoms):
-        return
-    kinds = set(map(type, present[:1000].tolist()))
-    if is_temporal(labels) or {float, str} <= kinds:
+def _says_factor(parsed: Formula, label: str) -> bool:
+    return any(atom.kind == "C" and atom.label == label for atom in parsed.atoms)
+
+
+def _check_type(labels: Labels, present: np.ndarray) -> None:
+    """Refuse dates, and measurements mixed with text, as a factor that the formula does not ask for."""
+    if is_temporal(labels) or {float, str} <= set(map(type, present[:1000].tolist())):
         numeric(labels, labels.name)
-    sample = present[:: len(present) // 20 + 1]
-    numbers = [level for level in sample if _reads_as_number(level)]
-    if len(present) < 3 or len(numbers) < 0.75 * len(sample):
-        return
-    # Codes such as "1", "2", "3" repeat. Measurements hardly do, or else have many fractional values.
-    fractional = len(present) > 20 and not all(
-        is_number_text(level) and float(level).is_integer() for level in numbers
-    )
-    if fractional or 2 * len(present) > nrows:
-        raise DataError(
-            f"column {labels.name!r} holds numbers stored as text ({listing(present)}); "
-            f"convert it to a numeric type, or write C({labels.name}) to use it as a factor"
-        )
-
-
-def _reads_as_number(level: Any) -> bool:
-    return is_number_text(level) or (isinstance(level, str) and AMOUNT.fullmatch(level) is not None)
 
 
 def _check_defined(found: Mapping[str, Labels], keep: np.ndarray | None) -> None:

@@ -1,5 +1,6 @@
 """One column, from any library, as a NumPy array or as labels."""
 
+import datetime
 import decimal
 import functools
 import numbers
@@ -11,6 +12,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.frames.factors import (
+    Declared,
     Labels,
     LongNumbers,
     factorize,
@@ -21,6 +23,7 @@ from fastreg.frames.factors import (
     reorder,
     translate,
 )
+from fastreg.frames.times import TIMES, plain_time, with_nanoseconds
 
 # Numbers (NaN where missing), bools and dates are arrays. Text and categories are labels.
 Column: TypeAlias = np.ndarray | Labels
@@ -71,7 +74,7 @@ def read_column(values: Any, name: str) -> Column:
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """An array of any shape. Masked numbers become NaN, and other masked values None."""
+    """An array of any shape. Masked numbers become NaN, times NaT, and other masked values None."""
     if library(values) == "scipy":
         raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
     if library(values) == "dask":
@@ -79,10 +82,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
             f"{name} is a Dask collection, which only ols, logit and probit take; compute it first"
         )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        numeric = values.dtype.kind in "iuf"
-        filled = np.array(values.data, np.float64 if numeric else object)
-        filled[values.mask] = np.nan if numeric else None
-        return filled
+        return _filled(values)
     if isinstance(values, list | tuple) and values and isinstance(values[0], str):
         return objects(values)
     try:
@@ -91,7 +91,20 @@ def as_array(values: Any, name: str) -> np.ndarray:
         raise DataError(f"the rows of {name!r} differ in length") from None
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         return np.array(values, object)  # NumPy would turn the numbers and NaNs among the text into text
+    if array.dtype.kind == "f" and array.ndim == 1 and isinstance(values, list | tuple) and _may_round(array):
+        return objects(values)  # and long integers beside a NaN into floats
     return array
+
+
+def _filled(values: np.ma.MaskedArray) -> np.ndarray:
+    kind = values.dtype.kind
+    if kind in "fMm":
+        return np.asarray(values.filled(np.nan if kind == "f" else values.dtype.type("NaT")))
+    if kind in "iu" and not _may_round(floats := np.asarray(values.astype(np.float64).filled(np.nan))):
+        return floats
+    filled = np.array(values.data, object)
+    filled[values.mask] = None
+    return filled
 
 
 def _from_numpy(values: Any, name: str) -> Column:
@@ -114,7 +127,9 @@ def _from_objects(values: Any, name: str) -> Column:
     first = next((value for value in values if hasattr(value, "__len__") or not is_missing(value)), 0.0)
     if isinstance(first, complex):
         raise DataError(f"column {name!r} is complex; use its real part or its absolute value")
-    if not isinstance(first, NUMBER) or isinstance(first, bool):
+    if isinstance(first, datetime.datetime) and first.tzinfo is not None:
+        values = [plain_time(v) if isinstance(v, TIMES) and not is_missing(v) else v for v in values]
+    if not isinstance(first, NUMBER) or isinstance(first, bool | np.timedelta64):
         return hash_labels(values, name)
     kinds = set(map(type, values))
     others = tuple(kind for kind in kinds if not issubclass(kind, NUMBER))
@@ -126,17 +141,25 @@ def _from_objects(values: Any, name: str) -> Column:
         )
     except OverflowError:
         raise DataError(f"column {name!r} holds a number too large for float64; rescale it") from None
-    return _unrounded(floats, lambda: values, name) if kinds & {int, decimal.Decimal} else floats
+    exact = any(issubclass(kind, numbers.Integral | decimal.Decimal) for kind in kinds)
+    return _unrounded(floats, lambda: values, name) if exact else floats
+
+
+def _may_round(floats: np.ndarray) -> bool:
+    return bool(2**53 <= np.fmax.reduce(np.abs(floats), axis=None, initial=0).item() < np.inf)
 
 
 def _unrounded(floats: np.ndarray, exact: Callable[[], Any], name: str) -> Column:
     """Numbers as floats, unless that could merge long identifiers."""
-    size = np.abs(floats)
-    return (
-        LongNumbers(*hash_labels(exact(), name))
-        if (size >= 2**53).any() and not np.isinf(size).any()
-        else floats
-    )
+    return LongNumbers(*hash_labels(exact(), name)) if _may_round(floats) else floats
+
+
+def _zoned(instants: np.ndarray, local: Callable[[np.ndarray], Any], name: str) -> Labels:
+    """Times in a zone, told apart by their instants. `local` turns UTC's microseconds into Python's times."""
+    codes, levels, _ = factorize(instants, name)
+    coarse = levels.astype("M8[us]")
+    pairs = zip(local(coarse), (levels - coarse).astype("m8[ns]").astype(int).tolist(), strict=True)
+    return Labels(codes, objects([with_nanoseconds(plain_time(t), ns) if ns else t for t, ns in pairs]), name)
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -146,7 +169,10 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(np.asarray(series), name)
     array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels(array.codes, array.categories.to_numpy(), name)
+        return Declared(array.codes, array.categories.to_numpy(), name)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        codes, levels = pd.factorize(array, sort=True)
+        return Labels(codes, np.asarray(levels, object), name)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype):
@@ -154,7 +180,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     if dtype.kind in "biuf" and not array.isna().any():
         return array.to_numpy(dtype.numpy_dtype)
     if dtype.kind in "iuf":
-        floats = array.to_numpy(np.float64, na_value=np.nan)
+        floats = array.to_numpy(dtype.numpy_dtype if dtype.kind == "f" else np.float64, na_value=np.nan)
         return floats if dtype.kind == "f" else _unrounded(floats, array.tolist, name)
     return _from_objects(np.asarray(array, object), name)
 
@@ -168,27 +194,40 @@ def _from_polars(series: Any, name: str) -> Column:
     dtype = series.dtype
     if dtype.is_float():
         return series.to_numpy()
-    if dtype.is_integer() and dtype != pl.Int128 and not series.has_nulls():
+    if dtype.is_integer() and not series.null_count() and not str(dtype).endswith("128"):
         return series.to_numpy()
     if dtype.is_numeric() or dtype == pl.Null:
-        return _unrounded(series.cast(pl.Float64).to_numpy(), series.to_list, name)
+        # Only the cast from text gives the float nearest to a decimal.
+        source = series.cast(pl.String) if dtype == pl.Decimal else series
+        return _unrounded(source.cast(pl.Float64).to_numpy(), series.to_list, name)
     if dtype == pl.String:
         return _polars_text(series, name)
     if dtype in (pl.Enum, pl.Categorical):
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        if dtype == pl.Enum:
-            return Labels(codes, objects(dtype.categories.to_list()), name)
-        # A Categorical declares no order, and shares its codes with other columns: read one row of each.
-        row_of = np.full(codes.max(initial=0) + 2, -1)
-        row_of[codes] = np.arange(len(codes))
-        used = np.flatnonzero(row_of[:-1] >= 0)
-        levels = np.empty(len(row_of) - 1, object)
-        text = series.gather(row_of[used]).cast(pl.String)
-        levels[used] = text.to_numpy()
-        return reorder(codes, levels, used[text.arg_sort().to_numpy()], name)
-    if getattr(dtype, "time_zone", None) or dtype.is_nested():
+        return Declared(*_polars_categories(series, name))
+    if zone := getattr(dtype, "time_zone", None):
+        return _zoned(
+            series.to_physical().cast(pl.Datetime(dtype.time_unit)).to_numpy(),
+            lambda times: pl.Series(times).dt.replace_time_zone("UTC").dt.convert_time_zone(zone).to_list(),
+            name,
+        )
+    if dtype.is_nested():
         return hash_labels(series.to_list(), name)
     return _from_numpy(series.to_numpy(), name)
+
+
+def _polars_categories(series: Any, name: str) -> Labels:
+    pl = sys.modules["polars"]
+    codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    if series.dtype == pl.Enum:
+        return Labels(codes, objects(series.dtype.categories.to_list()), name)
+    # A Categorical declares no order, and shares its codes with other columns: read one row of each.
+    row_of = np.full(codes.max(initial=0) + 2, -1)
+    row_of[codes] = np.arange(len(codes))
+    used = np.flatnonzero(row_of[:-1] >= 0)
+    levels = np.empty(len(row_of) - 1, object)
+    text = series.gather(row_of[used]).cast(pl.String)
+    levels[used] = text.to_numpy()
+    return reorder(codes, levels, used[text.arg_sort().to_numpy()], name)
 
 
 def _polars_text(series: Any, name: str) -> Column:
@@ -198,7 +237,7 @@ def _polars_text(series: Any, name: str) -> Column:
         coded = series.cast(pl.Enum(rows.unique().drop_nulls().sort()), strict=False)
         if coded.null_count() == series.null_count():
             break
-    return _from_polars(coded, name)
+    return _polars_categories(coded, name)
 
 
 def _from_arrow(array: Any, name: str) -> Column:
@@ -208,34 +247,53 @@ def _from_arrow(array: Any, name: str) -> Column:
     if not isinstance(array, pa.Array | pa.ChunkedArray):
         return _from_numpy(array.as_py(), name)
     kind, types = array.type, pa.types
+    if types.is_run_end_encoded(kind):
+        return _from_arrow(pc.run_end_decode(array), name)
     if types.is_floating(kind):
         return array.to_numpy(zero_copy_only=False)
     if types.is_decimal(kind) or types.is_null(kind) or (types.is_integer(kind) and array.null_count):
-        floats = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        # Only the cast from text gives the float nearest to a decimal.
+        source = array.cast(pa.large_string()) if types.is_decimal(kind) else array
+        floats = source.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return _unrounded(floats, array.to_pylist, name)
-    if types.is_string_view(kind):
-        array = array.cast(pa.large_string())
-    text = types.is_string(array.type) or types.is_large_string(array.type)
-    if text or types.is_dictionary(kind):
-        coded = array.dictionary_encode() if text else array
+    if types.is_dictionary(kind):
+        return _arrow_dictionary(array, name)
+    if str(kind) in ("string", "large_string", "string_view"):
+        coded = (array.cast(pa.large_string()) if str(kind) == "string_view" else array).dictionary_encode()
         if isinstance(coded, pa.ChunkedArray):
             coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
-        indices = coded.indices
-        if not types.is_signed_integer(indices.type):
-            indices = indices.cast(pa.int64())
-        codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-        if text:
-            levels = coded.dictionary.to_numpy(zero_copy_only=False)
-            return reorder(codes, levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
-        # A dictionary's order means something only if it says so, and its entries may repeat or be null.
-        entries = factorize(_from_arrow(coded.dictionary, name), name)
-        if kind.ordered:
-            declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
-            entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
-        return Labels(translate(codes, entries.codes), entries.levels, name)
-    if getattr(kind, "tz", None) or types.is_nested(kind):
+        levels = coded.dictionary.to_numpy(zero_copy_only=False)
+        return reorder(_arrow_codes(coded), levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
+    if getattr(kind, "tz", None):
+        instants, coarse = array.to_numpy(zero_copy_only=False), pa.timestamp("us", kind.tz)
+        return _zoned(instants, lambda times: pa.array(times, coarse).to_pylist(), name)
+    if types.is_nested(kind):
         return hash_labels(array.to_pylist(), name)
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+def _arrow_codes(chunk: Any) -> np.ndarray:
+    indices = chunk.indices.cast("int64") if str(chunk.indices.type).startswith("u") else chunk.indices
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+
+
+def _arrow_dictionary(array: Any, name: str) -> Declared:
+    """Each chunk may have its own dictionary, whose entries may repeat or be null."""
+    import pyarrow as pa
+
+    chunks = getattr(array, "chunks", [array]) or [pa.array([], array.type)]
+    dictionaries, spans, size = [], [], 0
+    for chunk in chunks:
+        if not dictionaries or not chunk.dictionary.equals(dictionaries[-1]):
+            dictionaries.append(chunk.dictionary)
+            size += len(chunk.dictionary)
+        spans.append(slice(size - len(chunk.dictionary), size))
+    entries = factorize(_from_arrow(pa.chunked_array(dictionaries), name), name)
+    if array.type.ordered:  # otherwise the order of a dictionary means nothing
+        declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
+        entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
+    codes = [translate(_arrow_codes(c), entries.codes[span]) for c, span in zip(chunks, spans, strict=True)]
+    return Declared(codes[0] if len(codes) == 1 else np.concatenate(codes), entries.levels, name)
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
@@ -250,7 +308,11 @@ def missing_rows(column: Column) -> np.ndarray | None:
     """A mask of the missing values, or None if there are none."""
     if isinstance(column, Labels):
         return column.codes < 0 if column.codes.min(initial=0) < 0 else None
-    if column.dtype.kind != "f" or not np.isnan(column.min(initial=0)):
+    if column.dtype.kind not in "fMm":
+        return None
+    if column.dtype.kind != "f":
+        return gaps if (gaps := np.isnat(column)).any() else None
+    if not np.isnan(column.min(initial=0)):
         return None
     return np.isnan(column)
 
@@ -259,7 +321,7 @@ def is_temporal(column: Column) -> bool:
     """Whether a column holds dates or durations."""
     if isinstance(column, Labels):
         first = column.levels[0] if len(column.levels) else None
-        return hasattr(first, "toordinal") or hasattr(first, "total_seconds")
+        return isinstance(first, TIMES)
     return column.dtype.kind in "Mm"
 
 

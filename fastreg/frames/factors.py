@@ -24,6 +24,12 @@ class LongNumbers(Labels):
     __slots__ = ()
 
 
+class Declared(Labels):
+    """The labels of a categorical type. They are a factor, whatever they look like."""
+
+    __slots__ = ()
+
+
 def objects(values: Sequence[Any]) -> np.ndarray:
     """A 1-D object array, even if the values are tuples."""
     return np.fromiter(values, object, len(values))
@@ -61,7 +67,7 @@ def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
     if seen.all():
         return labels
     table = np.where(seen, np.cumsum(seen) - 1, -1)
-    return Labels(translate(labels.codes, table), labels.levels[seen], labels.name)
+    return labels._replace(codes=translate(labels.codes, table), levels=labels.levels[seen])
 
 
 def reorder(codes: np.ndarray, levels: np.ndarray, order: np.ndarray, name: str) -> Labels:

@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.core.errors import DataError, suggest
 from fastreg.frames.columns import Column, has_columns, length, library, read_column
 from fastreg.frames.factors import Labels
+from fastreg.frames.spelling import check_labels
 
 # The most columns that a keyword such as `by` may list.
 MAX_LISTED = 16
@@ -119,6 +120,12 @@ class Frame:
 
     def argument(self, values: Any, keyword: str) -> tuple[Column, str]:
         """A keyword's column and what to call it. The keyword holds values, or a name in the data."""
+        column, name = self._argument(values, keyword)
+        if isinstance(column, Labels):
+            check_labels(column._replace(name=name))
+        return column, name
+
+    def _argument(self, values: Any, keyword: str) -> tuple[Column, str]:
         if isinstance(values, str):
             if not self.keys:
                 raise DataError(f"{keyword}={values!r} is a name, but there is no data; pass the values")

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.frames.factors import Labels, occurring, translate
+from fastreg.frames.times import TIMES, FineTime, plain_time
 
 MICROSECOND = datetime.timedelta(microseconds=1)
 
@@ -18,6 +19,10 @@ CODECS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (bytes.hex, bytes.fromhex),
     datetime.datetime: (datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     datetime.timedelta: (lambda level: level // MICROSECOND, lambda count: count * MICROSECOND),
+    FineTime: (
+        lambda level: [dump_level(level.coarse), level.nanoseconds],
+        lambda saved: FineTime(load_level(saved[0]), int(saved[1])),
+    ),
 }
 
 
@@ -25,21 +30,14 @@ def plain(value: Any) -> Any:
     """A label as a str, bool, int or one of `CODECS`, the same whichever library held it."""
     if type(value) is str:
         return value
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        coarse = value.astype(f"{value.dtype.kind}8[us]")
-        return coarse.item() if coarse == value else str(value)
+    if isinstance(value, TIMES):
+        return plain_time(value)
     if isinstance(value, decimal.Decimal) and value == value.to_integral_value() and value.is_finite():
         return int(value)
     if isinstance(value, np.floating | decimal.Decimal):
         value = float(str(value))  # float32's 0.1 is the level 0.1
     elif isinstance(value, np.generic):
         value = value.item()
-    elif hasattr(value, "to_pydatetime") and not value.nanosecond:
-        value = value.to_pydatetime()
-    elif hasattr(value, "to_pytimedelta") and not value.nanoseconds:
-        value = value.to_pytimedelta()
-    elif type(value) is datetime.date:
-        value = datetime.datetime(value.year, value.month, value.day)
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         return int(value)  # a gap turns a column of integers into floats
     return value if type(value) in (bool, int, *CODECS) else str(value)
@@ -64,6 +62,13 @@ def listing(levels: Sequence[Any] | np.ndarray) -> str:
     return ", ".join(repr(plain(level)) for level in levels[:8]) + ", …" * (len(levels) > 8)
 
 
+def _code(known: dict[Any, int], level: Any) -> int:
+    code = known.get(level, -2)
+    if code == -2 and isinstance(level, FineTime):
+        return next((known[text] for text in level.spellings() if text in known), -2)
+    return code
+
+
 def recode(
     labels: Labels, known: dict[Any, int], levels: np.ndarray, keep: np.ndarray | None = None
 ) -> Labels:
@@ -72,7 +77,7 @@ def recode(
         return labels
     table = np.full(len(labels.levels), -1)
     present = occurring(labels)
-    table[present] = [known.get(plain(level), -2) for level in labels.levels[present]]
+    table[present] = [_code(known, plain(level)) for level in labels.levels[present]]
     if table.min(initial=0) == -2:
         unseen = np.append(table == -2, False)[labels.codes] & (True if keep is None else keep)
         if unseen.any():

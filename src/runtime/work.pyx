@@ -117,6 +117,8 @@ cdef class Job:
             threads = settings.checked(threads)
         if rows * width >= THREADED_VALUES:
             self.work.threads, self.work.job = threads or settings.available(), <void*>self
+            if self.work.uses_blas:
+                self.work.threads = min(self.work.threads, settings.MAX_BLAS_THREADS)
             self.work.next_answer = seconds() + ANSWER_SECONDS
 
     def __dealloc__(self):

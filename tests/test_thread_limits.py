@@ -1,0 +1,87 @@
+"""What fastreg assumes of containers and of BLAS's thread counts."""
+
+import threading
+
+import pytest
+import threadpoolctl
+from numpy.testing import assert_array_equal
+from support import simulated
+
+import fastreg as fr
+from fastreg.core import threads
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, threads.MAX_THREADS),
+        ("0::/pod/job", {"pod/cpu.max": "50000 100000", "pod/job/cpu.max": "400000 100000"}, 1),
+        (
+            "3:memory:/a\n2:cpu,cpuacct:/docker/not/mounted",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            3,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, threads.MAX_THREADS),
+        ("", {}, threads.MAX_THREADS),
+    ],
+)
+def test_a_container_s_quota_is_read(membership, files, cores, tmp_path):
+    for name, text in (files | {"cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert threads.cpu_quota(str(tmp_path / "cgroup"), str(tmp_path)) == cores
+
+
+def test_the_quota_limits_the_default(monkeypatch):
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 1)
+    assert threads.available() == 1
+
+
+def counts():
+    return [
+        library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "blas"
+    ]
+
+
+def test_a_wide_fit_keeps_its_bits_while_another_thread_holds_limits():
+    X, y = simulated(1000, 300, "ols")
+    expected, before, found = fr.ols(X, y).bse, counts(), []
+
+    def fit():
+        pinned = threads.serial_blas.pin()
+        found.append(counts())
+        threads.serial_blas.unpin(pinned)
+        found.append(fr.ols(X, y).bse)
+
+    with threadpoolctl.threadpool_limits(3):
+        other = threading.Thread(target=fit)
+        other.start()
+        other.join()
+        assert set(counts()) == {3}
+    assert set(found[0]) == {1}
+    assert_array_equal(found[1], expected)
+    assert counts() == before
+
+
+class Mkl:
+    """MKL's rule: a thread follows the process's count until it has a setting of its own."""
+
+    internal_api, process, own = "mkl", 8, 0
+
+    def get_num_threads(self):
+        return self.own or self.process
+
+    def set_num_threads(self, count):
+        self.own, before = count, self.own
+        return before
+
+
+def test_mkl_follows_the_process_s_count_again_after_a_fit(monkeypatch):
+    mkl = Mkl()
+    monkeypatch.setattr(threads, "_libraries", lambda: ([], [mkl]))
+    pinned = threads.serial_blas.pin()
+    assert mkl.get_num_threads() == 1
+    threads.serial_blas.unpin(pinned)
+    mkl.process = 2
+    assert mkl.get_num_threads() == 2
