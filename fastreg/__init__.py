@@ -22,7 +22,8 @@ from fastreg.core.errors import (
 )
 from fastreg.core.status import Status
 from fastreg.data.matrix import design_matrix
-from fastreg.inference.hypotheses import TestResult, lr_test
+from fastreg.inference.hypotheses import TestResult
+from fastreg.inference.nesting import anova, lr_test
 from fastreg.models import logit, lpm, ols, probit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
@@ -33,9 +34,8 @@ if TYPE_CHECKING:
     from fastreg import batch, diagnostics, plot, stream
     from fastreg.change.breaks import break_test
     from fastreg.change.chow import chow
-    from fastreg.inference.anova import anova
+    from fastreg.loading import load
     from fastreg.output.compare import compare
-    from fastreg.saving import load
 
 __all__ = [
     "BinaryFit",
@@ -74,11 +74,10 @@ __all__ = [
 # Imported on first use, so that `import fastreg` stays quick.
 _SUBMODULES = ("batch", "diagnostics", "numba", "plot", "sklearn", "stream")
 _HOMES = {
-    "anova": "inference.anova",
     "break_test": "change.breaks",
     "chow": "change.chow",
     "compare": "output.compare",
-    "load": "saving",
+    "load": "loading",
 }
 
 

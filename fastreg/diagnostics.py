@@ -11,10 +11,11 @@ import numpy as np
 from scipy import linalg
 
 from fastreg.core.errors import DataError, is_whole
+from fastreg.estimators.model import OLS, Method
+from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import ArraySpec
 from fastreg.formula.blocks import Product
 from fastreg.formula.spec import check_width
-from fastreg.inference.covariance import PLAIN, Choice
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
@@ -22,12 +23,13 @@ from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.solvers import ols
-from fastreg.method import Method
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
 from fastreg.tables.table import Table
 
 __all__ = ["breusch_godfrey", "breusch_pagan", "durbin_watson", "jarque_bera", "reset", "vif", "white"]
+
+_CLASSICAL = Method(OLS)
 
 
 def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
@@ -43,7 +45,7 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
     14.09
     """
     rows, residuals = _observed(fit)
-    sample = replace(fit.training.sample, rows=rows, weights=None, labels={})
+    sample = replace(fit.estimate.training.sample, rows=rows, weights=None, labels={})
     auxiliary = _auxiliary(fit, sample, True, [], _spread(fit, rows, residuals**2))
     statistic = fit.nobs * auxiliary.rsquared if studentize else ratio(auxiliary.ess, 2 * fit.scale_ml**2)
     return _variance_result("Breusch-Pagan test", statistic, auxiliary.df_model)
@@ -51,7 +53,11 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
 
 def white(fit: LinearFit) -> TestResult:
     """Test for a variance that depends on the regressors, their squares and their products."""
-    (rows, residuals), sample, threads = _observed(fit), fit.training.sample, fit.training.threads
+    (rows, residuals), sample, threads = (
+        _observed(fit),
+        fit.estimate.training.sample,
+        fit.estimate.training.threads,
+    )
     k = len(fit.names) - fit.spec.intercept
     check_width(k * (k + 3) // 2, "; use breusch_pagan for a model this wide")
     # Products of nearly collinear columns cannot be told apart, so take those of an orthonormal basis.
@@ -85,7 +91,9 @@ def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
         raise ValueError(f'alternative must be "greater", "less" or "two-sided", not {alternative!r}')
     rows, residuals = _observed(fit)
     steps = np.diff(residuals)
-    return DurbinWatson(fit, rows, float(ratio(np.einsum("i,i", steps, steps), fit.ssr)), alternative)
+    return DurbinWatson(
+        fit.estimate, rows, float(ratio(np.einsum("i,i", steps, steps), fit.ssr)), alternative
+    )
 
 
 def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
@@ -94,7 +102,7 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     if not is_whole(order) or not 1 <= order < fit.df_resid:
         raise ValueError(f"order must be a whole number, at least 1 and below {fit.df_resid}; not {order!r}")
     check_width(len(fit.names) + order)
-    sample = fit.training.sample
+    sample = fit.estimate.training.sample
     padded, weights = np.concatenate([np.zeros(order), residuals]), sample.weights
     # The auxiliary fit weights its columns again.
     roots = 1.0 if weights is None else np.sqrt(weights if rows is None else weights[rows], dtype=np.float64)
@@ -126,20 +134,20 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     """
     if not is_whole(power) or not 2 <= power <= 10:
         raise ValueError(f"power must be a whole number from 2 to 10, not {power!r}")
-    sample, fitted = _checked(fit).training.sample, fit.fittedvalues
+    sample, fitted = _checked(fit).estimate.training.sample, fit.fittedvalues
     # With a constant in the model, centred powers span the same space.
-    fitted = fitted - fitted.mean() * bool(fit.absorbed or fit.solution.stats["centred"])
+    fitted = fitted - fitted.mean() * bool(fit.absorbed or fit.estimate.solution.stats["centred"])
     fitted = _spread(fit, sample.rows, fitted / (np.abs(fitted).max() or 1))
     extra = [Product((fitted,) * degree) for degree in range(2, power + 1)]
     if fit.covariance.kind == "cluster" and "cluster" not in sample.labels:
         raise DataError("this needs the fit's clusters; pass them as fastreg.load(path, data, cluster=...)")
-    choice = Choice(fit.covariance.kind, fit.covariance.lags, {})
-    auxiliary = _auxiliary(fit, sample, fit.spec.intercept, extra, sample.response, choice)
+    method = Method(OLS, fit.covariance.kind, fit.covariance.lags)
+    auxiliary = _auxiliary(fit, sample, fit.spec.intercept, extra, sample.response, method)
     if np.isnan(auxiliary.params[len(fit.names) :]).all():
         raise DataError(
             "the powers of the fitted values are collinear with the model, so RESET has nothing to test"
         )
-    test = joint_test(auxiliary, np.eye(len(auxiliary.names))[len(fit.names) :], None, as_f=True)
+    test = joint_test(auxiliary.estimate, np.eye(len(auxiliary.names))[len(fit.names) :], None, as_f=True)
     return replace(test, name="RESET", null="no power of the fitted values is missing from the model")
 
 
@@ -150,7 +158,7 @@ def vif(fit: Fit) -> Table:
     A term of several columns gets Fox and Monette's generalised factor. It needs no rows, and takes any
     fit with a constant. A collinear term has an infinite factor.
     """
-    solution, first = fit.solution, int(not fit.spec.intercept)
+    solution, first = fit.estimate.solution, int(not fit.spec.intercept)
     if not (fit.spec.intercept or fit.absorbed):
         raise DataError("variance inflation is measured about the means, so the model needs an intercept")
     kept = np.flatnonzero(np.diag(solution.root)[1:]) + 1
@@ -173,29 +181,34 @@ def vif(fit: Fit) -> Table:
 def _checked(fit: Any) -> LinearFit:
     if not isinstance(fit, LinearFit):
         raise TypeError(f"this test takes a fit from fastreg.ols or fastreg.lpm, not a {type(fit).__name__}")
-    fit.checked_training()
+    fit.estimate.checked_training()
     return fit
 
 
 def _observed(fit: LinearFit) -> tuple[np.ndarray | None, np.ndarray]:
     """The input rows that are observations (None for all), and their weighted residuals."""
-    weights = _checked(fit).training.weights
+    weights = _checked(fit).estimate.training.weights
     if weights is None:
-        return fit.training.sample.rows, fit.resid
-    return fit.training.observed, (fit.resid * np.sqrt(weights))[weights > 0]
+        return fit.estimate.training.sample.rows, fit.resid
+    return fit.estimate.training.observed, (fit.resid * np.sqrt(weights))[weights > 0]
 
 
 def _spread(fit: Fit, rows: np.ndarray | None, values: np.ndarray) -> np.ndarray:
     """Values for some rows as a column of the input."""
     if rows is None:
         return values
-    column = np.zeros(fit.training.sample.nrows)
+    column = np.zeros(fit.estimate.training.sample.nrows)
     column[rows] = values
     return column
 
 
 def _auxiliary(
-    fit: Fit, sample: Any, intercept: bool, extra: list[Any], response: np.ndarray, choice: Choice = PLAIN
+    fit: Fit,
+    sample: Any,
+    intercept: bool,
+    extra: list[Any],
+    response: np.ndarray,
+    method: Method = _CLASSICAL,
 ) -> LinearFit:
     """Least squares on the fit's regressors and some more."""
     width = (
@@ -205,4 +218,4 @@ def _auxiliary(
         raise DataError(f"the test needs a regression on {width} columns, and there are only {fit.nobs} rows")
     spec = ArraySpec(tuple(f"column {j}" for j in range(width)), intercept)
     sample = replace(sample, spec=spec, blocks=sample.blocks + extra, response=response, sources=None)
-    return Method(LinearFit, choice, fit.training.threads).fit(sample, warn=False)
+    return fit_sample(method._replace(threads=fit.estimate.training.threads), sample, warn=False)

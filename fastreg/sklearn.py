@@ -10,11 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastreg.core.errors import DataError
-from fastreg.data.sample import prepare
+from fastreg.estimators.model import LOGIT, OLS, PROBIT, Model
+from fastreg.estimators.options import Options
+from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import named_spec
-from fastreg.inference.covariance import choose
 from fastreg.kernels.families import links
-from fastreg.method import MODELS, Method
 
 __all__ = ["LinearRegression", "Logit", "Probit"]
 
@@ -39,17 +39,18 @@ class _Estimator(BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
 
-    def _fit(self, method: Method[Any], X: np.ndarray, y: np.ndarray, weights: Any) -> np.ndarray:
+    def _fit(self, options: Options, X: np.ndarray, y: np.ndarray, weights: Any) -> np.ndarray:
         """Sets `fit_`. Returns the coefficients, with 0 for a collinear column and for no intercept."""
         if len(X) == 1 and X.shape[1] + self.fit_intercept > 1:
             raise DataError("the model cannot be fitted to 1 sample")
         weights = np.full(len(X), weights) if np.isscalar(weights) else weights
-        sample = prepare(X, y, intercept=self.fit_intercept, weights=weights)
+        options = options._replace(intercept=self.fit_intercept, threads=self.threads, weights=weights)
+        method, sample = options.method(), options.sample(X, y)
         if hasattr(self, "feature_names_in_"):
             spec = named_spec(tuple(self.feature_names_in_), self.fit_intercept, sample.spec.response)
             sample = replace(sample, spec=spec)
-        self.fit_ = method.fit(sample)
-        params = self.fit_.solution.params
+        self.fit_ = fit_sample(method, sample)
+        params = self.fit_.estimate.solution.params
         params = np.where(np.isnan(params), 0, params)
         return params if self.fit_intercept else np.append(0, params)
 
@@ -84,8 +85,8 @@ class LinearRegression(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` holds precision weights."""
-        method = Method(MODELS["ols"], choose(self.vcov, None, None), self.threads)
-        params = self._fit(method, self._matrix(X, reset=True), self._response(y), sample_weight)
+        options = Options(OLS, vcov=self.vcov)
+        params = self._fit(options, self._matrix(X, reset=True), self._response(y), sample_weight)
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
@@ -95,7 +96,7 @@ class LinearRegression(RegressorMixin, _Estimator):
 
 
 class _Classifier(ClassifierMixin, _Estimator):
-    _model: ClassVar[str]
+    _model: ClassVar[Model]
 
     def __init__(
         self,
@@ -135,9 +136,8 @@ class _Classifier(ClassifierMixin, _Estimator):
             counted = success[counts != 0]
             if len(counted) and (counted.all() or not counted.any()):
                 raise DataError("only 1 class is left in the rows whose sample_weight is not zero")
-        choice = choose(self.vcov, None, None)
-        method = Method(MODELS[self._model], choice, self.threads, self.information, self.firth)
-        params = self._fit(method, X, success, sample_weight)
+        options = Options(self._model, vcov=self.vcov, information=self.information, firth=self.firth)
+        params = self._fit(options, X, success, sample_weight)
         self.classes_, self.intercept_, self.coef_ = classes, params[:1], params[None, 1:]
         return self
 
@@ -148,7 +148,9 @@ class _Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
         eta = self._linear(X)
-        return np.column_stack([links.mean(self.fit_.solution.link, side)[0] for side in (-eta, eta)])
+        return np.column_stack(
+            [links.mean(self.fit_.estimate.solution.link, side)[0] for side in (-eta, eta)]
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class of each row."""
@@ -159,10 +161,10 @@ class _Classifier(ClassifierMixin, _Estimator):
 class Logit(_Classifier):
     """Logistic regression with no penalty, unless `firth`. See `fastreg.logit` for the parameters."""
 
-    _model = "logit"
+    _model = LOGIT
 
 
 class Probit(_Classifier):
     """Probit regression. See `fastreg.probit` for the parameters."""
 
-    _model = "probit"
+    _model = PROBIT

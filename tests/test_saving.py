@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import wages
 
 import fastreg as fr
-from fastreg import saving
+from fastreg.output import files
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
 WAGES = wages()
@@ -97,7 +97,7 @@ def resealed(text, change):
     body = json.loads(text)
     del body["sha256"]
     change(body["content"])
-    return json.dumps(body | {"sha256": saving._checksum(body)})
+    return json.dumps(body | {"sha256": files._checksum(body)})
 
 
 @pytest.mark.parametrize(

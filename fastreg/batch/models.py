@@ -9,19 +9,19 @@ from fastreg.batch.levels import find_levels, rebased
 from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
-from fastreg.data.sample import Sample, check_options, prepare
+from fastreg.data.sample import Sample, by_labels, check_options, key_labels
 from fastreg.data.training import Training, sample_design
+from fastreg.estimators.covariance import VCOVS
+from fastreg.estimators.model import LOGIT, OLS, PROBIT, Method
+from fastreg.estimators.options import Options, read_call
+from fastreg.estimators.separation import is_separated
 from fastreg.frames.columns import as_array, read_numeric
 from fastreg.frames.factors import objects
 from fastreg.frames.frame import Frame, is_frame
-from fastreg.frames.keys import Groups, by_labels, group_rows, joint_codes, key_labels
-from fastreg.inference.covariance import VCOVS, choose
+from fastreg.frames.keys import Groups, group_rows, joint_codes
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers import batch, responses
 from fastreg.kernels.drivers.results import Results
-from fastreg.method import Method
-from fastreg.results.binary import LogitFit, ProbitFit
-from fastreg.results.linear import LinearFit
 
 
 def ols(
@@ -62,8 +62,7 @@ def ols(
     >>> people.params.shape
     (545, 2)
     """
-    method = Method(LinearFit, choose(vcov, None, None), threads)
-    return _fit(method, X, y, by, data, intercept, weights, missing)
+    return _fit(*read_call(OLS, locals(), "by"), by)
 
 
 def logit(
@@ -81,8 +80,7 @@ def logit(
     threads: int | None = None,
 ) -> BatchResult:
     """Fit a logit model many times. See `fastreg.batch.ols` and `fastreg.logit` for the keywords."""
-    method = Method(LogitFit, choose(vcov, None, None), threads, information, firth)
-    return _fit(method, X, y, by, data, intercept, weights, missing)
+    return _fit(*read_call(LOGIT, locals(), "by"), by)
 
 
 def probit(
@@ -100,29 +98,19 @@ def probit(
     threads: int | None = None,
 ) -> BatchResult:
     """Fit a probit model many times. The keywords are those of `fastreg.batch.logit`."""
-    method = Method(ProbitFit, choose(vcov, None, None), threads, information, firth)
-    return _fit(method, X, y, by, data, intercept, weights, missing)
+    return _fit(*read_call(PROBIT, locals(), "by"), by)
 
 
-def _fit(
-    method: Method[Any],
-    X: Any,
-    y: Any,
-    by: Any,
-    data: Any,
-    intercept: bool,
-    weights: Any,
-    missing: str | None,
-) -> BatchResult:
-    if method.choice.kind == "HAC":
+def _fit(X: Any, y: Any, options: Options, by: Any) -> BatchResult:
+    method, weights, missing = options.method(), options.weights, options.missing
+    if method.vcov == "HAC":
         raise ValueError('a batch takes vcov="classical" or "HC0" to "HC3", not "HAC"')
-    check_options(intercept, missing)
+    check_options(options.intercept, missing)
     formula = isinstance(X, str)
 
     def read(X: Any, y: Any, weights: Any) -> Sample:
         rule = missing or (None if formula else "keep")
-        options = {"data": data, "intercept": intercept, "missing": rule, "weights": weights}
-        return prepare(X, y, labels=by_labels(by), binary=method.binary, mode="batch", **options)
+        return options._replace(missing=rule, weights=weights).sample(X, y, "batch", by_labels(by))
 
     rows: GroupRows | ResponseRows
     if by is not None:
@@ -138,19 +126,19 @@ def _fit(
         rows = _responses(X, y, weights, missing, read)
 
     sample, presence = rows.sample, {}
-    link, errors = method.kind.link, VCOVS.index(method.choice.kind)
-    options = link, method.information == "expected", method.firth, errors, method.threads
+    link, errors = method.model.link, VCOVS.index(method.vcov)
+    settings = link, method.information == "expected", method.firth, errors, method.threads
     if isinstance(rows, GroupRows):
         design = sample_design(sample, rows.groups.rows)
-        results = batch.fit(design, rows.groups.offsets, *options)
+        results = batch.fit(design, rows.groups.offsets, *settings)
         presence = find_levels(sample, rows.groups, results.status)
         for groups, recoded in rebased(sample, presence, results.status):
             own, offsets = rows.groups.select(groups)
-            results.put(groups, batch.fit(sample_design(recoded, own), offsets, *options))
+            results.put(groups, batch.fit(sample_design(recoded, own), offsets, *settings))
     else:
         design = Design(sample.blocks, sample.nrows, None, sample.weights, sample.spec.intercept, sample.rows)
-        results = responses.fit(design, rows.responses, *options)
-    if method.binary and not method.firth:
+        results = responses.fit(design, rows.responses, *settings)
+    if method.model.binomial and not method.firth:
         _settle(results, rows, method)
     return BatchResult(method, rows, results, presence)
 
@@ -198,10 +186,8 @@ def _responses(
     return ResponseRows(read(X, first, weights), matrix, keys)
 
 
-def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method[Any]) -> None:
+def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method) -> None:
     """Decide exactly where the kernel only suspects separation."""
     for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist():
-        from fastreg.estimators.separation import is_separated
-
         if is_separated(Training(rows.sample_of(i), method.threads)):
             results.status[i] = Status.SEPARATED

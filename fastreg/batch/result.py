@@ -1,19 +1,19 @@
 """The result of many fits, as arrays with one row for each."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.batch.levels import Presence, knows, with_own_levels
 from fastreg.core.errors import DataError
-from fastreg.core.named import Named, named
+from fastreg.core.named import Named, frozen, named
 from fastreg.core.status import Status
 from fastreg.data.sample import Sample
 from fastreg.data.training import agree
+from fastreg.estimators.model import Method
+from fastreg.fitting import fit_sample
 from fastreg.frames.factors import factorize, objects
 from fastreg.frames.frame import Frame, as_frame, column_beside, is_frame, listed_columns
 from fastreg.frames.keys import Groups, group_rows, joint_codes, keys_of
@@ -22,13 +22,9 @@ from fastreg.inference.distributions import critical, ratio, two_sided
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers.results import Results
 from fastreg.kernels.families import links
-from fastreg.method import Method
-from fastreg.results.fit import frozen
+from fastreg.tables.page import Page
 from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
-
-if TYPE_CHECKING:
-    from fastreg.tables.page import Page
 
 # Predictions build this many values of the design at a time.
 PREDICTED_VALUES = 1 << 17
@@ -104,7 +100,7 @@ class BatchResult(Printable):
 
     def __init__(
         self,
-        method: Method[Any],
+        method: Method,
         rows: GroupRows | ResponseRows | WindowRows,
         results: Results,
         presence: Presence | None = None,
@@ -120,7 +116,7 @@ class BatchResult(Printable):
     @property
     def model(self) -> str:
         """ "ols", "logit" or "probit"."""
-        return self._method.kind.model
+        return self._method.model.name
 
     @property
     def names(self) -> list[str]:
@@ -150,26 +146,26 @@ class BatchResult(Printable):
     @property
     def ssr(self) -> np.ndarray:
         """The residual sums of squares of least squares."""
-        if self._method.binary:
+        if self._method.model.binomial:
             raise AttributeError(f"a {self.model} batch has llf, not ssr")
         return self._loss
 
     @property
     def llf(self) -> np.ndarray:
         """The log-likelihoods of logit or probit."""
-        if not self._method.binary:
+        if not self._method.model.binomial:
             raise AttributeError("a least-squares batch has ssr, not llf")
         return -self._loss
 
     @property
     def _df(self) -> Any:
-        return np.inf if self._method.binary else self.df_resid[:, None]
+        return np.inf if self._method.model.binomial else self.df_resid[:, None]
 
     @cached_property
     def tvalues(self) -> Named:
         """`params / bse`. NaN where the response is constant."""
         statistic = ratio(self.params, self.bse)
-        statistic[np.isnan(self.rsquared) & (not self._method.binary)] = np.nan
+        statistic[np.isnan(self.rsquared) & (not self._method.model.binomial)] = np.nan
         return named(frozen(statistic), self.spec.names)
 
     @cached_property
@@ -187,7 +183,7 @@ class BatchResult(Printable):
 
     def margins(self, alpha: float = 0.05, fits: Any = slice(None)) -> np.ndarray:
         """Half the width of each interval, for all the fits or for some positions."""
-        if self._method.binary:
+        if self._method.model.binomial:
             return critical(alpha, np.inf) * self.bse[fits]
         distinct, inverse = np.unique(self._nobs[fits] - self._rank[fits], return_inverse=True)
         return critical(alpha, distinct)[inverse, None] * self.bse[fits]
@@ -217,14 +213,13 @@ class BatchResult(Printable):
         }
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.output.statistics import MODEL_NAMES
 
         columns = {"status": self._status_names(), "nobs": self.nobs}
         for j, name in enumerate(self.spec.names):
             columns[f"{name} " if name in columns else name] = self.params[:, j]
         counts = ", ".join(f"{n:,} {Status(i).name}" for i, n in enumerate(np.bincount(self.status)) if n)
-        title = f"{MODEL_NAMES[self.model]}, {len(self):,} fits: {self.spec.formula or self.spec.response}"
-        notes = [f"{counts}. tidy() has the standard errors ({self._method.choice.kind})."]
+        title = f"{self._method.model.title}, {len(self):,} fits: {self.spec.formula or self.spec.response}"
+        notes = [f"{counts}. tidy() has the standard errors ({self._method.vcov})."]
         return Table(self._key_columns(columns) | columns, title, notes)._page(digits, elide)
 
     @cached_property
@@ -243,11 +238,11 @@ class BatchResult(Printable):
                 raise KeyError(f"no fit has the key {key!r}; the keys are {listing(self.keys)}")
         sample = replace(self._rows.sample_of(i), labels={})
         sample = sample if sample.rows is None else sample.copy_of(sample.rows, sample.ndropped)
-        fit = self._method.fit(with_own_levels(sample, self._presence, i))
+        fit = fit_sample(self._method, with_own_levels(sample, self._presence, i))
         if self.status[i] == Status.TOO_FEW_ROWS and isinstance(self._rows, WindowRows):
             raise DataError(f"the window that ends at row {i} has fewer rows than min_rows")
         params = dict(zip(self.spec.names, self.params[i].tolist(), strict=True))
-        if not agree(fit.solution, np.array([params.get(name, np.nan) for name in fit.names])):
+        if not agree(fit.estimate.solution, np.array([params.get(name, np.nan) for name in fit.names])):
             raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
         return fit
 
@@ -271,9 +266,9 @@ class BatchResult(Printable):
             eta[start : start + step] = matrix @ coef.T if every else np.einsum("ij,ij->i", matrix, coef)
         if self._presence:
             eta[~knows(self.spec, self._presence, positions, new)] = np.nan
-        if linear or not self._method.binary:
+        if linear or not self._method.model.binomial:
             return eta
-        return links.mean(self._method.kind.link, eta.ravel())[0].reshape(eta.shape)
+        return links.mean(self._method.model.link, eta.ravel())[0].reshape(eta.shape)
 
     def _locate(self, new: Any, by: Any, nrows: int) -> np.ndarray:
         """The position of each new row's fit, or −1 where its key is missing."""

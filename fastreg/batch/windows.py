@@ -7,13 +7,13 @@ import numpy as np
 
 from fastreg.batch.result import BatchResult, WindowRows
 from fastreg.core.errors import DataError, is_whole
-from fastreg.data.sample import Sample, prepare
+from fastreg.data.sample import Sample, by_labels, key_labels
 from fastreg.data.training import sample_design
+from fastreg.estimators.model import OLS
+from fastreg.estimators.options import read_call
 from fastreg.formula.spec import Spec
-from fastreg.frames.keys import Groups, by_labels, group_rows, joint_codes, key_labels
+from fastreg.frames.keys import Groups, group_rows, joint_codes
 from fastreg.kernels.drivers import rolling as kernel
-from fastreg.method import Method
-from fastreg.results.linear import LinearFit
 
 # Each thread holds a few hundred k × k states.
 MAX_WINDOW_COLUMNS = 250
@@ -55,11 +55,11 @@ def rolling(
     >>> path.params["unem"][18:21].round(3)
     array([   nan, -0.857, -0.712])
     """
+    X, y, options = read_call(OLS, locals(), "window", "min_rows", "by")
     window, min_rows = _count(window, "window"), _count(min_rows, "min_rows")
     if window and min_rows and min_rows > window:
         raise ValueError(f"min_rows is {min_rows}, so no window of {window} rows could have that many")
-    options = {"data": data, "intercept": intercept, "weights": weights, "labels": by_labels(by)}
-    sample = prepare(X, y, missing="keep", mode="batch", **options)
+    sample = options._replace(missing="keep").sample(X, y, "batch", by_labels(by))
     check_window_width(sample.spec)
     groups = Groups({}, None, np.array([0, sample.nrows]))
     if by is not None:
@@ -68,7 +68,7 @@ def rolling(
     shortest = min(min_rows or window or 1, sample.nrows + 1)
     design = sample_design(sample, groups.rows)
     results = kernel.fit(design, groups.offsets, longest, shortest, heaviest(sample), threads)
-    return BatchResult(Method(LinearFit, threads=threads), WindowRows(sample, groups, longest), results)
+    return BatchResult(options.method(), WindowRows(sample, groups, longest), results)
 
 
 def heaviest(sample: Sample) -> float:

@@ -1,31 +1,30 @@
 """The test for a break at an unknown date."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastreg.batch.windows import check_window_width, heaviest
 from fastreg.change import laws
 from fastreg.core.errors import DataError
-from fastreg.data.sample import prepare
 from fastreg.data.training import sample_design
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.model import OLS
+from fastreg.estimators.options import read_call
+from fastreg.estimators.single import estimate_sample
 from fastreg.frames.factors import Labels
 from fastreg.frames.levels import level_name, listing, plain
+from fastreg.inference import goodness
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult
 from fastreg.kernels.drivers import rolling
-from fastreg.method import Method
-from fastreg.results.linear import LinearFit
+from fastreg.tables.cells import number, p_value
+from fastreg.tables.page import Grid, Page
 from fastreg.tables.table import Table
-
-if TYPE_CHECKING:
-    from fastreg.tables.page import Page
 
 # A year, and then a separator, a month or the end.
 YEAR_FIRST = re.compile(r"\d{4}(\D|$)|(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])")
@@ -72,8 +71,6 @@ class BreakResult(TestResult):
         return break_path(self, ax=ax, alpha=alpha)
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.tables.cells import number, p_value
-        from fastreg.tables.page import Grid, Page
 
         tests = self, self.ave_f, self.exp_f
         rows = [[t.distribution, number(t.statistic, digits + 1), p_value(t.pvalue, digits)] for t in tests]
@@ -118,12 +115,12 @@ def break_test(
     >>> round(test.statistic, 3), round(test.pvalue, 3), int(test.last)
     (14.925, 0.014, 1967)
     """
+    X, y, options = read_call(OLS, locals(), "trim", "time")
     if not (isinstance(trim, int | float | np.floating) and 0 < trim <= 0.5):
         raise ValueError(f"trim is the share of rows kept at each end, above 0 and at most 0.5; not {trim!r}")
-    options = {"data": data, "intercept": intercept, "missing": missing, "weights": weights}
-    sample = prepare(X, y, labels={"time": time}, **options)
+    sample = options.sample(X, y, more={"time": time})
     check_window_width(sample.spec)
-    fit = Method(LinearFit, threads=threads).fit(sample)
+    fit = estimate_sample(options.method(), sample)
     sample, order = fit.training.sample, fit.training.observed
     if time is not None:
         codes, levels, _ = _checked_times(sample.labels["time"])
@@ -174,11 +171,12 @@ def _checked_times(times: Labels) -> Labels:
     return times
 
 
-def _path(fit: LinearFit, order: np.ndarray, edge: int) -> np.ndarray:
+def _path(fit: Estimate, order: np.ndarray, edge: int) -> np.ndarray:
     """The Wald statistic for each length of the first regime, from an expanding fit in each direction."""
     sample, n = fit.training.sample, len(order)
     # Regressing the pooled residuals leaves each regime's RSS as it is, and far less cancels.
-    residuals = fit.resid if sample.rows is None else fit.align(fit.resid)
+    residuals, pooled = fit.rowwise("residual"), goodness.ssr(fit)
+    residuals = residuals if sample.rows is None else fit.training.aligned(residuals)
     rows = np.concatenate([order[: n - edge], order[: edge - 1 : -1]])
     design = sample_design(replace(sample, response=residuals), rows)
     skip = np.isnan(fit.params[int(sample.spec.intercept) :])
@@ -186,5 +184,5 @@ def _path(fit: LinearFit, order: np.ndarray, edge: int) -> np.ndarray:
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
     ).loss
     split = ssr[edge - 1 : n - edge] + ssr[: n - 2 : -1]
-    gain = np.maximum(fit.ssr - split, 0)
-    return ratio(gain, split) * (n - 2 * fit.rank if fit.ssr else np.nan)
+    gain = np.maximum(pooled - split, 0)
+    return ratio(gain, split) * (n - 2 * fit.rank if pooled else np.nan)

@@ -1,30 +1,28 @@
 """The Chow test: do some groups share their coefficients?"""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
 from fastreg.core.errors import DataError, is_whole, suggest
-from fastreg.data.sample import Sample, prepare
+from fastreg.data.sample import Sample, by_labels, key_labels
+from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.options import read_call
+from fastreg.fitting import fit_sample
 from fastreg.formula.spec import Spec
-from fastreg.frames.keys import by_labels, joint_codes, key_labels, keys_of
+from fastreg.frames.keys import joint_codes, keys_of
 from fastreg.frames.levels import level_name
-from fastreg.inference.covariance import choose
 from fastreg.inference.distributions import ratio
-from fastreg.inference.hypotheses import TestResult, chi2_result, f_result
+from fastreg.inference.hypotheses import TestResult, chi2_result, f_result, hypothesis_page
 from fastreg.kernels.solvers import ols
-from fastreg.method import MODELS, Method
-
-if TYPE_CHECKING:
-    from fastreg.tables.page import Page
+from fastreg.tables.cells import count, number
+from fastreg.tables.page import Grid, Page
 
 SHOWN_GROUPS = 6
 
@@ -33,14 +31,14 @@ SHOWN_GROUPS = 6
 class ChowResult(TestResult):
     """A Chow test. Its printout sets the groups' coefficients side by side."""
 
-    method: Method[Any]
+    method: Method
     split: Split
 
     @functools.cached_property
     def pooled(self) -> Any:
         """The fit of all the rows, with the test's covariance."""
         self.split.check_unchanged()
-        return self.method.fit(self.split.sample, warn=False)
+        return fit_sample(self.method, self.split.sample, warn=False)
 
     @functools.cached_property
     def fits(self) -> dict[Any, Any]:
@@ -49,9 +47,6 @@ class ChowResult(TestResult):
         return {self.split.keys[code]: self.split.fit(code, self.method) for code in self.split.solutions}
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.output.summary import hypothesis_page
-        from fastreg.tables.cells import count, number
-        from fastreg.tables.page import Grid
 
         split = self.split
         shown = dict(list(split.solutions.items())[: SHOWN_GROUPS if elide else None])
@@ -115,10 +110,8 @@ def chow(
         raise TypeError("chow needs the groups: pass by= or at=, and not both")
     if model not in MODELS:
         raise ValueError(f"model must be one of {', '.join(map(repr, MODELS))}, not {model!r}")
-    choice = choose(vcov, cluster, lags, default="HC1" if model == "lpm" else "classical")
-    method = Method(MODELS[model], choice, threads, information)
-    options = {"data": data, "intercept": intercept, "missing": missing, "weights": weights}
-    sample = prepare(X, y, labels={**choice.labels, **by_labels(by)}, binary=method.binary, **options)
+    X, y, options = read_call(MODELS[model], locals(), "by", "at", "terms", "model")
+    method, sample = options.method(), options.sample(X, y, more=by_labels(by))
     tested = _tested(sample.spec, terms)
     codes, columns = joint_codes(key_labels(sample)) if at is None else _regimes(sample, at)
     split = Split(sample, codes, keys_of(columns), method)
@@ -126,16 +119,16 @@ def chow(
         raise DataError("all the rows used are in one group, so there is nothing to compare")
 
     everything, parts = len(tested) == len(sample.spec.names), [s.stats for s in split.solutions.values()]
-    short = not method.binary and any(part["nobs"] == part["rank"] for part in parts)
-    if short and choice.kind != "classical":
+    short = method.model.least_squares and any(part["nobs"] == part["rank"] for part in parts)
+    if short and method.robust:
         raise DataError(
             "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
             "variance; the predictive test needs classical errors"
         )
-    if not everything or choice.kind != "classical":
+    if not everything or method.robust:
         test = interacted_test(split.sample, codes, len(split.keys), tested, method)
-    elif method.binary:
-        pooled = method.fit(split.sample, warn=False)
+    elif not method.model.least_squares:
+        pooled = fit_sample(method, split.sample, warn=False)
         gain = 2 * (sum(part["llf"] for part in parts) - pooled.llf)
         test = chi2_result("", max(gain, 0), int(sum(part["rank"] for part in parts)) - pooled.rank)
     else:

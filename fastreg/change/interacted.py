@@ -2,43 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fastreg.data.sample import Sample
+from fastreg.estimators.model import Method
+from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import ArraySpec
 from fastreg.formula.blocks import Block, Coded, Product
 from fastreg.formula.coding import combine
 from fastreg.formula.spec import check_width
-from fastreg.inference.covariance import PLAIN
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
-from fastreg.method import Method
 from fastreg.results.fit import Fit
 
 
 def interacted_test(
-    sample: Sample, codes: np.ndarray, count: int, tested: list[int], method: Method[Any]
+    sample: Sample, codes: np.ndarray, count: int, tested: list[int], method: Method
 ) -> TestResult:
     """Fit every column with its interactions, the tested ones last, and test those that can be estimated."""
-    names, robust = sample.spec.names, method.choice.kind != "classical"
+    names, robust = sample.spec.names, method.robust
     check_width(len(names) * count, "; use fewer groups, or test all terms with classical errors")
     free = [j for j in range(len(names)) if j not in tested]
     first, last = (list(_interactions(sample, codes, count, columns)) for columns in (free, tested))
 
-    def fitted(extra: list[Block], width: int, method: Method[Any]) -> Fit:
+    def fitted(extra: list[Block], width: int, method: Method) -> Fit:
         spec = ArraySpec((*names, *(f"interaction {j}" for j in range(width))), sample.spec.intercept)
-        return method.fit(replace(sample, spec=spec, blocks=sample.blocks + extra, sources=None), warn=False)
+        return fit_sample(
+            method, replace(sample, spec=spec, blocks=sample.blocks + extra, sources=None), warn=False
+        )
 
     full = fitted(first + last, len(names) * (count - 1), method)
     start = len(names) + len(free) * (count - 1)
     rows = np.eye(len(full.names))[start:][~np.isnan(full.params[start:])]
     if not len(rows):
         return chi2_result("", np.nan, 0)
-    if method.binary and not robust:
-        small = fitted(first, start - len(names), Method(method.kind, PLAIN, method.threads))
+    if not method.model.least_squares and not robust:
+        small = fitted(first, start - len(names), method.classical)
         return chi2_result("", max(2 * (full.llf - small.llf), 0), len(rows))
-    test = joint_test(full, rows, None, as_f=not method.binary)
+    test = joint_test(full.estimate, rows, None, as_f=method.model.least_squares)
     return replace(test, name=full.covariance.description if robust else "")
 
 

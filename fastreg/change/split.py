@@ -10,13 +10,16 @@ from fastreg.core.errors import DataError
 from fastreg.core.status import Status
 from fastreg.data.sample import Sample
 from fastreg.data.training import Training, agree, check_binary, sample_design
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.model import Method
+from fastreg.fitting import fit_sample
 from fastreg.frames.keys import Groups, group_rows
 from fastreg.frames.levels import plain
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import ols
-from fastreg.method import Method
+from fastreg.results import fit_of
 
 MAX_GROUPS = 10_000
 # Up to this many groups are told apart tile by tile, which is quicker than sorting the rows.
@@ -26,17 +29,17 @@ FEW_GROUPS = 8
 class Split:
     """`solutions` holds the groups that have observations, by code. Least squares keeps `moments` too."""
 
-    def __init__(self, sample: Sample, codes: np.ndarray, keys: np.ndarray, method: Method[Any]) -> None:
+    def __init__(self, sample: Sample, codes: np.ndarray, keys: np.ndarray, method: Method) -> None:
         if len(keys) > MAX_GROUPS:
             raise DataError(f"by= makes {len(keys):,} groups, and the limit is {MAX_GROUPS:,}")
         self.keys = [key if isinstance(key, tuple) else plain(key) for key in keys]
         self.sample, self.codes = sample, codes
-        self.method = Method(method.kind, threads=method.threads, information=method.information)
+        self.method = method.classical
         while (found := self._solve()) is None:
-            self.sample = Training(self.sample, method.threads).cleaned(method.binary).sample
+            self.sample = Training(self.sample, method.threads).cleaned(method.model.binomial).sample
             vars(self).pop("groups", None)
         self.solutions, self.moments = found
-        if method.kind.model == "lpm":
+        if method.model.probability:
             check_binary(self.sample)
 
     @cached_property
@@ -50,12 +53,12 @@ class Split:
         """None if some row cannot be used."""
         solutions, states, count, intercept = {}, [], len(self.keys), self.sample.spec.intercept
         rough = []
-        if count <= FEW_GROUPS and not self.method.binary:
+        if count <= FEW_GROUPS and self.method.model.least_squares:
             design = sample_design(self.sample, self.sample.rows)
             rough = grouping.moments(design, self.codes, count, self.method.threads)
         for code in range(count):
-            if self.method.binary:
-                solution = self.method.kernel(self._rows(code))
+            if not self.method.model.least_squares:
+                solution = self.method.model.solve(self._rows(code).design, self.method, self.method.threads)
             else:
                 enough = rough and rough[code].status == Status.OK and ols.suffice(rough[code], intercept)
                 state = (
@@ -79,15 +82,15 @@ class Split:
         if again is None or not all(agree(again[0].get(c, s), s.params) for c, s in self.solutions.items()):
             raise DataError("the data has changed since the test; test it again, or test a copy")
 
-    def fit(self, code: int, method: Method[Any]) -> Any:
+    def fit(self, code: int, method: Method) -> Any:
         """A group's full fit. With fewer rows than coefficients, the later ones are collinear."""
         solution = self.solutions[code]
         if solution.stats["nobs"] < len(self.sample.spec.names):
-            return method.result(self.sample.spec, solution, None, warn=False)
+            return fit_of(Estimate(method.classical, self.sample.spec, solution))
         return self._complete(code, method)
 
-    def _complete(self, code: int, method: Method[Any]) -> Any:
+    def _complete(self, code: int, method: Method) -> Any:
         try:
-            return method.fit(self.sample.copy_of(self.groups.rows_of(code)), warn=False)
+            return fit_sample(method, self.sample.copy_of(self.groups.rows_of(code)), warn=False)
         except ValueError as error:
             raise type(error)(f"in the group {self.keys[code]!r}, {error}") from None

@@ -51,3 +51,9 @@ def named(values: np.ndarray, names: tuple[str, ...]) -> Named:
     view = values.view(Named)
     view.names = names
     return view
+
+
+def frozen(values: np.ndarray) -> np.ndarray:
+    """The array, made read-only because a result keeps it."""
+    values.flags.writeable = False
+    return values

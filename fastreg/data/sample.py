@@ -16,7 +16,7 @@ from fastreg.formula.parser import Formula, has_dot, parse
 from fastreg.formula.spec import Spec
 from fastreg.frames.columns import Column, missing_rows, numeric
 from fastreg.frames.factors import Labels, compact, factorize
-from fastreg.frames.frame import Frame
+from fastreg.frames.frame import Frame, listed_columns
 from fastreg.frames.levels import listing, plain
 from fastreg.frames.screening import (
     NoRowsError,
@@ -31,6 +31,8 @@ from fastreg.kernels.data.designs import plain_width
 
 # A row without one of these labels is missing data. Any other label must be present.
 DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
+
+CLUSTER_KEYS = ("cluster", "cluster2")
 
 NO_LABELS: Mapping[str, Labels] = {}
 
@@ -181,8 +183,7 @@ def prepare(
     data: Any = None,
     intercept: bool = True,
     missing: str | None = None,
-    weights: Any = None,
-    labels: Mapping[str, Any] | None = None,
+    roles: Mapping[str, Any] | None = None,
     binary: bool = False,
     mode: Mode = "single",
 ) -> Sample:
@@ -191,7 +192,7 @@ def prepare(
     Plain float columns are not scanned unless something is learned from the rows: a pass that meets a
     non-finite value calls `Sample.without_nonfinite`.
 
-    `labels` maps keywords such as "cluster" to columns or names, and None stands for no column.
+    `roles` maps "weights", and labels such as "cluster", to columns or names. None stands for no column.
     `binary` says that weights are counts, which centres and bases then respect. `mode` is one of:
 
     - "single": one fit of all the rows.
@@ -201,19 +202,21 @@ def prepare(
       chunk's levels to those of a given spec, and a formula that learns from all rows is refused.
     - "design": the formula need not have a response.
     """
-    simple = weights is missing is data is None and not labels and mode != "batch" and type(intercept) is bool
+    simple = missing is data is None and not roles and mode != "batch" and type(intercept) is bool
     if simple and (width := plain_width(first, second)):
         return Sample(array_spec(width, intercept), [first], len(first), second, "raise", NO_LABELS)
 
     check_options(intercept, None if mode == "batch" and missing == "keep" else missing)
+    labels = dict(roles) if roles else {}
+    weights = labels.pop("weights", None)
     if not isinstance(first, str | FormulaSpec):
-        options = _Options(missing or "raise", weights, labels or {}, binary, mode)
+        options = _Options(missing or "raise", weights, labels, binary, mode)
         return _from_arrays(first, second, data, bool(intercept), options)
     if (second is None) == (data is None):
         raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
     if not intercept:
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
-    options = _Options(missing or "drop", weights, labels or {}, binary, mode)
+    options = _Options(missing or "drop", weights, labels, binary, mode)
     return _from_formula(first, Frame(data if second is None else second), options)
 
 
@@ -377,3 +380,13 @@ def _restrict(sample: Sample, keep: np.ndarray | None, ndropped: int) -> Sample:
     return replace(
         sample, labels=labels, rows=None if keep is None else np.flatnonzero(keep), ndropped=ndropped
     )
+
+
+def by_labels(by: Any) -> dict[str, Any]:
+    """The roles of a `by` keyword."""
+    return {} if by is None else {f"by{i or ''}": column for i, column in enumerate(listed_columns(by))}
+
+
+def key_labels(sample: Sample) -> list[Labels]:
+    """What `prepare` made of those."""
+    return [labels for keyword, labels in sample.labels.items() if keyword.startswith("by")]

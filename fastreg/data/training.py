@@ -77,6 +77,12 @@ class Training:
         """The rows in use of a column that has one value for each input row."""
         return column if self.sample.rows is None else column[self.sample.rows]
 
+    def aligned(self, values: Any) -> np.ndarray:
+        """The inverse of `used`, with NaN in the rows that were dropped."""
+        column = np.full(self.sample.nrows, np.nan)
+        column[self.rows] = values
+        return column
+
     @property
     def response(self) -> np.ndarray:
         return self.used(self.sample.response).astype(np.float64, copy=False)
@@ -105,15 +111,6 @@ class Training:
         )
 
 
-def solve(
-    training: Training, kernel: Callable[[Training], Solution], binary: bool = False
-) -> tuple[Training, Solution]:
-    """Run a kernel, without the missing rows if it meets any and they may be dropped."""
-    while (solution := kernel(training)).status >= Status.NONFINITE:
-        training = training.cleaned(binary)
-    return training, solution
-
-
 def agree(solution: Solution, params: np.ndarray) -> bool:
     """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
     close = np.abs(solution.params - params) <= 3e-9 * np.fmax(np.abs(solution.params), solution.bse)
@@ -137,7 +134,7 @@ def check_binary(sample: Sample) -> None:
         )
 
 
-def check_solution(solution: Solution, spec: Spec) -> None:
+def check_solution(solution: Solution, spec: Spec, warn: bool = True) -> None:
     """Refuse too few rows, and warn of collinear columns."""
     if solution.status == Status.TOO_FEW_ROWS:
         nobs = solution.stats["nobs"]
@@ -146,7 +143,7 @@ def check_solution(solution: Solution, spec: Spec) -> None:
         raise DataError(
             f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
         )
-    if solution.status == Status.COLLINEAR:
+    if warn and solution.status == Status.COLLINEAR:
         warn_collinear(solution, spec)
 
 
@@ -164,7 +161,7 @@ def warn_collinear(solution: Solution, spec: Spec) -> None:
 
 def _user_level() -> int:
     """The `stacklevel` of the first caller outside this package."""
-    frame, level, package = inspect.currentframe(), 0, str(Path(__file__).parent)
+    frame, level, package = inspect.currentframe(), 0, str(Path(__file__).parents[1])
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     return level

@@ -38,6 +38,10 @@ class Absorbed:
     def _codes(self) -> dict[Any, int]:
         return {plain(level): code for code, level in enumerate(self.levels)}
 
+    def response_means(self, rows: Training) -> np.ndarray:
+        """For each row in use, the mean response of its level."""
+        return self.means[rows.used(rows.levels), -1]
+
     def codes_of(self, new: Any, given: Any, nrows: int) -> np.ndarray:
         """The code of each new row's level, from the `given` labels or else from the data."""
         if given is None and not (is_frame(new := as_frame(new)) and self.name in Frame(new).keys):

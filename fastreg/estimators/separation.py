@@ -18,6 +18,8 @@ from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import likelihood, ols
 
+UNSETTLED = (Status.SEPARATED, Status.NOT_CONVERGED)
+
 MAX_ROUNDS = 40
 ROUND_SECONDS = 5
 # Past this width, a direction that the kernel has verified is not worth shortening.

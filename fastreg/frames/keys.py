@@ -1,13 +1,11 @@
 """The keys of groups: one column of labels or several, and the rows that each key has."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.sample import Sample
 from fastreg.frames.factors import Labels, cross, objects
-from fastreg.frames.frame import listed_columns
 from fastreg.frames.levels import plain
 from fastreg.kernels.data import grouping
 
@@ -37,16 +35,6 @@ def keys_of(columns: dict[str, np.ndarray]) -> np.ndarray:
     return (
         values[0] if len(values) == 1 else objects(list(zip(*(map(plain, v) for v in values), strict=True)))
     )
-
-
-def by_labels(by: Any) -> dict[str, Any]:
-    """The `labels` argument of `prepare` for a `by` keyword."""
-    return {} if by is None else {f"by{i or ''}": column for i, column in enumerate(listed_columns(by))}
-
-
-def key_labels(sample: Sample) -> list[Labels]:
-    """What `prepare` made of those."""
-    return [labels for keyword, labels in sample.labels.items() if keyword.startswith("by")]
 
 
 def joint_codes(ways: Sequence[Labels]) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -1,1 +1,1 @@
-"""Covariances, tests and effects, computed from a fit."""
+"""Covariances, tests, predictions and effects, computed from an estimate."""

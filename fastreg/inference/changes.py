@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.estimators.estimate import Estimate
 from fastreg.formula.blocks import Block, Coded, Entry, Product
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.solution import LINKS
 from fastreg.kernels.families import links
 from fastreg.kernels.scores.effects import average_effects, column_means
-from fastreg.results.fit import Fit
 
 
 class Population(NamedTuple):
@@ -54,19 +54,21 @@ def _imagined(entries: list[Entry], population: Population) -> Design:
     return population._replace(blocks=blocks).design()
 
 
-def _spread(fit: Fit, change: Change, sums: list[np.ndarray]) -> np.ndarray:
+def _spread(estimate: Estimate, change: Change, sums: list[np.ndarray]) -> np.ndarray:
     """From sums for each entry, scenario and code, to sums for each scenario and working column."""
-    spread = np.zeros((change.scenarios, len(fit.solution.coef)))
+    spread = np.zeros((change.scenarios, len(estimate.solution.coef)))
     for entry, values in zip(change.entries, sums, strict=True):
         scenario, code = np.nonzero(entry.columns >= 0)
-        columns = entry.columns[scenario, code] + (not fit.spec.intercept)
+        columns = entry.columns[scenario, code] + (not estimate.spec.intercept)
         np.add.at(spread, (scenario + entry.first, columns), values[scenario, code])
     return spread
 
 
-def at_centre(fit: Fit, population: Population, changes: list[Change]) -> tuple[np.ndarray, np.ndarray]:
+def at_centre(
+    estimate: Estimate, population: Population, changes: list[Change]
+) -> tuple[np.ndarray, np.ndarray]:
     """The effects at the mean row of the design. For least squares that is also their mean over the rows."""
-    solution, first = fit.solution, int(not fit.spec.intercept)
+    solution, first = estimate.solution, int(not estimate.spec.intercept)
     coef, shift, linear = solution.coef, solution.shift, solution.link == LINKS["identity"]
     entries = [entry for change in changes for entry in change.entries]
     means: Any = column_means(_imagined(entries, population), None, population.threads)[1:] if entries else []
@@ -76,12 +78,14 @@ def at_centre(fit: Fit, population: Population, changes: list[Change]) -> tuple[
         _, density, bend = links.mean(solution.link, np.array([centre @ coef]))[:, 0]
     estimates, gradients = [np.empty(0)], [np.empty((0, len(coef)))]
     for change in changes:
-        rows = _spread(fit, change, [np.broadcast_to(next(parts), e.columns.shape) for e in change.entries])
+        rows = _spread(
+            estimate, change, [np.broadcast_to(next(parts), e.columns.shape) for e in change.entries]
+        )
         if change.plain is not None:
             rows[0, change.plain + first] = 1
         if linear:
             gradient = rows[1:] - rows[0] if change.discrete else rows
-            estimate = gradient @ coef
+            effect = gradient @ coef
         elif change.discrete:
             replaced = np.add(change.replaced, first)
             rest = centre.copy()
@@ -92,17 +96,19 @@ def at_centre(fit: Fit, population: Population, changes: list[Change]) -> tuple[
             sign = -1 if eta[0] > 0 else 1
             mean, slope, _ = links.mean(solution.link, sign * eta)
             rows *= slope[:, None]
-            estimate, gradient = sign * (mean[1:] - mean[0]), rows[1:] - rows[0]
+            effect, gradient = sign * (mean[1:] - mean[0]), rows[1:] - rows[0]
         else:
-            estimate, gradient = density * (rows @ coef), density * rows + bend * (rows[0] @ coef) * centre
-        estimates.append(estimate)
+            effect, gradient = density * (rows @ coef), density * rows + bend * (rows[0] @ coef) * centre
+        estimates.append(effect)
         gradients.append(gradient)
     return np.concatenate(estimates), np.vstack(gradients)
 
 
-def averaged(fit: Fit, population: Population, changes: list[Change]) -> tuple[np.ndarray, np.ndarray]:
+def averaged(
+    estimate: Estimate, population: Population, changes: list[Change]
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean over the rows of each effect on a probability, from one pass."""
-    solution, first = fit.solution, int(not fit.spec.intercept)
+    solution, first = estimate.solution, int(not estimate.spec.intercept)
     coef, shift = solution.coef, solution.shift
     # The kernel takes the derivatives first.
     order = sorted(
@@ -137,7 +143,9 @@ def averaged(fit: Fit, population: Population, changes: list[Change]) -> tuple[n
     found = dict(zip(order, blocks, strict=False))
     for i in order:
         change, table = changes[i], found[i]
-        rows = _spread(fit, change, [next(parts).reshape(entry.columns.shape) for entry in change.entries])
+        rows = _spread(
+            estimate, change, [next(parts).reshape(entry.columns.shape) for entry in change.entries]
+        )
         if change.discrete:
             replaced = np.add(change.replaced, first)
             table[:, 1 + replaced] = -shift[replaced] * table[:, 1:2]

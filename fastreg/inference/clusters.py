@@ -7,25 +7,26 @@ from functools import partial
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.data.training import Source, Training
+from fastreg.estimators.covariance import VANISHED, Covariance
+from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels, check_spelling, cross
 from fastreg.frames.levels import plain
-from fastreg.inference.covariance import CLUSTER_KEYS, VANISHED, Covariance
 from fastreg.inference.steady import steady
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import cross_products
-from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
-from fastreg.results.fit import Fit
 
 # The most sums held at once for rows in memory.
 BAND_VALUES = 1 << 23
 
 
 @steady
-def clustered(fit: Fit, source: Source) -> Covariance:
+def clustered(estimate: Estimate, source: Source) -> Covariance:
     """One way, or two: then V = V₁ + V₂ − V₁₂, where the last clusters by both labels together."""
-    solution = fit.solution
+    solution = estimate.solution
     if isinstance(source, Training):
         ways = [(way.name, len(way.levels), _products(solution, source, way)) for way in _ways(source)]
     else:
@@ -42,8 +43,8 @@ def clustered(fit: Fit, source: Source) -> Covariance:
     fewest = min(count for _, count, _ in ways[:2])
     products = ways[0][2] if len(ways) == 1 else ways[0][2] + ways[1][2] - ways[2][2]
     matrix = meat.whitened(products, solution) * (fewest / (fewest - 1))
-    if solution.link == LINKS["identity"] and fit.df_resid > 0:
-        matrix *= (fit.nobs - 1) / (fit.nobs - _parameters(fit))
+    if estimate.model.least_squares and estimate.df_resid > 0:
+        matrix *= (estimate.nobs - 1) / (estimate.nobs - _parameters(estimate))
     description = "clustered by " + " and ".join(
         f"{name} ({count:,} clusters)" for name, count, _ in ways[:2]
     )
@@ -52,7 +53,7 @@ def clustered(fit: Fit, source: Source) -> Covariance:
         if values[0] < -1e-10 * values[-1]:
             matrix = (vectors * np.maximum(values, 0)) @ vectors.T
             description += ", with negative eigenvalues set to 0"
-    if fit.df_resid > 0 and np.trace(matrix) < VANISHED * fit.scale:
+    if estimate.df_resid > 0 and np.trace(matrix) < VANISHED * estimate.scale:
         raise DataError(
             f"each cluster of {ways[0][0]!r} has coefficients of its own, so its scores sum to zero and leave "
             'no variance to estimate; cluster by something else, or use vcov="HC1"'
@@ -65,17 +66,19 @@ def _ways(rows: Training) -> list[Labels]:
     return ways if len(ways) == 1 else [*ways, cross(*ways)]
 
 
-def _parameters(fit: Fit) -> int:
+def _parameters(estimate: Estimate) -> int:
     """Absorbed levels that each lie within one cluster count as one parameter."""
-    if fit.absorbed is None:
-        return fit.rank
-    rows = fit.training
+    if estimate.absorbed is None:
+        return estimate.rank
+    rows = estimate.training
     observed = slice(None) if rows.weights is None else rows.weights > 0
     levels = rows.used(rows.levels)[observed]
     for key in set(CLUSTER_KEYS).intersection(rows.sample.labels):
-        if grouping.nested(levels, fit.absorbed.nlevels, rows.used(rows.sample.labels[key].codes)[observed]):
-            return fit.rank - fit.absorbed.nlevels + 1
-    return fit.rank
+        if grouping.nested(
+            levels, estimate.absorbed.nlevels, rows.used(rows.sample.labels[key].codes)[observed]
+        ):
+            return estimate.rank - estimate.absorbed.nlevels + 1
+    return estimate.rank
 
 
 def _products(solution: Solution, rows: Training, way: Labels) -> np.ndarray:

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fastreg.estimators.estimate import Estimate
 from fastreg.inference.hypotheses import TestResult
-from fastreg.results.fit import Fit
 
 EXACT_BELOW = 100
 BLOCK_VALUES = 1 << 17
@@ -17,29 +17,31 @@ BLOCK_VALUES = 1 << 17
 class DurbinWatson(TestResult):
     """The Durbin–Watson test. Its p-value costs more than its statistic, and is computed on first use."""
 
-    def __init__(self, fit: Fit, rows: np.ndarray | None, statistic: float, alternative: str) -> None:
+    def __init__(
+        self, estimate: Estimate, rows: np.ndarray | None, statistic: float, alternative: str
+    ) -> None:
         sign = {"greater": "positive ", "less": "negative "}.get(alternative, "")
         shown = {"name": "Durbin-Watson test", "statistic": statistic, "df": None, "distribution": "DW"}
-        if fit.absorbed is not None:
+        if estimate.absorbed is not None:
             shown["name"] = "Durbin-Watson statistic (with absorb=, use breusch_godfrey for a p-value)"
-        vars(self).update(shown, null=f"no {sign}serial correlation", _state=(fit, rows, alternative))
+        vars(self).update(shown, null=f"no {sign}serial correlation", _state=(estimate, rows, alternative))
 
     @cached_property
     def pvalue(self) -> float:
-        fit, rows, alternative = vars(self)["_state"]
-        if math.isnan(self.statistic) or fit.df_resid < 2 or fit.absorbed is not None:
+        estimate, rows, alternative = vars(self)["_state"]
+        if math.isnan(self.statistic) or estimate.df_resid < 2 or estimate.absorbed is not None:
             return math.nan
-        law = _exact if fit.nobs < EXACT_BELOW else _normal
-        below, above = law(self.statistic, _bases(fit, rows), int(fit.nobs))
+        law = _exact if estimate.nobs < EXACT_BELOW else _normal
+        below, above = law(self.statistic, _bases(estimate, rows), int(estimate.nobs))
         return {"greater": below, "less": above}.get(alternative, min(2 * min(below, above), 1.0))
 
 
-def _bases(fit: Fit, rows: np.ndarray | None) -> Iterator[np.ndarray]:
+def _bases(estimate: Estimate, rows: np.ndarray | None) -> Iterator[np.ndarray]:
     """An orthonormal basis Q of the weighted columns, some rows at a time."""
-    training, solution = fit.checked_training(), fit.solution
+    training, solution = estimate.checked_training(), estimate.solution
     training = training if rows is None else training.restricted(rows)
     root, weights = solution.root[np.diag(solution.root) != 0], training.weights
-    first, count = int(not fit.spec.intercept), training.design.nrows
+    first, count = int(not estimate.spec.intercept), training.design.nrows
     step = max(BLOCK_VALUES // len(solution.coef), EXACT_BELOW)
     for start in range(0, count, step):
         working = training.design.part(start, min(step, count - start)).dense() - solution.shift[first:-1]

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError, suggest
 from fastreg.data.sample import Sample
+from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import override
 from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, compact, factorize
@@ -16,13 +17,12 @@ from fastreg.frames.frame import Frame, is_scalar, listed_columns
 from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
 from fastreg.inference.changes import Change, Population, at_centre, averaged
+from fastreg.inference.coefficients import std_errors
 from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import finite_rows
 from fastreg.kernels.scores.effects import column_means, indicators
-from fastreg.results.binary import BinaryFit
-from fastreg.results.fit import Fit
 from fastreg.tables.table import Table
 
 MAX_SETTINGS = 100_000
@@ -31,10 +31,10 @@ OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_valu
 
 @np.errstate(invalid="ignore")  # An infinite derivative gets a note.
 @steady
-def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -> Table:
+def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variables: Any) -> Table:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)
-    rows, binary, spec = fit.checked_training(), isinstance(fit, BinaryFit), fit.spec
+    rows, binary, spec = estimate.checked_training(), estimate.model.binomial, estimate.spec
     sample, central = rows.sample, isinstance(at, str)
     # Counts stand for rows. Precision weights do not, so they only leave out the rows of weight 0.
     weights = sample.weights if binary or sample.weights is None else sample.weights > 0
@@ -44,43 +44,43 @@ def marginal_effects(fit: Fit, at: Any, by: Any, alpha: float, variables: Any) -
         spec.variables if variables is None else [variables] if isinstance(variables, str) else variables
     )
     for name in wanted:
-        _require(fit, name, "variables")
-    steps = _discrete_steps(fit, whole)
-    settings, groups = _settings(fit, at), list(_groups(fit, by, whole))
+        _require(estimate, name, "variables")
+    steps = _discrete_steps(estimate, whole)
+    settings, groups = _settings(estimate, at), list(_groups(estimate, by, whole))
     if len(settings) * len(groups) > MAX_SETTINGS:
         raise DataError(
             f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}"
         )
 
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
-    dropped, nulls = np.flatnonzero(np.isnan(fit.solution.params)), null_directions(fit)
+    dropped, nulls = np.flatnonzero(np.isnan(estimate.params)), null_directions(estimate)
     involved = np.array(
         [np.isin(dropped, spec.columns_of(name)) for name, _ in labels] if len(dropped) else []
     )
     estimates, errors, keys, unbounded = [], [], [], False
     for (key, group), setting in itertools.product(groups, settings):
-        held = {name: _mean(name, sample.columns, group) if _is_mean(fit, name, value) else value
+        held = {name: _mean(name, sample.columns, group) if _is_mean(estimate, name, value) else value
                 for name, value in setting.items()}  # fmt: skip
         own = override(columns, sample.nrows, held) if columns and held else columns
         group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
         if held and not finite_rows(group.design(), group.threads).all():
             raise DataError(f"the formula is undefined at {held}")
-        changes = [_change(fit, own, sample.nrows, name, steps.get(name)) for name in wanted]
-        estimate, gradient = (averaged if binary and not central else at_centre)(fit, group, changes)
+        changes = [_change(estimate, own, sample.nrows, name, steps.get(name)) for name in wanted]
+        effect, gradient = (averaged if binary and not central else at_centre)(estimate, group, changes)
         # The derivative of a step is zero wherever it exists, which says nothing of the step.
         absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
             bool
         )
         absent |= _unidentified(gradient, nulls, involved)
-        unbounded |= not np.isfinite(estimate).all()
-        absent |= ~np.isfinite(estimate)
-        estimates.append(np.where(absent, np.nan, estimate))
-        errors.append(np.where(absent, np.nan, fit.std_errors(fit.solution.root @ gradient.T)))
+        unbounded |= not np.isfinite(effect).all()
+        absent |= ~np.isfinite(effect)
+        estimates.append(np.where(absent, np.nan, effect))
+        errors.append(np.where(absent, np.nan, std_errors(estimate, estimate.solution.root @ gradient.T)))
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
     names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
     table = {"term": names, "contrast": contrasts}
     table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
-    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), fit.df_inference, alpha)
+    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), estimate.df_inference, alpha)
     notes = [
         f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
         for name in wanted
@@ -108,9 +108,9 @@ def _unidentified(gradient: np.ndarray, nulls: np.ndarray, involved: np.ndarray)
     return (moved & involved.reshape(moved.shape).astype(bool)).any(axis=1)
 
 
-def _require(fit: Fit, name: str, keyword: str) -> None:
-    if name not in fit.spec.variables:
-        hint = suggest(str(name), fit.spec.variables)
+def _require(estimate: Estimate, name: str, keyword: str) -> None:
+    if name not in estimate.spec.variables:
+        hint = suggest(str(name), estimate.spec.variables)
         raise DataError(f"{keyword}= names {name!r}, which the model does not use; {hint}")
 
 
@@ -118,13 +118,13 @@ def _heading(name: str, keyword: str) -> str:
     return f"{keyword}_{name}" if name in OWN_COLUMNS else name
 
 
-def _discrete_steps(fit: Fit, whole: Population) -> dict[str, tuple[Any, ...]]:
+def _discrete_steps(estimate: Estimate, whole: Population) -> dict[str, tuple[Any, ...]]:
     """The values of each factor and of each variable that is only ever 0 or 1, the base first."""
-    variables, sample = fit.spec.variables, fit.training.sample
+    variables, sample = estimate.spec.variables, estimate.training.sample
     steps = {name: levels for name, levels in variables.items() if levels is not None}
     names = [name for name in variables if name not in steps]
     blocks = sample.blocks
-    if fit.spec.formula is not None:
+    if estimate.spec.formula is not None:
         columns = sample.columns
         blocks = [numeric(columns[name], name) for name in names]
     found = indicators(whole._replace(blocks=blocks).design(), whole.threads)
@@ -138,19 +138,23 @@ def _contrasts(values: tuple[Any, ...] | None) -> list[str]:
 
 
 def _change(
-    fit: Fit, columns: Mapping[str, Column] | None, nrows: int, name: str, values: tuple[Any, ...] | None
+    estimate: Estimate,
+    columns: Mapping[str, Column] | None,
+    nrows: int,
+    name: str,
+    values: tuple[Any, ...] | None,
 ) -> Change:
-    spec = fit.spec
+    spec = estimate.spec
     if values is None and name in spec.plain:
         return Change([], 1, spec.plain[name])
-    columns = fit.training.sample.columns if columns is None and spec.formula else columns or {}
+    columns = estimate.training.sample.columns if columns is None and spec.formula else columns or {}
     if values is None:
         return Change(spec.derivative(columns, nrows, name), 1)
     return Change(spec.scenarios(columns, nrows, name, values), len(values), None, spec.columns_of(name))
 
 
-def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
-    variables = fit.spec.variables
+def _settings(estimate: Estimate, at: Any) -> list[dict[str, Any]]:
+    variables = estimate.spec.variables
     if at is None:
         return [{}]
     if isinstance(at, str) and at == "mean":
@@ -159,8 +163,10 @@ def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
         raise ValueError(f'at must be "mean" or a dict such as {{"exper": [5, 10]}}, not {at!r}')
     grid = {name: [values] if is_scalar(values) else list(values) for name, values in at.items()}
     for name, values in grid.items():
-        _require(fit, name, "at")
-        numbers = [value for value in values if variables[name] is None and not _is_mean(fit, name, value)]
+        _require(estimate, name, "at")
+        numbers = [
+            value for value in values if variables[name] is None and not _is_mean(estimate, name, value)
+        ]
         if not values or not all(
             isinstance(v, int | float | np.number | np.bool_) and math.isfinite(v) for v in numbers
         ):
@@ -170,8 +176,8 @@ def _settings(fit: Fit, at: Any) -> list[dict[str, Any]]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
-def _is_mean(fit: Fit, name: str, value: Any) -> bool:
-    return isinstance(value, str) and value == "mean" and fit.spec.variables[name] is None
+def _is_mean(estimate: Estimate, name: str, value: Any) -> bool:
+    return isinstance(value, str) and value == "mean" and estimate.spec.variables[name] is None
 
 
 def _mean(name: str, columns: Mapping[str, Column], group: Population) -> float:
@@ -179,12 +185,14 @@ def _mean(name: str, columns: Mapping[str, Column], group: Population) -> float:
     return float(column_means(design, None, group.threads)[1])
 
 
-def _groups(fit: Fit, by: Any, whole: Population) -> Iterator[tuple[dict[str, Any], Population]]:
+def _groups(estimate: Estimate, by: Any, whole: Population) -> Iterator[tuple[dict[str, Any], Population]]:
     if by is None:
         yield {}, whole
         return
-    observed = fit.training.observed
-    codes, keys = joint_codes([_labels(fit.training.sample, way, observed) for way in listed_columns(by)])
+    observed = estimate.training.observed
+    codes, keys = joint_codes(
+        [_labels(estimate.training.sample, way, observed) for way in listed_columns(by)]
+    )
     groups = group_rows(codes, keys, None)
     if (count := len(groups.offsets) - 1) > MAX_SETTINGS:
         raise DataError(f"by= makes {count:,} groups; the limit is {MAX_SETTINGS:,}")

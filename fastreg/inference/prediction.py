@@ -1,13 +1,12 @@
 """Predictions and their intervals."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.estimators.estimate import Estimate
 from fastreg.frames.columns import numeric
 from fastreg.frames.frame import column_beside
 from fastreg.frames.screening import raise_negative
@@ -19,14 +18,11 @@ from fastreg.kernels.estimates.solution import LINKS
 from fastreg.kernels.families import links
 from fastreg.tables.table import Table
 
-if TYPE_CHECKING:
-    from fastreg.results.fit import Fit
-
 IDENTITY = LINKS["identity"]
 
 
 def predict(
-    fit: Fit,
+    estimate: Estimate,
     new: Any,
     interval: str | None,
     alpha: float,
@@ -36,12 +32,16 @@ def predict(
     threads: int | None,
 ) -> Any:
     """See `Fit.predict`."""
-    solution, absorbed = fit.solution, fit.absorbed
+    solution, absorbed = estimate.solution, estimate.absorbed
     if absorb is not None and absorbed is None:
         raise TypeError("absorb= is for a fit that absorbed a factor")
     if weights is not None and interval != "prediction":
         raise TypeError('weights= is for interval="prediction"')
-    if interval is absorbed is None and type(new) is dict and (row := fit.spec.encode_row(new)) is not None:
+    if (
+        interval is absorbed is None
+        and type(new) is dict
+        and (row := estimate.spec.encode_row(new)) is not None
+    ):
         eta = solution.predictor(row)
         if math.isfinite(eta):
             return np.array(
@@ -50,61 +50,73 @@ def predict(
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
     if new is None:
-        training = fit.checked_training()
+        training = estimate.checked_training()
         blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
         weights = training.weights if weights is None else weights
     else:
-        (blocks, nrows), rows = fit.spec.encode(new), None
-    design = Design(blocks, nrows, intercept=fit.spec.intercept, rows=rows)
-    estimate, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
+        (blocks, nrows), rows = estimate.spec.encode(new), None
+    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows)
+    predicted, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
     if absorbed is not None:
         codes = training.levels if new is None else absorbed.codes_of(new, absorb, nrows)
         used = codes if rows is None else codes[rows]
-        estimate += np.where(used < 0, np.nan, absorbed.effects[used])
+        predicted += np.where(used < 0, np.nan, absorbed.effects[used])
     if interval is None:
-        return estimate
+        return predicted
     if weights is not None:
-        weights = numeric(column_beside(new, len(estimate), weights, "weights"), "weights").astype(np.float64)
+        weights = numeric(column_beside(new, len(predicted), weights, "weights"), "weights").astype(
+            np.float64
+        )
         raise_negative(weights, None)
     if absorbed is None:
-        variance = variances(fit, design, threads)
+        variance = variances(estimate, design, threads)
     else:
-        variance = _variances_within_levels(fit, design, codes, threads)
-        variance += np.where(used < 0, np.nan, fit.scale / absorbed.weights[used])
-    return interval_table(fit, estimate, variance, interval, alpha, linear, weights)
+        variance = _variances_within_levels(estimate, design, codes, threads)
+        variance += np.where(used < 0, np.nan, estimate.scale / absorbed.weights[used])
+    return interval_table(estimate, predicted, variance, interval, alpha, linear, weights)
 
 
-def _variances_within_levels(fit: Fit, design: Design, codes: np.ndarray, threads: int | None) -> np.ndarray:
+def _variances_within_levels(
+    estimate: Estimate, design: Design, codes: np.ndarray, threads: int | None
+) -> np.ndarray:
     """The slopes' share. The level's mean is independent of them, under the classical assumptions."""
-    if fit.covariance.meat is not None:
+    if estimate.covariance.meat is not None:
         raise DataError(
-            f"an absorbed level has no standard error under this covariance ({fit.covariance.description}); "
+            f"an absorbed level has no standard error under this covariance ({estimate.covariance.description}); "
             "for intervals, fit with classical errors or put the factor in the formula"
         )
-    centres = fit.training.centres
+    centres = estimate.training.centres
     assert centres is not None
     design.absorb(codes, *centres)
-    return variances(fit, design, threads)
+    return variances(estimate, design, threads)
 
 
-def variances(fit: Fit, design: Design, threads: int | None) -> np.ndarray:
+def variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:
     """The variance of each row's linear predictor, under the fit's covariance."""
-    meat = fit.covariance.meat
-    forms = leverage.forms(design, fit.solution, meat, threads)
-    return np.multiply(forms, fit.scale, out=forms) if meat is None else np.maximum(forms, 0, out=forms)
+    meat = estimate.covariance.meat
+    forms = leverage.forms(design, estimate.solution, meat, threads)
+    return np.multiply(forms, estimate.scale, out=forms) if meat is None else np.maximum(forms, 0, out=forms)
 
 
 def interval_table(
-    fit: Fit, eta: np.ndarray, variance: np.ndarray, interval: str, alpha: float, linear: bool, weights: Any
+    estimate: Estimate,
+    eta: np.ndarray,
+    variance: np.ndarray,
+    interval: str,
+    alpha: float,
+    linear: bool,
+    weights: Any,
 ) -> Table:
     """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
-    link = fit.solution.link
+    link = estimate.solution.link
     if interval == "prediction":
         if link != IDENTITY:
-            raise ValueError(f'a {fit.model} outcome is 0 or 1, so use interval="confidence" for its mean')
-        variance = variance + _error_variance(fit, weights)
+            raise ValueError(
+                f'a {estimate.model.name} outcome is 0 or 1, so use interval="confidence" for its mean'
+            )
+        variance = variance + _error_variance(estimate, weights)
     error = np.sqrt(variance)
-    margin = critical(alpha, fit.df_inference) * error
+    margin = critical(alpha, estimate.df_inference) * error
     low, high = eta - margin, eta + margin
     if link != IDENTITY and not linear:
         eta, density, _ = links.mean(link, eta)
@@ -112,12 +124,12 @@ def interval_table(
     return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})
 
 
-def _error_variance(fit: Fit, weights: np.ndarray | None) -> Any:
+def _error_variance(estimate: Estimate, weights: np.ndarray | None) -> Any:
     """σ²/w, the variance of each new observation about its mean."""
     if weights is None:
-        if fit.weighted:
+        if estimate.provenance.weighted:
             raise DataError(
                 "a weighted fit needs weights= for a prediction interval: the new rows' precisions"
             )
-        return fit.scale
-    return ratio(fit.scale, weights)
+        return estimate.scale
+    return ratio(estimate.scale, weights)

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import Source, Training
-from fastreg.inference.covariance import Covariance
+from fastreg.estimators.covariance import Covariance
+from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.moments import cross_products
 from fastreg.kernels.estimates.solution import LINKS, Solution
 from fastreg.kernels.scores import meat
-from fastreg.results.fit import Fit
 
 # The scores of this many values are held at once, or those of one window if that is more.
 BLOCK_VALUES = 1 << 17
@@ -22,18 +22,20 @@ BLOCK_VALUES = 1 << 17
 MAX_EXPANDED = 1 << 28
 
 
-def newey_west(fit: Fit, source: Source, lags: int | None) -> Covariance:
+def newey_west(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
     """The rows must come in time order. Rows that were dropped leave no gap."""
     if lags is None:
-        lags = int(4 * (fit.nobs / 100) ** (2 / 9))
-    elif lags >= fit.nobs:
-        raise DataError(f"lags is {lags}, but there are only {fit.nobs:g} observations")
-    window = _Window(fit.solution, lags)
+        lags = int(4 * (estimate.nobs / 100) ** (2 / 9))
+    elif lags >= estimate.nobs:
+        raise DataError(f"lags is {lags}, but there are only {estimate.nobs:g} observations")
+    window = _Window(estimate.solution, lags)
     source.reduce(window.read, lambda *_: None)
-    window.push(np.zeros((len(fit.solution.coef), lags)))
-    factor = fit.nobs / fit.df_resid / (lags + 1) if fit.df_resid > 0 else np.nan
+    window.push(np.zeros((len(estimate.solution.coef), lags)))
+    factor = estimate.nobs / estimate.df_resid / (lags + 1) if estimate.df_resid > 0 else np.nan
     description = f"HAC (Bartlett, {lags} lag{'s' * (lags != 1)})"
-    return Covariance("HAC", description, meat.whitened(window.products, fit.solution) * factor, None, lags)
+    return Covariance(
+        "HAC", description, meat.whitened(window.products, estimate.solution) * factor, None, lags
+    )
 
 
 class _Window:

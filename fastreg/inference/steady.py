@@ -13,8 +13,8 @@ def steady(function: _Function) -> _Function:
     """Hold BLAS as the kernels do. Otherwise a fit in another thread would change its thread count."""
 
     @wraps(function)
-    def held(fit: Any, *arguments: Any, **keywords: Any) -> Any:
-        with Job(None, 0, len(fit.spec.names) + 2):
-            return function(fit, *arguments, **keywords)
+    def held(estimate: Any, *arguments: Any, **keywords: Any) -> Any:
+        with Job(None, 0, len(estimate.spec.names) + 2):
+            return function(estimate, *arguments, **keywords)
 
     return cast(_Function, held)

@@ -1,15 +1,13 @@
 """Several fits side by side, as in a paper."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastreg.output.hooks import HooksOnly
-from fastreg.output.statistics import LABELS, MODEL_NAMES, statistic, statistic_cell
-from fastreg.results.fit import Fit
+from fastreg.estimators.estimate import Estimate, estimate_of
+from fastreg.inference.coefficients import tidy
+from fastreg.output.statistics import LABELS, statistic, statistic_cell
 from fastreg.tables.cells import Number, cell, number
 from fastreg.tables.page import Grid, Page, Row
 from fastreg.tables.printable import Printable
@@ -24,6 +22,7 @@ class Comparison(Printable):
     """What `compare` returns. Print it, or call `to_latex`, `to_markdown`, `to_html` or `to_text`."""
 
     fits: Sequence[Any]
+    estimates: Sequence[Estimate]
     labels: Sequence[str]
     terms: Sequence[str]
     stats: Sequence[str]
@@ -34,14 +33,17 @@ class Comparison(Printable):
     notes: Sequence[str]
 
     def _page(self, digits: int, elide: bool) -> Page:
-        header = [["", *self.labels], ["", *(self._shown(fit.spec.response) for fit in self.fits)]]
-        if len({fit.model for fit in self.fits}) > 1:
-            header.append(["", *(MODEL_NAMES[fit.model] for fit in self.fits)])
+        header = [["", *self.labels], ["", *(self._shown(fit.spec.response) for fit in self.estimates)]]
+        if len({fit.model for fit in self.estimates}) > 1:
+            header.append(["", *(fit.model.title for fit in self.estimates)])
         extra = [[str(name), *(cell(v, digits) for v in values)] for name, values in self.rows.items()]
         sections: list[Sequence[Row]] = [
             list(self._coefficient_rows(digits)),
             [*self._fixed_effect_rows(), *extra],
-            [[LABELS[key], *(statistic_cell(fit, key, digits) for fit in self.fits)] for key in self.stats],
+            [
+                [LABELS[key], *(statistic_cell(fit, key, digits) for fit in self.estimates)]
+                for key in self.stats
+            ],
         ]
         grid = Grid("l" + "c" * len(self.fits), header, sections)
         return Page([grid], self.title, [*self._legend(), *self.notes])
@@ -73,21 +75,22 @@ class Comparison(Printable):
         """The fits as a ``maketables.ETable``, for Word, Typst and more. The options are that class's."""
         import maketables
 
-        return maketables.ETable([HooksOnly(fit) for fit in self.fits], **options)
+        return maketables.ETable([_HooksOnly(fit) for fit in self.fits], **options)
 
     def _shown(self, name: str) -> str:
         return str(self.rename.get(name, name))
 
     def _coefficient_rows(self, digits: int) -> Iterator[Row]:
-        columns = [self._coefficient_cells(fit, digits) for fit in self.fits]
+        columns = [self._coefficient_cells(fit, digits) for fit in self.estimates]
         for term in self.terms:
             estimates, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
             yield [self._shown(term), *estimates]
             yield ["", *errors]
 
-    def _coefficient_cells(self, fit: Any, digits: int) -> dict[str, tuple[str, str]]:
+    def _coefficient_cells(self, fit: Estimate, digits: int) -> dict[str, tuple[str, str]]:
         cells: dict[str, tuple[str, str]] = {}
-        for name, estimate, error, p in zip(fit.names, fit.params, fit.bse, fit.pvalues, strict=True):
+        columns = dict(tidy(fit)[["term", "estimate", "std_error", "p_value"]])
+        for name, estimate, error, p in zip(*columns.values(), strict=True):
             if math.isnan(estimate):
                 cells[name] = ("collinear", "")
             else:
@@ -96,7 +99,7 @@ class Comparison(Printable):
         return cells
 
     def _fixed_effect_rows(self) -> Iterator[Row]:
-        names = [absorbed.name if (absorbed := fit.absorbed) else None for fit in self.fits]
+        names = [absorbed.name if (absorbed := fit.absorbed) else None for fit in self.estimates]
         for factor in dict.fromkeys(names):
             if factor is not None:
                 yield [
@@ -106,7 +109,7 @@ class Comparison(Printable):
 
     def _legend(self) -> Iterator[str]:
         users: dict[str, list[str]] = {}
-        for label, fit in zip(self.labels, self.fits, strict=True):
+        for label, fit in zip(self.labels, self.estimates, strict=True):
             users.setdefault(fit.covariance.description, []).append(label)
         kinds = [
             f"{kind} in {', '.join(labels)}" if len(users) > 1 else kind for kind, labels in users.items()
@@ -171,9 +174,7 @@ def compare(
     fits = list(fits) if isinstance(fits, Iterable) else [fits]
     if not fits:
         raise ValueError("fits is empty; pass a list of fits to compare")
-    for position, fit in enumerate(fits):
-        if not isinstance(fit, Fit):
-            raise TypeError(f"fits[{position}] is a {type(fit).__name__}, not a single fit from fastreg")
+    estimates = [estimate_of(fit, f"fits[{position}]") for position, fit in enumerate(fits)]
     labels = [f"({n + 1})" for n in range(len(fits))] if labels is None else _strings(labels)
     rows = {
         name: [values] if isinstance(values, str) else list(values) for name, values in (rows or {}).items()
@@ -187,8 +188,10 @@ def compare(
     terms = [
         name for name in (names if keep is None else _matching(names, keep, "keep")) if name not in hidden
     ]
-    stats, levels = _statistics(fits, stats), _star_levels(stars)
-    return Comparison(fits, labels, terms, stats, levels, dict(rename or {}), rows, title, _strings(notes))
+    stats, levels = _statistics(estimates, stats), _star_levels(stars)
+    return Comparison(
+        fits, estimates, labels, terms, stats, levels, dict(rename or {}), rows, title, _strings(notes)
+    )
 
 
 def _strings(values: Iterable[Any]) -> list[str]:
@@ -208,7 +211,7 @@ def _matching(names: Sequence[str], wanted: Sequence[str], argument: str) -> lis
     return list(dict.fromkeys(found))
 
 
-def _statistics(fits: Sequence[Any], stats: Sequence[str] | None) -> list[str]:
+def _statistics(fits: Sequence[Estimate], stats: Sequence[str] | None) -> list[str]:
     if stats is None:
         return [key for key in DEFAULT_STATS if any(statistic(fit, key) is not None for fit in fits)]
     keys = _strings(stats)
@@ -227,3 +230,15 @@ def _star_levels(stars: Any) -> Sequence[float]:
     if not all(0 < level < 1 for level in levels):
         raise ValueError(f"the levels in stars must lie between 0 and 1, not {stars!r}")
     return levels
+
+
+class _HooksOnly:
+    """A fit with nothing but its hooks. maketables takes whatever has `params` for a statsmodels result."""
+
+    def __init__(self, fit: Any) -> None:
+        self._fit = fit
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__maketables_"):
+            raise AttributeError(name)
+        return getattr(self._fit, name)

@@ -1,10 +1,12 @@
 """The whole-model statistics that summaries and comparisons show, keyed by the fit's attribute."""
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
+from fastreg.estimators.estimate import Estimate
+from fastreg.inference import goodness
 from fastreg.tables.cells import Number, count, number, p_value
-
-MODEL_NAMES = {"ols": "Least squares", "lpm": "Linear probability", "logit": "Logit", "probit": "Probit"}
 
 LABELS = {
     "nobs": "Observations",
@@ -34,23 +36,42 @@ _COUNTS = {"nobs", "ndropped", "df_model", "df_resid", "n_iter"}
 _LIKELIHOODS = {"llf", "llnull", "aic", "bic"}
 
 
-def is_binary(fit: Any) -> bool:
-    return fit.model in ("logit", "probit")
+Statistics = dict[str, Callable[[Estimate], Any]]
+
+_EVERY_MODEL: Statistics = {
+    **{key: attrgetter(key) for key in ("nobs", "df_model", "df_resid")},
+    "ndropped": lambda estimate: sum(estimate.provenance.dropped.values()),
+    "llf": goodness.llf,
+    "aic": goodness.aic,
+    "bic": goodness.bic,
+    "covariance": attrgetter("covariance.description"),
+}
+_LEAST_SQUARES: Statistics = _EVERY_MODEL | {
+    "rsquared": goodness.rsquared,
+    "rsquared_adj": goodness.rsquared_adj,
+    "rsquared_within": lambda estimate: estimate.absorbed and goodness.rsquared_within(estimate),
+    "sigma": lambda estimate: estimate.scale**0.5,
+    "ssr": goodness.ssr,
+    "fvalue": goodness.fvalue,
+    "f_pvalue": goodness.f_pvalue,
+}
+_MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
+    "prsquared": goodness.prsquared,
+    "llnull": goodness.llnull,
+    "llr": goodness.llr,
+    "llr_pvalue": goodness.llr_pvalue,
+    "n_iter": goodness.n_iter,
+}
 
 
-def statistic(fit: Any, key: str) -> Any:
-    """The value of one of `LABELS`, or None where this kind of fit has none."""
-    if key == "covariance":
-        return fit.covariance.description
-    if key == "sigma":
-        return None if is_binary(fit) else fit.scale**0.5
-    if key == "rsquared_within" and fit.absorbed is None:
-        return None
-    return getattr(fit, key, None)
+def statistic(estimate: Estimate, key: str) -> Any:
+    """The value of one of `LABELS`, or None where this kind of model has none."""
+    compute = (_LEAST_SQUARES if estimate.model.least_squares else _MAXIMUM_LIKELIHOOD).get(key)
+    return compute and compute(estimate)
 
 
-def statistic_cell(fit: Any, key: str, digits: int) -> str:
-    value = statistic(fit, key)
+def statistic_cell(estimate: Estimate, key: str, digits: int) -> str:
+    value = statistic(estimate, key)
     if value is None or isinstance(value, str):
         return value or ""
     if key in _COUNTS:

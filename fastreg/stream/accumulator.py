@@ -5,13 +5,16 @@ from typing import Any
 
 from fastreg.core.errors import DataError
 from fastreg.data.sample import check_options, prepare, refuse_learners
-from fastreg.data.training import Training
+from fastreg.data.training import Training, check_solution
+from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.model import OLS, Method
 from fastreg.estimators.state import State
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import squeezed
 from fastreg.formula.parser import has_dot, parse
 from fastreg.frames.screening import NoRowsError
-from fastreg.method import Method
+from fastreg.output import files
+from fastreg.output.saving import dump_state, load_state
 from fastreg.results.linear import LinearFit
 
 
@@ -67,7 +70,12 @@ class Accumulator:
             X, y = spec if isinstance(spec, FormulaSpec) else self.formula, X
         try:
             sample = prepare(
-                X, y, intercept=self.intercept, missing=self.missing, weights=weights, mode="stream"
+                X,
+                y,
+                intercept=self.intercept,
+                missing=self.missing,
+                roles={"weights": weights},
+                mode="stream",
             )
             self._add(State.of(Training(sample, self.threads)))
         except NoRowsError as error:
@@ -93,16 +101,24 @@ class Accumulator:
         if self.state is None:
             raise NoRowsError("the accumulator has no rows yet; call update first")
         spec, _, solution = self.state.solve()
-        fit = Method(LinearFit).result(spec, solution, None)
-        fit.ndropped, fit.weighted = self.state.ndropped + self.skipped, self.state.weighted
-        return fit
+        check_solution(solution, spec)
+        provenance = Provenance.of(self.state.ndropped + self.skipped, self.state.weighted)
+        return LinearFit(Estimate(Method(OLS), spec, solution, None, provenance))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the accumulator as JSON. `fastreg.load` reads it."""
-        from fastreg.saving import save
 
-        save(self, path)
+        settings = {name: getattr(self, name) for name in ("formula", "intercept", "missing", "skipped")}
+        files.write("accumulator", settings | {"state": self.state and dump_state(self.state)}, path)
 
     def __repr__(self) -> str:
         model = repr(self.formula) if self.formula else f"intercept={self.intercept}"
         return f"<Accumulator({model}) of {self.nobs:,} rows>"
+
+
+def load_accumulator(file: files.Saved) -> Accumulator:
+    """The inverse of `Accumulator.save`."""
+    saved = file.content
+    total = Accumulator(saved["formula"], intercept=saved["intercept"], missing=saved["missing"])
+    total.skipped, total.state = int(saved["skipped"]), saved["state"] and load_state(saved["state"])
+    return total

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastreg.core.errors import DataError
+from fastreg.tables.page import Page, column_grid, elision_notes
 from fastreg.tables.printable import Printable
-
-if TYPE_CHECKING:
-    from fastreg.tables.page import Page
 
 
 class Table(Printable):
@@ -98,7 +96,6 @@ class Table(Printable):
         return pl.DataFrame(plain, strict=False)
 
     def _page(self, digits: int, elide: bool) -> Page:
-        from fastreg.tables.page import Page, column_grid, elision_notes
 
         notes = [*elision_notes(len(self), elide), *self.notes]
         return Page([column_grid(self._columns, digits, elide)], self.title, notes)

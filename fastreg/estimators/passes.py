@@ -1,15 +1,21 @@
-"""A fit that reads its chunks as often as it needs. Streams and Dask differ only in how they reduce."""
+"""An estimate from chunks, which are read as often as it needs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.chunks import Chunk, Chunks
 from fastreg.data.sample import Sample, prepare
-from fastreg.data.training import T, Training
+from fastreg.data.training import Source, T, Training, check_solution
+from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.model import Method
+from fastreg.estimators.options import Options
+from fastreg.estimators.separation import UNSETTLED, explain
+from fastreg.estimators.single import count_outside
 from fastreg.estimators.state import State
 from fastreg.formula.arrays import ArraySpec
 from fastreg.formula.spec import Spec
@@ -17,21 +23,6 @@ from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import irls, likelihood
-from fastreg.method import UNSETTLED, AnyFit, Method
-
-
-class Chunk(NamedTuple):
-    """Some rows as the user holds them."""
-
-    number: int
-    X: Any  # None with a formula
-    y: Any  # with a formula, the frame
-    columns: Mapping[str, Any]  # "weights" and the cluster labels, as names or as values
-
-
-class Chunks(Protocol):
-    def reduce(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
-        """As `Source.reduce`. None if there is no chunk."""
 
 
 class Partial(NamedTuple):
@@ -72,14 +63,12 @@ class Reader:
             raise DataError(f"in chunk {chunk.number}, {error}") from None
 
     def _sample(self, chunk: Chunk) -> Sample:
-        labels = dict(chunk.columns)
         sample = prepare(
             chunk.X if self.formula is None else self.spec or self.formula,
             chunk.y,
             intercept=self.intercept,
             missing=self.missing,
-            weights=labels.pop("weights", None),
-            labels=labels,
+            roles=chunk.roles,
             binary=self.binary,
             mode="stream" if self.spec is None else "single",
         )
@@ -120,37 +109,40 @@ def _add_moments(combine: Callable[[T, T], T], left: tuple[T, Any], right: tuple
     return combine(left[0], right[0]), left[1] + right[1]
 
 
-def needs_passes(method: Method[Any]) -> bool:
+def needs_passes(method: Method) -> bool:
     """Whether the chunks are read more than once."""
-    return method.kind.model != "ols" or method.choice.kind != "classical"
+    return not method.model.least_squares or method.model.probability or method.robust
 
 
-def fit_chunks(
-    method: Method[AnyFit], chunks: Chunks, formula: str | None, intercept: bool, missing: str | None
-) -> AnyFit:
-    """One pass for least squares and the levels, one for each Newton step, one for a robust covariance."""
-    reader = Reader(formula, intercept, missing, method.binary, method.threads)
-    first = reader.reduce(chunks, partial(State.of, binary=method.binary), State.__add__)
+def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tuple[Estimate, Source]:
+    """The estimate with classical errors, and its rows for further passes.
+
+    One pass gives least squares and the levels. A likelihood takes one more for each of Newton's steps.
+    """
+    method, model = options.method(), options.model
+    reader = Reader(formula, options.intercept, options.missing, model.binomial, method.threads)
+    first = reader.reduce(chunks, partial(State.of, binary=model.binomial), State.__add__)
     if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
     state: State = first.values[0]
     spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
-    source, solution = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments), linear
-    if method.binary:
+    source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
+    solution = linear if model.least_squares else _maximise(method, spec, source, linear)
+    check_solution(solution, spec)
+    estimate = Estimate(method, spec, solution, None, Provenance.of(ndropped, state.weighted))
+    return count_outside(estimate, source) if model.probability else estimate, source
 
-        def one_pass(trial: Solution, wanted: int) -> np.ndarray:
-            return source.reduce(partial(_sums, trial, wanted), likelihood.add_sums)
 
-        link, expected = method.kind.link, method.information == "expected"
-        solution = irls.fit_passes(one_pass, linear, link, expected, method.firth).with_stats(digest=np.nan)
-        if solution.status in UNSETTLED:
-            from fastreg.estimators.separation import explain
+def _maximise(method: Method, spec: Spec, source: Source, linear: Solution) -> Solution:
+    def one_pass(trial: Solution, wanted: int) -> np.ndarray:
+        return source.reduce(partial(_sums, trial, wanted), likelihood.add_sums)
 
-            raise explain(spec, source, linear, solution, method.firth)
-    fit = method.result(spec, solution, None)
-    fit.ndropped, fit.weighted = ndropped, state.weighted
-    return method.complete(fit, source)
+    expected = method.information == "expected"
+    solution = irls.fit_passes(one_pass, linear, method.model.link, expected, method.firth)
+    if solution.status in UNSETTLED:
+        raise explain(spec, source, linear, solution, method.firth)
+    return solution.with_stats(digest=np.nan)
 
 
 def _sums(trial: Solution, wanted: int, rows: Training) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastreg.output.statistics import is_binary, statistic
+from fastreg.output.statistics import statistic
 
 # Its names for statistics, where they are not ours.
 _KEYS = {
@@ -26,8 +26,8 @@ class MaketablesHooks:
         table.columns = ["b", "se", "t", "p", "ci95l", "ci95u"]
         return table
 
-    def __maketables_stat__(self, key: str) -> Any:
-        return statistic(self, _KEYS.get(key, key))
+    def __maketables_stat__(self: Any, key: str) -> Any:
+        return statistic(self.estimate, _KEYS.get(key, key))
 
     @property
     def __maketables_depvar__(self: Any) -> str:
@@ -43,17 +43,5 @@ class MaketablesHooks:
         return {"vcov_type": self.covariance.description}
 
     @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", "pseudo_r2" if is_binary(self) else "r2"]
-
-
-class HooksOnly:
-    """A fit with nothing but its hooks. maketables takes whatever has `params` for a statsmodels result."""
-
-    def __init__(self, fit: Any) -> None:
-        self._fit = fit
-
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__maketables_"):
-            raise AttributeError(name)
-        return getattr(self._fit, name)
+    def __maketables_default_stat_keys__(self: Any) -> list[str]:
+        return ["N", "r2" if self.estimate.model.least_squares else "pseudo_r2"]

@@ -9,11 +9,10 @@ import dask
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.chunks import Chunk, Chunks
 from fastreg.data.training import T
 from fastreg.formula.parser import has_dot, parse
 from fastreg.frames.columns import library
-from fastreg.method import AnyFit, Method
-from fastreg.stream.passes import Chunk, fit_chunks
 
 FAN_IN = 8
 
@@ -22,17 +21,9 @@ FAN_IN = 8
 Parts = tuple[list[tuple[Any, ...]], Callable[..., dict[str, Any]]]
 
 
-def fit(
-    method: Method[AnyFit],
-    X: Any,
-    y: Any,
-    data: Any,
-    intercept: bool,
-    columns: Mapping[str, Any],
-    missing: str | None,
-) -> AnyFit:
-    """Fit ``(X, y)`` or ``(formula, data)``. `columns` holds the keywords that take one."""
-    if "absorb" in columns or method.choice.kind == "HAC":
+def partitions(X: Any, y: Any, data: Any, columns: Mapping[str, Any], vcov: str) -> Chunks:
+    """The chunks of ``(X, y)`` or ``(formula, data)``. `columns` holds the roles."""
+    if "absorb" in columns or vcov == "HAC":
         what = "absorb=" if "absorb" in columns else 'vcov="HAC"'
         raise DataError(f"{what} is not available on Dask; compute() the data, or fit it in memory")
     formula = X if isinstance(X, str) else None
@@ -41,8 +32,6 @@ def fit(
     inputs = {"y": data if y is None else y} if formula else {"X": X, "y": y}
     inputs |= {key: value for key, value in columns.items() if not isinstance(value, str | None)}
     names = {key: value for key, value in columns.items() if isinstance(value, str)}
-    # The partitions are already spread over the cores.
-    method.threads = 1 if method.threads is None else method.threads
     if formula and hasattr(inputs["y"], "columns") and not has_dot(formula):
         # Parquet then reads these columns alone. A name that is not there is left for `prepare` to explain.
         wanted, frame = {*parse(formula, ()).mentioned, *names.values()}, inputs["y"]
@@ -50,7 +39,7 @@ def fit(
             inputs["y"] = frame[[column for column in frame.columns if str(column) in wanted]]
     frames = all(library(value) == "dask" and not hasattr(value, "chunks") for value in inputs.values())
     parts = _joined(inputs) if frames else _aligned(inputs)
-    return fit_chunks(method, _Partitions(parts, names), formula, intercept, missing)
+    return _Partitions(parts, names)
 
 
 def _joined(inputs: dict[str, Any]) -> Parts:

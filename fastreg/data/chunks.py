@@ -1,0 +1,59 @@
+"""Rows that come a chunk at a time. Streams and Dask differ only in how they reduce."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from fastreg.core.errors import DataError
+from fastreg.data.training import T
+
+
+class Chunk(NamedTuple):
+    """Some rows as the user holds them."""
+
+    number: int
+    X: Any  # None with a formula
+    y: Any  # with a formula, the frame
+    roles: Mapping[str, Any]  # as for `prepare`: names or values
+
+
+class Chunks(Protocol):
+    def reduce(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
+        """As `Source.reduce`. None if there is no chunk."""
+
+
+class Series:
+    """Chunks from something that can be iterated, or from a function that returns an iterator."""
+
+    def __init__(self, chunks: Any, frames: bool, names: dict[str, Any], progress: bool) -> None:
+        self.chunks, self.frames, self.names, self.progress = chunks, frames, names, progress
+        self.passes = 0
+        self.count: int | None = None
+
+    def reduce(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
+        items = self.chunks if isinstance(self.chunks, Iterable) else self.chunks()
+        self.passes += 1
+        if self.progress:
+            from tqdm.auto import tqdm
+
+            items = tqdm(items, f"pass {self.passes}", self.count, unit="chunk")
+        total = None
+        for number, item in enumerate(items):
+            result = function(
+                Chunk(number, None, item, self.names) if self.frames else self._pair(number, item)
+            )
+            total, self.count = result if total is None else combine(total, result), number + 1
+        return total
+
+    def _pair(self, number: int, item: Any) -> Chunk:
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise DataError(f"chunk {number} is not an (X, y) pair; frames need a formula before the chunks")
+        X, y, extra = item[0], item[1], item[2] if len(item) == 3 else {}
+        extra = extra if isinstance(extra, Mapping) else {"weights": extra}
+        columns = {"weights": extra.get("weights")}
+        for keyword, name in self.names.items():
+            if name is not None and name not in extra:
+                raise DataError(
+                    f"chunk {number} has no column {name!r}; give it as (X, y, {{{name!r}: values}})"
+                )
+            columns[keyword] = columns.get(keyword) if name is None else extra[name]
+        return Chunk(number, X, y, columns)

@@ -1,0 +1,28 @@
+"""Which covariance a fit has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+# A robust variance this far below the classical one is rounding: the scores cancel by construction.
+VANISHED = 1e-20
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """V = rootᵀ·meat·root on the working columns, with the solution's root."""
+
+    kind: str  # one of VCOVS, or "cluster"
+    description: str
+    meat: np.ndarray | None = None  # m × m, small-sample factor included; None stands for scale·I
+    df: float | None = None  # of t and F for least squares, where it is not the residual df
+    lags: int | None = None
+
+    def noise(self, scale: float) -> float:
+        """The robust variance, along a whitened axis, that rounding alone can give."""
+        assert self.meat is not None
+        return max(VANISHED * scale, 1e-15 * np.trace(self.meat))
+
+
+CLASSICAL = Covariance("classical", "classical")

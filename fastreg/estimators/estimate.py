@@ -1,0 +1,160 @@
+"""What an estimator returns, and all that inference and output need."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.core.errors import CHANGED, DataError
+from fastreg.core.named import frozen
+from fastreg.data.sample import prepare
+from fastreg.data.training import Training
+from fastreg.estimators.absorbed import Absorbed
+from fastreg.estimators.covariance import CLASSICAL, Covariance
+from fastreg.estimators.model import Method, Model
+from fastreg.formula.spec import Spec
+from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.kernels.estimates.solution import Solution
+
+DROP_REASONS = ("missing", "singleton", "separated")
+
+# Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
+Arrays = tuple[np.ndarray, np.ndarray, int | None]
+
+
+class Provenance(NamedTuple):
+    """What is remembered of the rows, even when they are gone."""
+
+    dropped: Mapping[str, int] = {}  # the rows left out, by reason; reasons with none are absent
+    weighted: bool = False
+
+    @classmethod
+    def of(cls, missing: int, weighted: bool) -> "Provenance":
+        return cls({"missing": missing} if missing else {}, weighted)
+
+
+class Estimate(NamedTuple):
+    """A fitted model. It is immutable: another covariance makes another estimate.
+
+    A gradient g on the working columns is whitened as `solution.root @ g`.
+    """
+
+    method: Method
+    spec: Spec
+    solution: Solution
+    rows: Training | Arrays | None = None  # None if the fit was streamed or loaded
+    provenance: Provenance = Provenance()
+    covariance: Covariance = CLASSICAL
+    absorbed: Absorbed | None = None
+    n_outside: int | None = None  # a linear probability model's fitted values that are no probabilities
+
+    @property
+    def model(self) -> Model:
+        return self.method.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.spec.names
+
+    @property
+    def params(self) -> np.ndarray:
+        """The coefficients; NaN for a collinear column."""
+        return self.solution.params
+
+    @property
+    def collinear(self) -> list[str]:
+        """The columns that were left out."""
+        return [self.names[j] for j in np.flatnonzero(np.isnan(self.params))]
+
+    @property
+    def root(self) -> np.ndarray:
+        """The whitened gradient of each coefficient, in columns: (XᵀWX)⁻¹ = rootᵀ·root."""
+        root = self.solution.root[:, 1:]
+        return np.column_stack([self.solution.origin, root]) if self.spec.intercept else root
+
+    # Degrees of freedom
+
+    @property
+    def stats(self) -> dict[str, float]:
+        return self.solution.stats
+
+    @property
+    def nobs(self) -> float:
+        nobs = self.stats["nobs"]
+        return int(nobs) if nobs.is_integer() else nobs
+
+    @property
+    def rank(self) -> int:
+        """How many coefficients were estimated, absorbed ones included."""
+        return int(self.stats["rank"]) + (self.absorbed.nlevels if self.absorbed else 0)
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - self.rank
+
+    @property
+    def df_model(self) -> int:
+        stats = self.stats
+        return int(stats["rank"] - stats["centred"])
+
+    @property
+    def df_inference(self) -> float:
+        """Of tests and intervals. Infinite stands for the normal distribution."""
+        if not self.model.least_squares:
+            return math.inf
+        return self.df_resid if self.covariance.df is None else self.covariance.df
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: σ̂² = RSS/(n − k) for least squares, and 1 where the family fixes it."""
+        if not self.model.least_squares:
+            return 1.0
+        df = self.df_resid
+        return self.stats["ssr"] / df if df > 0 else math.nan
+
+    @property
+    def degenerate(self) -> bool:
+        """Whether the response is constant, so that no test means anything."""
+        stats = self.stats
+        return self.model.least_squares and stats["ssr"] + stats["ess"] == 0
+
+    # Rows
+
+    @property
+    def has_rows(self) -> bool:
+        return self.rows is not None
+
+    @property
+    def training(self) -> Training:
+        """The rows that were fitted, unchecked."""
+        if self.rows is None:
+            raise DataError(
+                "this needs the rows, and a fit that was loaded or streamed has none; "
+                "give a saved fit its rows with fastreg.load(path, data=...)"
+            )
+        if isinstance(self.rows, Training):
+            return self.rows
+        X, y, threads = self.rows
+        return Training(prepare(X, y, intercept=self.spec.intercept), threads)
+
+    def checked_training(self) -> Training:
+        """The rows that were fitted, after a pass to make sure that they have not changed."""
+        self.rowwise(None)
+        return self.training
+
+    def rowwise(self, what: str | None) -> np.ndarray:
+        """Each row's "linear" predictor, "mean" or "residual", from a pass that notices changed data."""
+        rows = self.training
+        values, digest = rowwise(rows.design, self.solution, what, True, rows.threads)
+        if digest != self.stats["digest"]:
+            raise DataError(CHANGED)
+        return frozen(values)
+
+
+def estimate_of(fit: Any, argument: str = "fit") -> Estimate:
+    """The estimate behind a fit that a user passed."""
+    estimate = getattr(fit, "estimate", None)
+    if not isinstance(estimate, Estimate):
+        raise TypeError(f"{argument} is a {type(fit).__name__}, not a single fit from fastreg")
+    return estimate

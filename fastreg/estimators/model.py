@@ -1,0 +1,61 @@
+"""What is fitted, and how: a model is data, and a method adds the settings that the caller chose."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.solvers import irls, ols
+
+
+@dataclass(frozen=True)
+class Model:
+    """One kind of regression."""
+
+    name: str  # as in saved files
+    title: str
+    link: int
+    solve: Callable[[Design, "Method", int | None], Solution]  # whatever the status
+    least_squares: bool = False  # it has sums of squares, and its tests use t and F
+    binomial: bool = False  # the response is a share of successes
+    probability: bool = False  # least squares, on a response that must be such a share
+    vcov: str = "classical"  # the default
+
+
+class Method(NamedTuple):
+    """A model and its checked settings. It holds none of the data, so results may keep it."""
+
+    model: Model
+    vcov: str = "classical"  # one of `VCOVS`, or "cluster"
+    lags: int | None = None
+    information: str = "observed"
+    firth: bool = False
+    threads: int | None = None
+
+    @property
+    def robust(self) -> bool:
+        return self.vcov != "classical"
+
+    @property
+    def classical(self) -> "Method":
+        """The method that gives the same coefficients, with classical errors."""
+        return self._replace(vcov="classical", lags=None)
+
+
+def _least_squares(design: Design, method: Method, threads: int | None) -> Solution:
+    return ols.fit(design, threads)
+
+
+def _maximum_likelihood(design: Design, method: Method, threads: int | None) -> Solution:
+    return irls.fit(design, method.model.link, method.information == "expected", method.firth, threads)
+
+
+OLS = Model("ols", "Least squares", LINKS["identity"], _least_squares, least_squares=True)
+LPM = Model(
+    "lpm", "Linear probability", OLS.link, _least_squares, least_squares=True, probability=True, vcov="HC1"
+)
+LOGIT = Model("logit", "Logit", LINKS["logit"], _maximum_likelihood, binomial=True)
+PROBIT = Model("probit", "Probit", LINKS["probit"], _maximum_likelihood, binomial=True)
+
+MODELS = {model.name: model for model in (OLS, LPM, LOGIT, PROBIT)}

@@ -1,0 +1,104 @@
+"""The keywords of every fitting function, as one object."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.core.errors import is_whole
+from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
+from fastreg.estimators.covariance import VCOVS
+from fastreg.estimators.model import Method, Model
+from fastreg.formula.learning import Mode
+from fastreg.frames.frame import listed_columns
+
+_SPELLINGS = {kind.lower(): kind for kind in VCOVS}
+
+
+class Options(NamedTuple):
+    """A function passes on all its keywords, so one that is missing here is a `TypeError`, never ignored.
+
+    Each keyword ends in one of three places: a setting in `method`, a column in `roles`, or `sample`.
+    """
+
+    model: Model
+    intercept: bool = True
+    threads: int | None = None
+    data: Any = None
+    missing: str | None = None
+    weights: Any = None
+    absorb: Any = None
+    cluster: Any = None
+    vcov: str | None = None
+    lags: int | None = None
+    information: str = "observed"
+    firth: bool = False
+
+    @property
+    def plain(self) -> bool:
+        """Whether every keyword after `threads` has its default, as the fast path for arrays requires."""
+        return all(map(operator.is_, self[3:], _DEFAULTS))
+
+    def method(self) -> Method:
+        """The settings, checked."""
+        if self.information != "observed" and self.information != "expected":
+            raise ValueError(f'information must be "observed" or "expected", not {self.information!r}')
+        if self.firth is not False and not isinstance(self.firth, bool | np.bool_):
+            raise TypeError(f"firth must be True or False, not {self.firth!r}")
+        vcov, lags = self._covariance()
+        return Method(self.model, vcov, lags, self.information, bool(self.firth), self.threads)
+
+    def _covariance(self) -> tuple[str, int | None]:
+        vcov, lags = self.vcov, self.lags
+        kind = self.model.vcov if vcov is None else _SPELLINGS.get(str(vcov).lower())
+        if kind is None:
+            hint = "; for clustered errors pass cluster= alone" if "clu" in str(vcov).lower() else ""
+            raise ValueError(f"vcov must be one of {', '.join(map(repr, VCOVS))}, not {vcov!r}{hint}")
+        if lags is not None and kind != "HAC":
+            raise ValueError('lags goes with vcov="HAC"')
+        if lags is not None and (not is_whole(lags) or lags < 0):
+            raise ValueError(f"lags must be a whole number, 0 or more, not {lags!r}")
+        if self.cluster is None:
+            return kind, None if lags is None else operator.index(lags)
+        if vcov is not None and kind not in ("classical", "HC1"):
+            raise ValueError(f"cluster= is a covariance of its own, so it cannot go with vcov={vcov!r}")
+        return "cluster", None
+
+    def roles(self) -> dict[str, Any]:
+        """The columns that were given beside the model's own, as names or as values."""
+        roles = {}
+        if self.weights is not None:
+            roles["weights"] = self.weights
+        if self.cluster is not None:
+            ways = listed_columns(self.cluster)
+            if not 1 <= len(ways) <= len(CLUSTER_KEYS):
+                raise ValueError(f"cluster takes one column or two, not {len(ways)}")
+            roles.update(zip(CLUSTER_KEYS, ways, strict=False))
+        if self.absorb is not None:
+            roles["absorb"] = self.absorb
+        return roles
+
+    def sample(self, X: Any, y: Any, mode: Mode = "single", more: Mapping[str, Any] | None = None) -> Sample:
+        """Read rows that are in memory. `more` holds further roles, such as a batch's keys."""
+        return prepare(
+            X,
+            y,
+            data=self.data,
+            intercept=self.intercept,
+            missing=self.missing,
+            roles=self.roles() | dict(more) if more else self.roles(),
+            binary=self.model.binomial,
+            mode=mode,
+        )
+
+
+_DEFAULTS = tuple(Options._field_defaults.values())[2:]
+
+
+def read_call(model: Model, arguments: dict[str, Any], *own: str) -> tuple[Any, Any, Options]:
+    """X, y and the options, from a fitting function's `locals()`, less the keywords that are its `own`."""
+    keywords = arguments.copy()
+    for name in own:
+        del keywords[name]
+    return keywords.pop("X"), keywords.pop("y"), Options(model, **keywords)

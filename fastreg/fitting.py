@@ -1,0 +1,71 @@
+"""The one way from a call to a fit: options, sample, estimate, covariance, result."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from fastreg.data.chunks import Chunks
+from fastreg.data.sample import Sample
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.model import Method, Model
+from fastreg.estimators.options import Options
+from fastreg.estimators.passes import estimate_chunks
+from fastreg.estimators.single import estimate_sample
+from fastreg.formula.arrays import array_spec
+from fastreg.frames.columns import library
+from fastreg.inference.sandwich import with_covariance
+from fastreg.kernels.data.designs import Design, plain_width
+from fastreg.results import FITS, fit_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Up to this size a fit is so quick that the rare one with something to explain can be made twice.
+DIRECT_VALUES = 100_000
+
+
+def fit(X: Any, y: Any, options: Options) -> Any:
+    """Fit whatever a fitting function was given."""
+    method = options.method()
+    if "dask" in (library(X), library(y), library(options.data)):
+        from fastreg.data.dask import partitions
+
+        # The partitions are already spread over the cores.
+        options = options._replace(threads=1) if options.threads is None else options
+        chunks = partitions(X, y, options.data, options.roles(), method.vcov)
+        return fit_chunks(chunks, X if isinstance(X, str) else None, options)
+    return fit_sample(method, options.sample(X, y))
+
+
+def fit_sample(method: Method, sample: Sample, warn: bool = True) -> Any:
+    """Fit rows in memory. `warn` is for collinear columns."""
+    estimate = estimate_sample(method, sample, warn)
+    return fit_of(with_covariance(estimate, estimate.training) if method.robust else estimate)
+
+
+def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
+    """Fit rows that can be read again and again."""
+    estimate, source = estimate_chunks(chunks, formula, options)
+    return fit_of(with_covariance(estimate, source) if estimate.method.robust else estimate)
+
+
+def with_fast_path(model: Model) -> Callable[[Function], Function]:
+    """Let a fitting function take small, plain arrays straight to the kernel, unless there is more to do."""
+    method, kind, solve = Options(model).method(), FITS[model.name], model.solve
+
+    def decorate(function: Function) -> Function:
+        known = frozenset(function.__kwdefaults__ or ())
+
+        @functools.wraps(function)
+        def call(X: Any, y: Any = None, *, intercept: Any = True, threads: Any = None, **others: Any) -> Any:
+            width = plain_width(X, y)
+            small = width and X.size <= DIRECT_VALUES and type(intercept) is bool
+            if small and (not others or (others.keys() <= known and Options(model, **others).plain)):
+                spec = array_spec(width, intercept)
+                solution = solve(Design((X,), len(X), y, None, intercept), method, threads)
+                if not solution.status:
+                    return kind(Estimate(method, spec, solution, (X, y, threads)))
+            return function(X, y, intercept=intercept, threads=threads, **others)
+
+        return cast(Function, call)
+
+    return decorate

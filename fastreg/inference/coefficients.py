@@ -1,0 +1,72 @@
+"""Standard errors, tests and intervals of the coefficients, under the estimate's covariance."""
+
+import numpy as np
+
+from fastreg.core.named import frozen
+from fastreg.estimators.estimate import Estimate
+from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
+from fastreg.inference.steady import steady
+from fastreg.tables.table import Table
+
+
+def _times_meat(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
+    meat = estimate.covariance.meat
+    return estimate.scale * whitened if meat is None else meat @ whitened
+
+
+@steady
+def std_errors(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
+    """The standard error for each column of whitened gradients."""
+    variances = (whitened * _times_meat(estimate, whitened)).sum(axis=0)
+    if estimate.covariance.kind == "cluster":
+        noise = estimate.covariance.noise(estimate.scale)
+        variances[np.abs(variances) < noise * (whitened**2).sum(axis=0)] = np.nan
+    return np.sqrt(np.maximum(variances, 0))
+
+
+def bse(estimate: Estimate) -> np.ndarray:
+    """The standard error of each coefficient."""
+    if estimate.covariance.meat is None and estimate.absorbed is None:
+        return estimate.solution.bse
+    return frozen(np.where(np.isnan(estimate.params), np.nan, std_errors(estimate, estimate.root)))
+
+
+def tvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
+    """Each coefficient over its standard error."""
+    return ratio(estimate.params, errors * (np.nan if estimate.degenerate else 1))
+
+
+def pvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
+    """Two-sided."""
+    return two_sided(tvalues(estimate, errors), estimate.df_inference)
+
+
+def conf_int(estimate: Estimate, errors: np.ndarray, alpha: float) -> np.ndarray:
+    """The (k, 2) intervals of level 1 − `alpha`."""
+    margin = critical(alpha, estimate.df_inference) * errors
+    return np.column_stack([estimate.params - margin, estimate.params + margin])
+
+
+@steady
+def cov_params(estimate: Estimate) -> np.ndarray:
+    """The (k, k) covariance of the coefficients."""
+    root, absent = estimate.root, np.isnan(estimate.params)
+    matrix = root.T @ _times_meat(estimate, root)
+    return np.where(absent | absent[:, None], np.nan, (matrix + matrix.T) / 2)
+
+
+def tidy(estimate: Estimate, alpha: float = 0.05) -> Table:
+    """Each coefficient with its test and its interval."""
+    errors = bse(estimate)
+    columns = estimate_columns(estimate.params, errors, estimate.df_inference, alpha)
+    if estimate.degenerate:
+        columns |= {"statistic": tvalues(estimate, errors), "p_value": pvalues(estimate, errors)}
+    return Table({"term": np.array(estimate.names, object), **columns})
+
+
+def ratios(estimate: Estimate, alpha: float, title: str) -> Table:
+    """exp(β), with the interval of β and its p-value."""
+    table = tidy(estimate, alpha)
+    with np.errstate(over="ignore"):
+        columns = {name: np.exp(table[name]) for name in ("estimate", "conf_low", "conf_high")}
+    return Table({"term": table["term"], **columns, "p_value": table["p_value"]}, title)

@@ -1,0 +1,117 @@
+"""Statistics of the model as a whole."""
+
+import math
+
+import numpy as np
+from scipy import linalg
+
+from fastreg.estimators.estimate import Estimate
+from fastreg.inference.distributions import check_alpha, chi2_tail, f_tail, ratio
+from fastreg.inference.hypotheses import whitened_wald
+from fastreg.inference.steady import steady
+
+
+def llf(estimate: Estimate) -> float:
+    """The maximised log-likelihood; for least squares the normal one, at σ² = RSS/n."""
+    stats = estimate.stats
+    if not estimate.model.least_squares:
+        return stats["llf"]
+    if not stats["ssr"]:
+        return math.inf
+    return (stats["log_weights"] - estimate.nobs * (math.log(2 * math.pi * scale_ml(estimate)) + 1)) / 2
+
+
+def _parameters(estimate: Estimate) -> int:
+    """Least squares counts σ², as R does."""
+    return estimate.rank + estimate.model.least_squares
+
+
+def aic(estimate: Estimate) -> float:
+    return 2 * _parameters(estimate) - 2 * llf(estimate)
+
+
+def bic(estimate: Estimate) -> float:
+    return math.log(estimate.nobs) * _parameters(estimate) - 2 * llf(estimate)
+
+
+# Least squares
+
+
+def ssr(estimate: Estimate) -> float:
+    return estimate.stats["ssr"]
+
+
+def ess(estimate: Estimate) -> float:
+    return estimate.stats["ess"] + (estimate.absorbed.between if estimate.absorbed else 0)
+
+
+def scale_ml(estimate: Estimate) -> float:
+    return ssr(estimate) / estimate.nobs
+
+
+def scale_conf_int(estimate: Estimate, alpha: float) -> tuple[float, float]:
+    """From RSS/σ² ~ χ²(n − k)."""
+    from scipy import special
+
+    check_alpha(alpha)
+    half = estimate.df_resid / 2
+    high, low = 2 * special.gammainccinv(half, alpha / 2), 2 * special.gammaincinv(half, alpha / 2)
+    return float(ratio(ssr(estimate), high)), float(ratio(ssr(estimate), low))
+
+
+def rsquared(estimate: Estimate) -> float:
+    return float(ratio(ess(estimate), ess(estimate) + ssr(estimate)))
+
+
+def rsquared_adj(estimate: Estimate) -> float:
+    centred = estimate.absorbed is not None or estimate.stats["centred"]
+    return float(1 - ratio(estimate.scale * (estimate.nobs - centred), ess(estimate) + ssr(estimate)))
+
+
+def rsquared_within(estimate: Estimate) -> float:
+    stats = estimate.stats
+    return float(ratio(stats["ess"], stats["ess"] + stats["ssr"]))
+
+
+@steady
+def fvalue(estimate: Estimate) -> float:
+    """The F statistic for all coefficients but the constant, under the estimate's covariance."""
+    solution, count = estimate.solution, estimate.df_model
+    if not count:
+        return math.nan
+    if estimate.covariance.meat is None:
+        return float(ratio(estimate.stats["ess"], count * estimate.scale))
+    basis = np.eye(len(solution.root))[:, np.diag(solution.root) != 0]
+    if estimate.spec.intercept:
+        basis = basis[:, 1:]
+    elif estimate.stats["centred"]:
+        basis = basis @ linalg.null_space([solution.root @ solution.means[:-1] @ basis])
+    return whitened_wald(estimate, basis, solution.effects @ basis) / count
+
+
+def f_pvalue(estimate: Estimate) -> float:
+    return float(f_tail(fvalue(estimate), estimate.df_model, estimate.df_inference))
+
+
+# Maximum likelihood
+
+
+def llnull(estimate: Estimate) -> float:
+    return estimate.stats["llnull"]
+
+
+def llr(estimate: Estimate) -> float:
+    return max(2 * (llf(estimate) - llnull(estimate)), 0.0)
+
+
+def llr_pvalue(estimate: Estimate) -> float:
+    return float(chi2_tail(llr(estimate), estimate.df_model))
+
+
+def prsquared(estimate: Estimate) -> float:
+    """McFadden's."""
+    return float(1 - ratio(llf(estimate), llnull(estimate)))
+
+
+def n_iter(estimate: Estimate) -> int:
+    return int(estimate.stats["iterations"])

@@ -1,1 +1,0 @@
-"""fastreg for other libraries. Each is imported only by its own module."""

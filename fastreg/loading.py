@@ -1,0 +1,89 @@
+"""Reading saved fits and accumulators."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.data.sample import Sample
+from fastreg.data.training import agree
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.options import Options
+from fastreg.estimators.single import estimate_sample
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.output import files
+from fastreg.output.saving import load_estimate
+from fastreg.results import fit_of
+from fastreg.stream.accumulator import load_accumulator
+
+READERS: dict[str, Callable[[files.Saved], Any]] = {"fit": load_estimate, "accumulator": load_accumulator}
+
+
+def load(
+    path: str | os.PathLike[str],
+    data: Any = None,
+    *,
+    weights: Any = None,
+    absorb: Any = None,
+    cluster: Any = None,
+) -> Any:
+    """Read a fit or an accumulator that `save` wrote. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path
+    data : frame or (X, y), optional
+        The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
+    weights, absorb, cluster : column, optional
+        With `data`, what the fit was given. An absorbed factor is looked up by its name. Only
+        `diagnostics.reset` needs the clusters.
+    """
+    saved = files.read(path)
+    try:
+        item = READERS[saved.kind](saved)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise DataError(f"{path} is not a valid saved fit ({type(error).__name__}: {error})") from None
+    if not isinstance(item, Estimate):
+        if data is not None:
+            raise TypeError("data= is for fits; give an accumulator more rows with update")
+        return item
+    if data is None:
+        return fit_of(item)
+    if absorb is None and item.absorbed is not None:
+        absorb = item.absorbed.name
+    options = Options(
+        item.model, item.spec.intercept, missing="drop", weights=weights, absorb=absorb, cluster=cluster
+    )
+    return fit_of(_with_rows(item, _sample(item, data, options)))
+
+
+def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
+    """The data under the spec that was saved."""
+    spec = estimate.spec
+    if estimate.provenance.weighted and options.weights is None:
+        raise DataError("the fit was weighted, so pass its weights= along with data=")
+    if isinstance(spec, FormulaSpec):
+        return options._replace(intercept=True).sample(spec, data)
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise TypeError("this fit was made from arrays, so pass data=(X, y)")
+    return replace(options.sample(*data), spec=spec, blocks=spec.encode(data[0])[0])
+
+
+def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
+    """A loaded estimate with its rows, if fitting them gives the same answer."""
+    fresh = estimate_sample(estimate.method.classical, sample, warn=False)
+    ours, theirs = estimate.solution, fresh.solution
+    same_errors = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
+    if not (math.isclose(fresh.nobs, estimate.nobs) and agree(theirs, ours.params) and same_errors):
+        raise DataError(
+            f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
+        )
+    digest = rowwise(fresh.training.design, ours, None, True)[1]
+    return estimate._replace(
+        solution=ours.with_stats(digest=digest), absorbed=fresh.absorbed, rows=fresh.rows
+    )

@@ -1,0 +1,124 @@
+"""Estimates and the states of accumulators as plain JSON data. docs/saving.md describes the format."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastreg.estimators.absorbed import Absorbed
+from fastreg.estimators.covariance import Covariance
+from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.state import State, columns_of
+from fastreg.formula.encoding import spec_from_dict
+from fastreg.formula.spec import Spec
+from fastreg.frames.factors import objects
+from fastreg.frames.levels import dump_level, load_level, plain
+from fastreg.kernels.data.moments import Moments
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.output.files import Saved, dump_array, dump_number, load_array
+
+VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")
+
+
+def dump_estimate(estimate: Estimate) -> dict[str, Any]:
+    """Everything but the rows."""
+    return {
+        "model": estimate.model.name,
+        "information": estimate.method.information,
+        "firth": estimate.method.firth,
+        "spec": estimate.spec.to_dict(),
+        "dropped": dict(estimate.provenance.dropped),
+        "weighted": estimate.provenance.weighted,
+        "n_outside": estimate.n_outside,
+        **_dump_solution(estimate.solution),
+        "covariance": _dump_covariance(estimate.covariance),
+        "absorbed": estimate.absorbed and _dump_absorbed(estimate.absorbed),
+    }
+
+
+def load_estimate(file: Saved) -> Estimate:
+    """The inverse of `dump_estimate`, for a file of any format."""
+    saved = _from_format_1(file.content) if file.version == 1 else file.content
+    spec, model = spec_from_dict(saved["spec"]), MODELS[saved["model"]]
+    solution = _load_solution(saved, spec, model.link)
+    covariance = _load_covariance(saved["covariance"], len(solution.coef))
+    return Estimate(
+        Method(model, covariance.kind, covariance.lags, saved["information"], bool(saved["firth"])),
+        spec,
+        solution,
+        provenance=Provenance({why: int(n) for why, n in saved["dropped"].items()}, bool(saved["weighted"])),
+        covariance=covariance,
+        absorbed=saved["absorbed"] and _load_absorbed(saved["absorbed"]),
+        n_outside=saved["n_outside"],
+    )
+
+
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """The same fit as format 2 holds it."""
+    dropped = {"missing": saved["ndropped"]} if saved["ndropped"] else {}
+    return {"firth": False, "n_outside": None, **saved, "dropped": dropped}
+
+
+def _dump_solution(solution: Solution) -> dict[str, Any]:
+    return {
+        "statistics": {
+            name: dump_number(value) for name, value in solution.stats.items() if name != "digest"
+        },
+        **{name: dump_array(getattr(solution, name)) for name in VECTORS},
+        "root": dump_array(solution.root[np.tri(len(solution.root), dtype=bool)]),
+    }
+
+
+def _load_solution(saved: dict[str, Any], spec: Spec, link: int) -> Solution:
+    m = len(spec.names) + (not spec.intercept)
+    triangle = load_array(saved["root"], m * (m + 1) // 2)
+    root = np.zeros((m, m))
+    root[np.tri(m, dtype=bool)] = triangle
+    arrays = {name: load_array(saved[name], -1) for name in VECTORS} | {"root": root}
+    statistics = {name: float(value) for name, value in saved["statistics"].items()} | {"digest": math.nan}
+    return Solution.assemble(m - 1, link, spec.intercept, statistics, arrays)
+
+
+def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
+    return vars(covariance) | {"meat": None if covariance.meat is None else dump_array(covariance.meat)}
+
+
+def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:
+    return Covariance(**saved | {"meat": None if saved["meat"] is None else load_array(saved["meat"], m, m)})
+
+
+def _dump_absorbed(absorbed: Absorbed) -> dict[str, Any]:
+    return {
+        "name": absorbed.name,
+        "levels": [dump_level(plain(level)) for level in absorbed.levels],
+        "effects": dump_array(absorbed.effects),
+        "between": absorbed.between,
+    }
+
+
+def _load_absorbed(saved: dict[str, Any]) -> Absorbed:
+    levels = objects(list(map(load_level, saved["levels"])))
+    return Absorbed(saved["name"], levels, load_array(saved["effects"], len(levels)), saved["between"])
+
+
+def dump_state(state: State) -> dict[str, Any]:
+    """What an accumulator has seen."""
+    return {
+        "spec": state.spec.to_dict(),
+        "ndropped": state.ndropped,
+        "weighted": state.weighted,
+        "census": state.moments.census | {"digest": 0.0},
+        **{name: dump_array(getattr(state.moments, name)) for name in ("shift", "hi", "lo")},
+    }
+
+
+def load_state(saved: dict[str, Any]) -> State:
+    """The inverse of `dump_state`."""
+    spec = spec_from_dict(saved["spec"])
+    side = len(columns_of(spec)) + 2
+    hi, lo = load_array(saved["hi"], side, side), load_array(saved["lo"], side, side)
+    moments = Moments(side - 2)
+    moments.shift[:], moments.hi[:], moments.lo[:] = load_array(saved["shift"], side), hi, lo
+    moments.census = saved["census"]
+    return State(spec, moments, int(saved["ndropped"]), bool(saved["weighted"]))

@@ -1,0 +1,10 @@
+"""Plots, with matplotlib. Each takes `ax=`, or makes a figure, and returns its axes.
+
+Past a few thousand rows, points become a density and lines keep only their extremes, so a million rows
+draw as quickly as a thousand.
+"""
+
+from fastreg.plot.fits import coefficients, curve, diagnostics, effect
+from fastreg.plot.series import break_path, rolling
+
+__all__ = ["break_path", "coefficients", "curve", "diagnostics", "effect", "rolling"]

@@ -1,0 +1,58 @@
+"""Plots along time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.errors import DataError
+from fastreg.frames.levels import level_name, plain
+from fastreg.plot.canvas import (
+    chosen_terms,
+    draw_line,
+    extremes,
+    literal,
+    open_axes,
+    plottable,
+    pyplot,
+    with_legend,
+)
+
+
+def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """The path of a `fastreg.break_test`, with its critical line and its peak."""
+    ax, at, statistic = open_axes(ax), plottable(test.path["at"]), test.path["statistic"]
+    shown = extremes(statistic)
+    ax.plot(at[shown], statistic[shown], color="C0")
+    ax.axhline(
+        test.critical_value(alpha), color="C3", linestyle="--", label=f"{100 * alpha:g}% critical value"
+    )
+    ax.plot(
+        [at[statistic.argmax()]],
+        [test.statistic],
+        "o",
+        color="C0",
+        label=literal(f"sup-F at {level_name(plain(test.at))}"),
+    )
+    if at.dtype.kind != "M":
+        ax.xaxis.set_major_locator(pyplot().MaxNLocator(5, integer=at.dtype.kind != "f", steps=[1, 2, 5, 10]))
+    ax.set(xlabel="start of the second regime", ylabel="Wald statistic", ylim=(0, None))
+    return with_legend(ax, True)
+
+
+def rolling(
+    result: Any, terms: Sequence[str] | None = None, *, time: Any = None, alpha: float = 0.05, ax: Any = None
+) -> Any:
+    """Coefficients from `fastreg.batch.rolling` with their bands, against `time` or the row's position."""
+    names = result.names
+    time, ax = np.arange(len(result)) if time is None else plottable(np.asarray(time)), open_axes(ax)
+    if time.shape != (len(result),):
+        raise DataError(f"time has shape {time.shape}, but there are {len(result)} windows")
+    for term in chosen_terms(terms, names):
+        shown = extremes(result.params[term])
+        estimate, margin = result.params[term][shown], result.margins(alpha, shown)[:, names.index(term)]
+        band = {"conf_low": estimate - margin, "conf_high": estimate + margin}
+        draw_line(ax, time[shown], estimate, band, label=literal(term), linewidth=1)
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.set(xlabel="end of the window", ylabel=f"estimate and {100 * (1 - alpha):g}% interval")
+    return with_legend(ax, True)
