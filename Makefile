@@ -23,12 +23,13 @@ demo: setup ## Fit a real data set, and time a million rows
 test: setup ## Run the tests, the manual's examples, and the examples of the C API against a wheel
 	$(VENV)/bin/python -m pytest -q -n auto
 
+# import-linter must find the source folder, which the editable install would hide.
 lint: setup ## Run ruff, cython-lint, mypy and import-linter
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint src/*.pyx src/*/*.pyx src/*/*.pxd fastreg/*.pxd
 	$(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports --no-cache
+	MESONPY_EDITABLE_SKIP=$(abspath build/dev) $(VENV)/bin/lint-imports --no-cache
 
 smoke: setup ## Run every benchmark once on small data, and a few through asv
 	$(VENV)/bin/python -m benchmarks.run all --smoke > /dev/null

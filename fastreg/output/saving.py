@@ -1,6 +1,7 @@
 """Estimates and the states of accumulators as plain JSON data. docs/saving.md describes the format."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,8 @@ def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
 
 
 def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:
-    return Covariance(**saved | {"meat": None if saved["meat"] is None else load_array(saved["meat"], m, m)})
+    meat = None if saved["meat"] is None else load_array(saved["meat"], m, m)
+    return replace(Covariance(**saved), meat=meat)
 
 
 def _dump_absorbed(absorbed: Absorbed) -> dict[str, Any]:

@@ -1,8 +1,6 @@
-"""The output methods that tables, summaries and comparisons share."""
+"""The output methods that tables, summaries and comparisons share. Rendering is imported on use."""
 
-from fastreg.tables.markup import to_html, to_latex, to_markdown
 from fastreg.tables.page import Page
-from fastreg.tables.text import to_text
 
 DIGITS = 4
 
@@ -21,29 +19,41 @@ class Printable:
 
     def __repr__(self) -> str:
 
+        from fastreg.tables.text import to_text
+
         return to_text(self._page(DIGITS, elide=True), self._width)
 
     def _repr_html_(self) -> str:
+
+        from fastreg.tables.markup import to_html
 
         return to_html(self._page(DIGITS, elide=True))
 
     def to_text(self, *, digits: int = DIGITS, width: int | None = None) -> str:
         """Aligned plain text. Columns that do not fit in `width` continue underneath."""
 
+        from fastreg.tables.text import to_text
+
         return to_text(self._whole_page(digits), width or self._width)
 
     def to_html(self, *, digits: int = DIGITS) -> str:
         """An HTML fragment that needs no style sheet."""
+
+        from fastreg.tables.markup import to_html
 
         return to_html(self._whole_page(digits))
 
     def to_markdown(self, *, digits: int = DIGITS) -> str:
         """Markdown, with pipe tables as on GitHub."""
 
+        from fastreg.tables.markup import to_markdown
+
         return to_markdown(self._whole_page(digits))
 
     def to_latex(self, *, digits: int = DIGITS, label: str | None = None) -> str:
         """LaTeX for the booktabs package: a ``table`` float given a title or `label`, else a ``tabular``."""
+
+        from fastreg.tables.markup import to_latex
 
         return to_latex(self._whole_page(digits), label)
 
