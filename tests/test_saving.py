@@ -104,7 +104,7 @@ def resealed(text, change):
     ("damage", "message"),
     [
         (lambda text: text[:-40], "truncated"),
-        (lambda text: text.replace('"ndropped":0', '"ndropped":1'), "altered"),
+        (lambda text: text.replace('"firth":false', '"firth":true'), "altered"),
         (lambda text: text.replace('"fastreg_format":2', '"fastreg_format":3'), "newer fastreg"),
         (lambda text: "[1, 2]", "not saved by fastreg"),
         (lambda text: "[" * 100_000, "not whole JSON"),
