@@ -20,6 +20,8 @@ def ols(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     absorb: Any = None,
     missing: str | None = None,
     threads: int | None = None,
@@ -46,6 +48,8 @@ def ols(
         Cluster the covariance by these labels.
     lags : int, optional
         For "HAC". By default ⌊4(n/100)^(2/9)⌋.
+    unit, time : column, optional
+        A panel's structure. Times are whole numbers or dates.
     absorb : column, optional
         A factor whose levels each get an unreported intercept.
     missing : {"drop", "raise"}
@@ -73,6 +77,8 @@ def lpm(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     absorb: Any = None,
     missing: str | None = None,
     threads: int | None = None,
@@ -99,6 +105,8 @@ def logit(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,
@@ -143,6 +151,8 @@ def probit(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,

@@ -30,7 +30,7 @@ from fastreg.frames.screening import (
 from fastreg.kernels.data.designs import plain_width
 
 # A row without one of these labels is missing data. Any other label must be present.
-DROPPABLE = ("absorb", "by")  # and "by1", "by2", ...
+DROPPABLE = ("absorb", "unit", "time", "by")  # and "by1", "by2", ...
 
 CLUSTER_KEYS = ("cluster", "cluster2")
 

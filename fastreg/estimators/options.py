@@ -32,6 +32,8 @@ class Options(NamedTuple):
     cluster: Any = None
     vcov: str | None = None
     lags: int | None = None
+    unit: Any = None
+    time: Any = None
     information: str = "observed"
     firth: bool = False
 
@@ -77,6 +79,12 @@ class Options(NamedTuple):
             roles.update(zip(CLUSTER_KEYS, ways, strict=False))
         if self.absorb is not None:
             roles["absorb"] = self.absorb
+        if self.time is not None:
+            roles["time"] = self.time
+        if self.unit is not None:
+            if self.time is None:
+                raise ValueError("unit= needs time=, which orders the rows of each unit")
+            roles["unit"] = self.unit
         return roles
 
     def sample(self, X: Any, y: Any, mode: Mode = "single", more: Mapping[str, Any] | None = None) -> Sample:
