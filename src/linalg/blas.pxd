@@ -15,6 +15,17 @@ cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
 # a = wᵀ·a·w, for a full matrix `a`.
 cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil
 
+# These four call the library at any size, so it must be pinned.
+# y += a·x
+cdef void add_multiple(double* y, double a, const double* x, Py_ssize_t n) noexcept nogil
+# (x, y) = (c·x + s·y, c·y − s·x)
+cdef void rotate(double* x, double* y, double c, double s, Py_ssize_t n) noexcept nogil
+# The upper triangle of `a` holds the Cholesky factor R of its first `known` columns, and the matrix itself in the
+# rest. Finish R. False if the matrix is not positive definite.
+cdef bint extend_factor(double* a, Py_ssize_t ld, Py_ssize_t known, Py_ssize_t m) noexcept nogil
+# v = (RᵀR)⁻¹·v, for such a factor.
+cdef void solve_factored(const double* r, Py_ssize_t ld, Py_ssize_t m, double* v) noexcept nogil
+
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t m) noexcept nogil:
     cdef double even = 0, odd = a[m - 1] * b[m - 1] if m % 2 else 0

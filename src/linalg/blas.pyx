@@ -1,5 +1,5 @@
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport dsyrk, dtrmm
+from scipy.linalg.cython_blas cimport daxpy, drot, dsyrk, dtrmm, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 
 from fastreg.kernels.linalg.simd cimport leaves
@@ -85,3 +85,31 @@ cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
 
 cdef void root_sandwich(const double* w, Py_ssize_t m, double* a) noexcept nogil:
     sandwich(w, m, a, False)
+
+
+cdef void add_multiple(double* y, double a, const double* x, Py_ssize_t n) noexcept nogil:
+    cdef int count = <int>n, step = 1
+    daxpy(&count, &a, <double*>x, &step, y, &step)
+
+
+cdef void rotate(double* x, double* y, double c, double s, Py_ssize_t n) noexcept nogil:
+    cdef int count = <int>n, step = 1
+    drot(&count, x, &step, y, &step, &c, &s)
+
+
+cdef bint extend_factor(double* a, Py_ssize_t ld, Py_ssize_t known, Py_ssize_t m) noexcept nogil:
+    cdef int old = <int>known, new = <int>(m - known), lda = <int>ld, info = 0
+    cdef double one = 1, minus_one = -1
+    cdef double* corner = a + known * ld + known
+    if old and new:
+        dtrsm("R", "L", "T", "N", &new, &old, &one, a, &lda, a + known, &lda)
+        dsyrk("L", "N", &new, &old, &minus_one, a + known, &lda, &one, corner, &lda)
+    if new:
+        dpotrf("L", &new, corner, &lda, &info)
+    return info == 0
+
+
+cdef void solve_factored(const double* r, Py_ssize_t ld, Py_ssize_t m, double* v) noexcept nogil:
+    cdef int n = <int>m, lda = <int>ld, step = 1
+    dtrsv("L", "N", "N", &n, <double*>r, &lda, v, &step)
+    dtrsv("L", "T", "N", &n, <double*>r, &lda, v, &step)

@@ -1,0 +1,230 @@
+"""The elastic net on a quadratic: coordinate descent, with an exact solve on the active set to end its tail.
+
+It minimises q(β) + λ·Σ (lassoⱼ·|βⱼ| + ridgeⱼ·βⱼ²/2), where q has a fixed Hessian. It is told the gradient of q at
+the start, and keeps it up to date.
+"""
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport copysign, fabs, hypot
+from libc.string cimport memcpy, memmove, memset
+
+from fastreg.kernels.linalg.blas cimport add_multiple, extend_factor, rotate, solve_factored
+from fastreg.kernels.runtime.work cimport LIBRARY_WIDTH, Job, Work, interrupted
+
+import numpy as np
+
+# Added to the factor's diagonal, as a share of it. Along a dependence among the active columns, the step is then
+# very long but finite, and ends where one of them reaches zero.
+cdef double DAMPING = 1e-12
+# A factorisation does about this many multiplications in the time that a sweep takes for one.
+cdef double FACTOR_SPEEDUP = 8
+# Exact solves for one penalty. A few are usual.
+cdef Py_ssize_t MOST_SOLVES = 500
+
+cdef struct Net:
+    Py_ssize_t m
+    const double* hessian
+    const double* lasso
+    const double* ridge
+    const double* tolerance  # for each coordinate's optimality condition
+    bint has_ridge
+    double penalty
+    double* coef
+    double* gradient
+
+# RᵀR is the Hessian plus the ridge penalty on the coordinates `members`. R is upper triangular, with rows m apart.
+cdef struct Factor:
+    double* upper
+    Py_ssize_t* members
+    char* is_member
+    Py_ssize_t size
+    double penalty, damping
+
+
+cdef inline double violation(const Net* net, Py_ssize_t j) noexcept nogil:
+    """The distance from zero to coordinate j's subgradient, less what rounding explains."""
+    cdef double coef = net.coef[j], threshold = net.penalty * net.lasso[j], ridge = net.penalty * net.ridge[j]
+    if coef == 0:
+        return fabs(net.gradient[j]) - threshold
+    return (fabs(net.gradient[j] + ridge * coef + copysign(threshold, coef))
+            - 8 * DBL_EPSILON * ((net.hessian[j * net.m + j] + ridge) * fabs(coef) + threshold))
+
+
+cdef bint is_optimal(const Net* net) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(net.m):
+        if not violation(net, j) <= net.tolerance[j]:
+            return False
+    return True
+
+
+cdef inline void move(Net* net, Py_ssize_t j, double value) noexcept nogil:
+    if value != net.coef[j]:
+        add_multiple(net.gradient, value - net.coef[j], net.hessian + j * net.m, net.m)
+        net.coef[j] = value
+
+
+cdef Py_ssize_t sweep_coordinates(Net* net) noexcept nogil:
+    """Minimise over each coordinate in turn. Returns how many are not zero."""
+    cdef Py_ssize_t j, active = 0
+    cdef double curvature, pull, excess
+    for j in range(net.m):
+        curvature = net.hessian[j * net.m + j]
+        # Leaving the satisfied ones alone keeps rounding from making a duplicate column active.
+        if curvature > 0 and violation(net, j) > 0.5 * net.tolerance[j]:
+            pull = curvature * net.coef[j] - net.gradient[j]
+            excess = fabs(pull) - net.penalty * net.lasso[j]
+            move(net, j, copysign(excess, pull) / (curvature + net.penalty * net.ridge[j]) if excess > 0 else 0)
+        active += net.coef[j] != 0
+    return active
+
+
+cdef void forget(Factor* factor, Py_ssize_t m) noexcept nogil:
+    factor.size = 0
+    memset(factor.is_member, 0, m)
+
+
+cdef void remove_member(Factor* factor, Py_ssize_t m, Py_ssize_t position) noexcept nogil:
+    """Delete a column of R, and restore the triangle by Givens rotations."""
+    cdef Py_ssize_t i, start, size = factor.size - 1
+    cdef double* row
+    cdef double length
+    factor.is_member[factor.members[position]], factor.size = False, size
+    memmove(factor.members + position, factor.members + position + 1, (size - position) * sizeof(Py_ssize_t))
+    for i in range(size + 1):
+        row, start = factor.upper + i * m, max(position, i - 1)
+        memmove(row + start, row + start + 1, (size - start) * sizeof(double))
+        if i > position:
+            length = hypot(row[start - m], row[start])
+            rotate(row + start - m, row + start, row[start - m] / length, row[start] / length, size - start)
+
+
+cdef bint append_active(const Net* net, Factor* factor) noexcept nogil:
+    """Add the non-zero coordinates that are not yet members. False if the matrix is not positive definite."""
+    cdef Py_ssize_t i, j, k, m = net.m, before = factor.size
+    cdef const double* row
+    for j in range(m):
+        if net.coef[j] != 0 and not factor.is_member[j]:
+            factor.members[factor.size], factor.is_member[j] = j, True
+            factor.size += 1
+    for i in range(factor.size):
+        j = factor.members[i]
+        row = net.hessian + j * m
+        for k in range(max(i, before), factor.size):
+            factor.upper[i * m + k] = row[factor.members[k]]
+        if i >= before:
+            factor.upper[i * m + i] += factor.damping * row[j] + net.penalty * net.ridge[j]
+    return extend_factor(factor.upper, m, before, factor.size)
+
+
+cdef bint factor_active(const Net* net, Factor* factor) noexcept nogil:
+    """Make the non-zero coordinates the members, by updates unless starting afresh is cheaper."""
+    cdef Py_ssize_t i
+    cdef double rotations = 0
+    for i in range(factor.size):
+        if net.coef[factor.members[i]] == 0:
+            rotations += (factor.size - i) * factor.size
+    if rotations * FACTOR_SPEEDUP > (<double>factor.size) ** 3 / 6:
+        forget(factor, net.m)
+    for i in range(factor.size - 1, -1, -1):
+        if net.coef[factor.members[i]] == 0:
+            remove_member(factor, net.m, i)
+    while not append_active(net, factor):
+        forget(factor, net.m)
+        if factor.damping > 1:
+            return False
+        factor.damping *= 100
+    return True
+
+
+cdef void solve_active(Net* net, Factor* factor, double* scratch) noexcept nogil:
+    """Minimise over the members with their signs held. One that reaches zero on the way leaves, and the rest go on."""
+    cdef double* target = scratch
+    cdef double* descent = scratch + net.m
+    cdef double* step = scratch + 2 * net.m
+    cdef Py_ssize_t i, j, blocking = 0
+    cdef double length
+    for i in range(factor.size):
+        j = factor.members[i]
+        target[i] = net.coef[j]
+        descent[i] = -net.gradient[j] - net.penalty * (net.ridge[j] * target[i] + copysign(net.lasso[j], target[i]))
+    while blocking >= 0 and factor.size:
+        memcpy(step, descent, factor.size * sizeof(double))
+        solve_factored(factor.upper, net.m, factor.size, step)
+        length, blocking = 1, -1
+        for i in range(factor.size):
+            j = factor.members[i]
+            if net.lasso[j] > 0 and step[i] * net.coef[j] < 0 and fabs(target[i]) < length * fabs(step[i]):
+                length, blocking = fabs(target[i] / step[i]), i
+        for i in range(factor.size):
+            target[i] += length * step[i]
+            descent[i] *= 1 - length
+        if blocking >= 0:
+            move(net, factor.members[blocking], 0)
+            remove_member(factor, net.m, blocking)
+            for i in range(blocking, factor.size):
+                target[i], descent[i] = target[i + 1], descent[i + 1]
+    for i in range(factor.size):
+        move(net, factor.members[i], target[i])
+
+
+cdef bint minimize(Net* net, Factor* factor, double* scratch, Work* work) noexcept nogil:
+    """Sweep until the sweeps have cost as much as an exact solve would, then solve; and so on."""
+    cdef Py_ssize_t solves = 0
+    cdef double active, spent = 0
+    if net.has_ridge and factor.penalty != net.penalty:
+        forget(factor, net.m)
+    factor.penalty = net.penalty
+    while not is_optimal(net):
+        if solves == MOST_SOLVES or interrupted(work, 0):
+            return False
+        active = sweep_coordinates(net)
+        spent += (active + 1) * net.m
+        if spent * FACTOR_SPEEDUP >= (active ** 3 - (<double>factor.size) ** 3) / 6:
+            if not factor_active(net, factor):
+                return False
+            solve_active(net, factor, scratch)
+            solves, spent = solves + 1, 0
+    return True
+
+
+@cython.final
+cdef class Quadratic:
+    """A positive semidefinite Hessian, each coordinate's share of the penalty, and the factor last used."""
+
+    cdef Net net
+    cdef Factor factor
+    cdef double[:, ::1] vectors
+    cdef object owners
+
+    def __cinit__(self, const double[:, ::1] hessian not None, lasso, ridge, tolerance):
+        cdef Py_ssize_t m = hessian.shape[0]
+        self.vectors = np.vstack([lasso, ridge, tolerance, np.empty((3, m))])  # and the scratch
+        if not 0 < m == hessian.shape[1]:
+            raise ValueError("the Hessian must be square")
+        cdef double[:, ::1] upper = np.empty((m, m))
+        cdef Py_ssize_t[::1] members = np.empty(m, np.intp)
+        cdef char[::1] is_member = np.zeros(m, np.int8)
+        self.owners = hessian, upper, members, is_member
+        self.net = Net(m, &hessian[0, 0], &self.vectors[0, 0], &self.vectors[1, 0], &self.vectors[2, 0],
+                       np.any(ridge), 0, NULL, NULL)
+        self.factor = Factor(&upper[0, 0], &members[0], &is_member[0], 0, 0, DAMPING)
+
+    def follow(self, start, gradient, const double[::1] penalties not None):
+        """The minimum at each penalty in turn, and how many were reached. `gradient` is that of q at `start`."""
+        cdef Py_ssize_t reached = 0, m = self.net.m
+        cdef double[:, ::1] state = np.array([start, gradient], np.float64)
+        if state.shape[1] != m:
+            raise ValueError("the start does not fit the Hessian")
+        path = np.empty((penalties.shape[0], m))
+        cdef double[:, ::1] out = path
+        cdef bint converged = True
+        self.net.coef, self.net.gradient = &state[0, 0], &state[1, 0]
+        cdef Job job = Job(1, m * m, max(m, <Py_ssize_t>LIBRARY_WIDTH))
+        with job, nogil:
+            while converged and reached < penalties.shape[0]:
+                self.net.penalty = penalties[reached]
+                converged = minimize(&self.net, &self.factor, &self.vectors[3, 0], &job.work)
+                memcpy(&out[reached, 0], self.net.coef, m * sizeof(double))
+                reached += converged
+        return path, reached
