@@ -24,9 +24,33 @@ class Coded(NamedTuple):
     width: int
 
 
+class Sparse(NamedTuple):
+    """`width` columns as compressed rows.
+
+    Row i holds `values[e]` in column `indices[e]`, for e from `starts[i]` up to `starts[i + 1]`.
+    Each row's columns rise.
+    """
+
+    starts: np.ndarray  # int64
+    indices: np.ndarray  # int32
+    values: np.ndarray  # float64
+    width: int
+
+    @property
+    def factors(self) -> tuple[np.ndarray, ...]:
+        return ()
+
+
 # A bare array is one column if 1-D and several if 2-D. Bool, integer, float32 and float64 arrays
 # are read where they lie, with any strides; the kernels convert the other real dtypes.
 Block: TypeAlias = np.ndarray | Product | Coded
+
+
+def width_of(block: Block | Sparse) -> int:
+    """How many columns a block has."""
+    if isinstance(block, np.ndarray):
+        return block.shape[1] if block.ndim == 2 else 1
+    return 1 if isinstance(block, Product) else block.width
 
 
 def arrays_of(block: Block) -> tuple[np.ndarray, ...]:

@@ -13,6 +13,7 @@ from fastreg.kernels.data.tiles cimport (
     INT8,
     UINT8,
     Block,
+    Compressed,
     Kind,
     Tile,
     borrow,
@@ -66,6 +67,8 @@ cdef class Design:
                 block.nfactors = len(given.factors)
                 for f, array in enumerate(given.factors):
                     factor[f] = self.describe(array)
+                if hasattr(given, "starts"):
+                    block.sparse, block.width = compressed(self, given), given.width
                 if hasattr(given, "codes"):
                     block.codes, block.width = self.describe(given.codes), given.width
                     block.columns = <const int32_t*>indices(self, given.columns, np.int32, -1, block.width)
@@ -160,6 +163,21 @@ cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t
         raise ValueError(f"an index lies outside [{low}, {high})")
     design.owners.append(array)
     return array.data
+
+
+cdef Compressed compressed(Design design, block) except *:
+    cdef cnp.ndarray values = np.ascontiguousarray(block.values, np.float64)
+    lengths = np.diff(block.starts)
+    if len(lengths) != design.length or len(block.indices) != len(values) or lengths.min(initial=0) < 0:
+        raise ValueError(f"these are not {design.length} compressed rows")
+    design.owners.append(values)
+    return Compressed(
+        <const int64_t*>indices(design, block.starts, np.int64, 0, len(values) + 1),
+        <const int32_t*>indices(design, block.indices, np.int32, 0, block.width),
+        <const double*>values.data,
+        max(1, lengths.sum() // max(design.length, 1)),
+        lengths.max(initial=1),
+    )
 
 
 def plain_width(X, y):

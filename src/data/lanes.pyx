@@ -5,7 +5,8 @@ from fastreg.kernels.data.tiles cimport TILE_ROWS, Block, borrow, give_back, loc
 from fastreg.kernels.linalg.simd cimport Entries, Matrix, leaves
 
 
-cdef double[TILE_ROWS] NO_SHIFT
+cdef double[TILE_ROWS] zero_vector
+cdef const double* NO_SHIFT = zero_vector
 
 # The two products differ only in the leaves that they call.
 cdef enum Product:

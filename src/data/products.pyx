@@ -4,12 +4,14 @@ from libc.string cimport memset
 
 from fastreg.kernels.data.tiles cimport PRECISE, fetch_from_here, tile_shape
 from fastreg.kernels.linalg.blas cimport add_transpose, rank_update
-from fastreg.kernels.linalg.dd cimport accumulate, dd, multiply
+from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport LIBRARY_WIDTH
 
 # With this many columns, the Gram matrix takes long enough to fetch all of the next tile.
 cdef Py_ssize_t LONG_GRAM = 22
+# With more slots than this, most hold padding, so their products are taken row by row.
+cdef Py_ssize_t FEW_SLOTS = 6
 
 
 cdef inline double* compact(Tile* tile, int which) noexcept nogil:
@@ -96,6 +98,28 @@ cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept 
         scatter(tile, j, v, NULL, 1, NULL, hi, lo)
 
 
+cdef void gram_of_entries(Tile* tile, const double* weight, Py_ssize_t side, double* hi, double* lo) noexcept nogil:
+    """The products among the slots, over each row's non-zero entries. Only a PRECISE tile needs the `weight`."""
+    cdef double* value = compact(tile, 0)
+    cdef int32_t* index = <int32_t*>compact(tile, 1)
+    cdef Py_ssize_t i, s, t, count, row
+    cdef DD weighted
+    for i in range(tile.count):
+        count = 0
+        for s in range(tile.slots):
+            index[count], value[count] = tile.index[s * tile.ld + i], tile.value[s * tile.ld + i]
+            count += value[count] != 0 and count < tile.design.ncols
+        for s in range(count):
+            row = index[s] * side
+            if tile.flags & PRECISE:
+                weighted = multiply(dd(value[s], 0), dd(weight[i] if weight != NULL else 1, 0))
+                for t in range(s, count):
+                    accumulate(hi, lo, row + index[t], multiply(weighted, dd(value[t], 0)))
+            else:
+                for t in range(s, count):
+                    hi[row + index[t]] += value[s] * value[t]
+
+
 cdef void gram(Tile* tile, const double* weight, bint response, double* hi, double* lo) noexcept nogil:
     cdef Py_ssize_t j, s, at, ld = tile.ld, cols = tile.dense + response, side = tile.design.ncols + 1 + response
     cdef bint precise = tile.flags & PRECISE
@@ -113,7 +137,9 @@ cdef void gram(Tile* tile, const double* weight, bint response, double* hi, doub
             leaves.gram(tile.z, ld, tile.rows, cols, tile.place, hi, side, &tile.ahead)
         if not tile.slots:
             return
-    for j in range(cols + tile.slots):
+    if tile.slots > FEW_SLOTS:
+        gram_of_entries(tile, weight, side, hi, lo)
+    for j in range(cols if tile.slots > FEW_SLOTS else cols + tile.slots):
         v_hi = tile.z + j * ld if j < cols else tile.value + (j - cols) * ld
         if precise:
             v_lo = tile.low + j * ld if j < cols else NULL
@@ -149,6 +175,8 @@ cdef void quadratic(Tile* tile, const double* a, double* out) noexcept nogil:
             out[i] += partial[i] * tile.z[j * ld + i]
     for s in range(tile.slots):
         for i in range(tile.count):
+            if tile.value[s * ld + i] == 0:
+                continue
             row, total = a + tile.index[s * ld + i] * side, 0
             for j in range(tile.dense):
                 total += 2 * row[tile.place[j]] * tile.z[j * ld + i]

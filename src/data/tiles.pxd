@@ -17,13 +17,22 @@ cdef struct Values:
     Py_ssize_t stride, column_stride  # in bytes
     Kind kind
 
-# `width` columns: a matrix (one factor), a product (width 1), or coded. See fastreg/formula/blocks.py.
+# Compressed rows: row i of the data has value[e] in the block's column index[e], for e from starts[i] to
+# starts[i + 1] − 1. A row's columns rise.
+cdef struct Compressed:
+    const int64_t* starts  # NULL unless the block is sparse
+    const int32_t* index
+    const double* value
+    Py_ssize_t typical, longest  # entries in a row, at least 1
+
+# `width` columns: a matrix (one factor), a product (width 1), coded or sparse. See fastreg/formula/blocks.py.
 cdef struct Block:
     Py_ssize_t width, nfactors
     const Values* factors
     Values codes
     const int32_t* columns
     Py_ssize_t ncodes
+    Compressed sparse
 
 cdef struct Columns:
     const Block* blocks
@@ -49,6 +58,7 @@ cdef enum:
     UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
     STREAMED = 8  # the visit reads the regressors only through `products.combine` and `products.project`
     SPARE_VECTORS = 8
+    ENTRIES = 64  # the visit reads the regressors only through lanes.pyx, so sparse blocks stay where they lie
     WORK_VECTORS = 14  # the most that can be borrowed at once, of which `load` needs two for a moment
     TILE_ROWS = 256
 
@@ -71,7 +81,7 @@ cdef struct Tile:
     double* weight_each  # the design's weights
     double* offset  # NULL if the design has none
     # A coded block of many columns takes one slot: row i has value[s·ld + i] in column index[s·ld + i].
-    # Only this file and products.pyx know of slots.
+    # A sparse block takes as many as its longest loaded row. Only this file, products and lanes know of slots.
     Py_ssize_t slots
     int32_t* index
     double* value
@@ -113,7 +123,7 @@ cdef inline void give_back(Tile* tile, const void* vector) noexcept nogil:
     tile.free = <double*>vector
 
 
-# How many dense columns and slots a tile has.
+# How many dense columns a tile has, and how many slots on average.
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns*, int flags) noexcept nogil
 # Rows in a full tile, at most TILE_ROWS. It is the same for all flags without STREAMED.
 cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
@@ -131,5 +141,7 @@ cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count
                double* out, Ahead*) noexcept nogil
 # out[i] = the product of a block's factors in loaded row i, minus `shift`. The block need not be the design's own.
 cdef void load_product(Tile*, const Block*, double shift, double* out) noexcept nogil
+# Where the entries of each loaded row of a sparse block begin and end.
+cdef void locate_entries(const Tile*, const Block*, int64_t* first, int64_t* last) noexcept nogil
 # The codes of the loaded rows. One outside [0, ncodes) becomes 0, and the result is then False.
 cdef bint read_codes(Tile*, const Values*, Py_ssize_t ncodes, int64_t* out) noexcept nogil

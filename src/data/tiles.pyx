@@ -108,7 +108,9 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
 
 
 cdef inline bint scattered(const Block* block, int flags) noexcept nogil:
-    return block.codes.data != NULL and block.width > DENSE_CODES and not flags & EXPAND
+    if flags & EXPAND:
+        return False
+    return block.sparse.starts != NULL or (block.codes.data != NULL and block.width > DENSE_CODES)
 
 
 cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexcept nogil:
@@ -117,7 +119,7 @@ cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexc
         return design.ncols + 1, 0
     for b in range(design.nblocks):
         if scattered(&design.blocks[b], flags):
-            slots += 1
+            slots += max(design.blocks[b].sparse.typical, 1)
         else:
             dense += design.blocks[b].width
     return dense, slots
@@ -164,6 +166,8 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     cdef Py_ssize_t ld = tile.ld, size = (tile.dense + 1) * ld
     for b in range(design.nblocks):
         ranges += design.blocks[b].nfactors + 1
+        if not flags & (EXPAND | ENTRIES):
+            tile.slots += design.blocks[b].sparse.longest - design.blocks[b].sparse.typical
     tile.shift = shift if shift != NULL else zeros(work, width)
     cdef Py_ssize_t vectors = ROLE_VECTORS + SPARE_VECTORS + WORK_VECTORS + tile.slots
     tile.z = doubles(work, size + vectors * ld + 2 * (ld + width))
@@ -259,6 +263,38 @@ cdef void load_indicators(Tile* tile, const Block* block, double* out) noexcept 
     give_back(tile, value)
 
 
+cdef void locate_entries(const Tile* tile, const Block* block, int64_t* first, int64_t* last) noexcept nogil:
+    cdef Py_ssize_t i, row, start = tile.design.first + tile.start
+    for i in range(tile.count):
+        row = start + i if tile.design.rows == NULL else tile.design.rows[start + i]
+        first[i], last[i] = block.sparse.starts[row], block.sparse.starts[row + 1]
+
+
+cdef Py_ssize_t load_sparse(Tile* tile, const Block* block, Py_ssize_t column, Py_ssize_t slot,
+                            double* dense) noexcept nogil:
+    """Into the slots from `slot` on, padded with zeros, or else into `dense` columns. Returns the slots taken."""
+    cdef int64_t* first = <int64_t*>borrow(tile)
+    cdef int64_t* last = <int64_t*>borrow(tile)
+    cdef Py_ssize_t i, entry, at, ld = tile.ld, taken = 1
+    locate_entries(tile, block, first, last)
+    if dense != NULL:
+        fill(dense, block.width * ld, 0)
+        for i in range(tile.count):
+            for entry in range(first[i], last[i]):
+                dense[block.sparse.index[entry] * ld + i] = block.sparse.value[entry]
+    else:
+        for i in range(tile.count):
+            taken = max(taken, last[i] - first[i])
+        for at in range(slot * ld, (slot + taken) * ld):
+            tile.index[at], tile.value[at] = <int32_t>column, 0
+        for i in range(tile.count):
+            for entry in range(first[i], last[i]):
+                at = (slot + entry - first[i]) * ld + i
+                tile.index[at], tile.value[at] = <int32_t>column + block.sparse.index[entry], block.sparse.value[entry]
+    give_back(tile, first)
+    return taken
+
+
 cdef inline void load_role(Tile* tile, const Values* values, double* out) noexcept nogil:
     if values.data != NULL:
         read(tile.design, values, tile.start, tile.count, 0, out, &tile.ahead)
@@ -289,19 +325,24 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     fill(tile.z, count, 1)
     for b in range(design.nblocks):
         block = &design.blocks[b]
-        if scattered(block, tile.flags):
+        if block.sparse.starts != NULL and not tile.flags & EXPAND:
+            slot += 0 if tile.flags & ENTRIES else load_sparse(tile, block, column, slot, NULL)
+        elif scattered(block, tile.flags):
             load_coded(tile, block, column, tile.index + slot * ld, tile.value + slot * ld)
             fill(tile.value + slot * ld + count, rows - count, 0)
             slot += 1
         else:
             if block.codes.data != NULL:
                 load_indicators(tile, block, out)
+            elif block.sparse.starts != NULL:
+                load_sparse(tile, block, 0, 0, out)
             elif block.nfactors == 1:
                 load_matrix(tile, block, shift + column, out)
             else:
                 load_product(tile, block, shift[column], out)
             out += block.width * ld
         column += block.width
+    tile.slots = slot
     if design.response.data != NULL:
         read(design, &design.response, start, count, shift[column], tile.y, &tile.ahead)
     else:

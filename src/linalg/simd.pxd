@@ -1,6 +1,6 @@
 # The vector leaves. A tile `z` is column-major with leading dimension `ld`; `rows` is a multiple of 8,
 # except when packing. The dd_ leaves work on double-double values, held as two arrays.
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 
 cdef extern from "simd/leaves.h" nogil:
@@ -21,6 +21,14 @@ cdef extern from "simd/leaves.h" nogil:
         int single
         Py_ssize_t rows, cols
         const double* shift
+
+    # Sparse rows: row i has value[e] in column index[e], for e from first[i] to last[i] − 1.
+    ctypedef struct Entries:
+        const int64_t* first
+        const int64_t* last
+        const int32_t* index
+        const double* value
+        Py_ssize_t rows
 
     # `wrong`, `far` and `fractional` are non-zero if any row is: predicted wrongly; so well predicted
     # that score²/curvature <= floor; neither 0 nor 1, which makes the other outputs meaningless.
@@ -67,6 +75,15 @@ cdef extern from "simd/leaves.h" nogil:
         # out[index[i]·cols + j] += v[i]·z[j·ld + i]. `rows` need not be a multiple of 8.
         void (*add_rows)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
                          const int64_t* index, double* out, Ahead*) noexcept nogil
+
+        # out += z·c and out += zᵀv, for eight interleaved vectors at once.
+        void (*combine_lanes)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* c,
+                              double* out, Ahead*) noexcept nogil
+        void (*project_lanes)(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t cols, const double* v,
+                              double* out, Ahead*) noexcept nogil
+        # Those two for sparse rows. If `squared`, each entry is squared first.
+        void (*combine_entries)(const Entries* x, const double* c, double* out) noexcept nogil
+        void (*project_entries)(const Entries* x, int squared, const double* v, double* out) noexcept nogil
 
         # As in blas.pxd, for at most 64 columns.
         int (*invert_factor)(double* a, Py_ssize_t m) noexcept nogil

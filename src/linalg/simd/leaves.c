@@ -1,6 +1,7 @@
 /* Compiled once for each instruction set, with ISA naming it. */
 #include "vector.h"
 
+#include "lanes.h"
 #include "links.h"
 #include "pack.h"
 #include "precise.h"
@@ -17,6 +18,8 @@
     .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
     .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
     .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
+    .combine_lanes = combine_lanes, .project_lanes = project_lanes,                                     \
+    .combine_entries = combine_entries, .project_entries = project_entries,                             \
     .invert_factor = invert_factor, .root_square = root_square,                                         \
     .combine_rows = combine_rows, .project_rows = project_rows, .mean = {logit_mean, probit_mean}
 

@@ -24,6 +24,13 @@ typedef struct {
 } Matrix;
 
 typedef struct {
+    const int64_t *first, *last;
+    const int32_t *index;
+    const double *value;
+    Size rows;
+} Entries;
+
+typedef struct {
     double loglik, wrong, far, fractional;
 } Tally;
 
@@ -49,6 +56,11 @@ typedef struct {
                  Ahead *ahead);
     void (*add_rows)(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead);
+
+    void (*combine_lanes)(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead);
+    void (*project_lanes)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
+    void (*combine_entries)(const Entries *x, const double *c, double *out);
+    void (*project_entries)(const Entries *x, int squared, const double *v, double *out);
 
     int (*invert_factor)(double *a, Size m);
     void (*root_square)(const double *w, Size m, double *out);
