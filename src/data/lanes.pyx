@@ -76,10 +76,12 @@ cdef void project_lanes(Tile* tile, const double* v, bint squared, double* out) 
 
 
 cdef void split_lanes(Tile* tile, const double* interleaved, double* vectors) noexcept nogil:
-    cdef Matrix x = Matrix(<const char*>interleaved, LANES * sizeof(double), NULL, False, tile.rows, LANES, NO_SHIFT)
+    cdef Py_ssize_t stride = LANES * sizeof(double)
+    cdef Matrix x = Matrix(<const char*>interleaved, stride, NULL, False, tile.rows, LANES, NO_SHIFT)
     leaves.pack_rows(&x, vectors, tile.ld, &tile.ahead)
 
 
 cdef void join_lanes(Tile* tile, const double* vectors, double* interleaved) noexcept nogil:
-    cdef Matrix x = Matrix(<const char*>vectors, tile.ld * sizeof(double), NULL, False, LANES, tile.rows, NO_SHIFT)
+    cdef Py_ssize_t stride = tile.ld * sizeof(double)
+    cdef Matrix x = Matrix(<const char*>vectors, stride, NULL, False, LANES, tile.rows, NO_SHIFT)
     leaves.pack_rows(&x, interleaved, LANES, &tile.ahead)

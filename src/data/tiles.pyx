@@ -290,7 +290,8 @@ cdef Py_ssize_t load_sparse(Tile* tile, const Block* block, Py_ssize_t column, P
         for i in range(tile.count):
             for entry in range(first[i], last[i]):
                 at = (slot + entry - first[i]) * ld + i
-                tile.index[at], tile.value[at] = <int32_t>column + block.sparse.index[entry], block.sparse.value[entry]
+                tile.index[at] = <int32_t>column + block.sparse.index[entry]
+                tile.value[at] = block.sparse.value[entry]
     give_back(tile, first)
     return taken
 

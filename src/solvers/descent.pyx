@@ -138,7 +138,7 @@ cdef bint factor_active(const Net* net, Factor* factor) noexcept nogil:
 
 
 cdef void solve_active(Net* net, Factor* factor, double* scratch) noexcept nogil:
-    """Minimise over the members with their signs held. One that reaches zero on the way leaves, and the rest go on."""
+    """Minimise over the members with their signs held. One that reaches zero leaves, and the rest go on."""
     cdef double* target = scratch
     cdef double* descent = scratch + net.m
     cdef double* step = scratch + 2 * net.m
