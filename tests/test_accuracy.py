@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from statsmodels.datasets import longley
 from support import NIST_CEILINGS, digits, exact_ols, million_hard_rows, nist, nist_rows, nist_text, simulated
 
 import fastreg as fr
@@ -28,6 +29,32 @@ def test_nist_in_small_chunks(name, size, isa):
     fit = total.fit()
     assert digits(fit.params, case.params) >= NIST_CEILINGS[name][0] - 1
     assert digits(fit.bse, case.bse) >= NIST_CEILINGS[name][1] - 1
+
+
+def wampler(noise, base=1.0):
+    """A quintic on 0…20, built as Wampler built his: sixth differences are orthogonal to every quintic."""
+    powers = np.vander(np.arange(21.0), 6, True)
+    residuals = np.convolve(np.arange(15) % 4 + 1, [1, -6, 15, -20, 15, -6, 1])
+    return powers[:, 1:], powers @ base ** np.arange(6) + noise * residuals
+
+
+CLASSICS = {
+    "Longley": lambda: (longley.load().exog.to_numpy(), longley.load().endog.to_numpy()),
+    "Wampler, exact": lambda: wampler(0),
+    "Wampler, falling coefficients": lambda: wampler(0, 0.125),
+    **{f"Wampler, noise {noise:g}": functools.partial(wampler, noise) for noise in (1e2, 1e4, 1e6)},
+}
+
+
+@pytest.mark.parametrize("size", [21, 1, 5])
+@pytest.mark.parametrize("name", CLASSICS)
+def test_classic_hard_sets_equal_exact_arithmetic(name, size, isa):
+    X, y = CLASSICS[name]()
+    params, bse, _ = exact_ols(X, y)
+    chunks = [(X[start : start + size], y[start : start + size]) for start in range(0, len(y), size)]
+    fit = fr.ols(X, y) if len(chunks) == 1 else fr.stream.ols(chunks)
+    assert digits(fit.params, params) >= 13.5
+    assert digits(fit.bse, np.where(bse < 1e-40, 0, bse)) >= 13.5
 
 
 @pytest.mark.parametrize("name", ["SiRstv", "AtmWtAg", *(f"SmLs0{j}" for j in range(1, 10))])

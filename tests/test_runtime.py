@@ -45,11 +45,22 @@ def test_the_thread_count_changes_no_bit(name):
         assert_array_equal(numbers(WORK[name](threads=threads)), alone)
 
 
+@pytest.mark.parametrize("isa", [name for name in simd.available() if name != "blas"], indirect=True)
 @pytest.mark.parametrize("name", WORK)
-def test_each_instruction_set_agrees_with_the_portable_one(name, isa):
+def test_each_instruction_set_agrees_with_blas(name, isa):
     found = numbers(WORK[name]())
-    simd.select("portable")
+    simd.select("blas")
     assert_allclose(found, numbers(WORK[name]()), 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("isa", ["blas"], indirect=True)
+def test_blas_is_pinned_for_the_smallest_fit_when_it_is_the_reference(isa, monkeypatch):
+    from fastreg.core.threads import serial_blas
+
+    pins, pin = [], serial_blas.pin
+    monkeypatch.setattr(serial_blas, "pin", lambda: pins.append(1) or pin())
+    assert_allclose(fr.ols([0, 1, 2], [1, 2, 6]).params, [0.5, 2.5])
+    assert pins
 
 
 def test_eight_python_threads_get_the_bits_of_one():
@@ -95,9 +106,10 @@ def test_bad_thread_counts_are_refused(threads):
 def test_blas_gets_its_threads_back():
     import threadpoolctl
 
-    before = threadpoolctl.threadpool_info()
-    WORK["wide"]()
-    assert threadpoolctl.threadpool_info() == before
+    with threadpoolctl.threadpool_limits(3, "blas"):
+        WORK["wide"]()
+        libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        assert {library["num_threads"] for library in libraries} == {3}
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -192,6 +204,7 @@ def test_importing_loads_no_optional_or_slow_library():
     assert run_python(code).strip() == ""
 
 
-def test_the_instruction_set_can_be_chosen_by_name():
+@pytest.mark.parametrize("name", ["portable", "blas"])
+def test_the_instruction_set_can_be_chosen_by_name(name):
     code = "import fastreg; print(fastreg.kernels.linalg.simd.current())"
-    assert run_python(code, env=os.environ | {"FASTREG_ISA": "portable"}) == "portable\n"
+    assert run_python(code, env=os.environ | {"FASTREG_ISA": name}) == name + "\n"

@@ -17,10 +17,16 @@ from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, Mark, doubles, release,
 
 # Sizes of work, in processor cycles.
 cdef double SMALLEST_PART = 2.5e4, USUAL_PART = 4e5, WORTH_WAKING = 6e5
+# A part should take this many cycles for each of its sums, so that adding them up costs little.
+cdef double SMALLEST_PER_SUM = 20, USUAL_PER_SUM = 200
+# What loading costs for each row, besides a cycle for each column.
+cdef double LOAD_CYCLES = 4
+# The costs of a Gram matrix: dense products, scattered ones, and the factor for double-double.
+cdef double PRODUCTS_PER_CYCLE = 8, SCATTER_CYCLES = 2, PRECISE_COST = 8
 # Rounding grows with the rows that a part adds up in plain float64.
 cdef double USUAL_ROWS = 32768
-# The parts of one round keep their sums side by side, in at most this many doubles.
-cdef Py_ssize_t ROUND_DOUBLES = 1 << 19
+# The parts of one round keep their sums side by side, in at most this many doubles, and parts for each thread.
+cdef Py_ssize_t ROUND_DOUBLES = 1 << 19, ROUND_PARTS = 256
 # The threads share the adding of those, this many at a time.
 cdef Py_ssize_t SLICE = 1 << 14
 # Data this small is likely to be in a cache already, so prefetching it only costs.
@@ -39,11 +45,13 @@ cdef struct Round:
 cdef double gram_cycles(const Columns* design, int flags) noexcept nogil:
     cdef Py_ssize_t dense, slots
     dense, slots = tile_shape(design, flags)
-    return (dense * dense / 16.0 + 2.0 * slots * (dense + slots)) * (8 if flags & PRECISE else 1)
+    cdef double cycles = dense * dense / (2 * PRODUCTS_PER_CYCLE) + SCATTER_CYCLES * slots * (dense + slots)
+    return cycles * (PRECISE_COST if flags & PRECISE else 1)
 
 
 cdef double digest(Tile* tile) noexcept nogil:
     cdef uint64_t value = hash_values(tile)
+    # Mix the bits, as splitmix64 does, with the tile's position.
     value = (value ^ (value >> 29)) * (2 * <uint64_t>tile.start + 1) * <uint64_t>0xBF58476D1CE4E5B9ULL
     # 28 bits, so that the sum over 2²⁵ tiles is still exact.
     return <double>(value >> 36)
@@ -100,9 +108,9 @@ cdef inline void clear(const Round* plan, Py_ssize_t start, Py_ssize_t count) no
 
 cdef Py_ssize_t count_parts(double rows, double cycles, Py_ssize_t size) noexcept nogil:
     """Enough parts to share out evenly, each worth far more than adding its sums."""
-    cdef double parts = rows * cycles / max(min(USUAL_PART, USUAL_ROWS * cycles), 200.0 * size)
-    cdef double most = rows * cycles / max(SMALLEST_PART, 20.0 * size)
-    if parts >= 8:
+    cdef double parts = rows * cycles / max(min(USUAL_PART, USUAL_ROWS * cycles), USUAL_PER_SUM * size)
+    cdef double most = rows * cycles / max(SMALLEST_PART, SMALLEST_PER_SUM * size)
+    if parts >= 8:  # A multiple of 4 divides evenly among the usual numbers of cores.
         return <Py_ssize_t>parts & ~3
     return 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
 
@@ -114,13 +122,13 @@ cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* l
     cdef bint precise = task.flags & PRECISE
     cdef Py_ssize_t i, size = task.size, step = tile_rows(design, task.flags) * design.every
     cdef double rows = <double>design.nrows / design.every
-    cdef double cycles = task.cycles + 4 + tile_shape(design, task.flags)[0]
+    cdef double cycles = task.cycles + LOAD_CYCLES + tile_shape(design, task.flags)[0]
     plan.task, plan.first, plan.hi, plan.lo = task, 0, hi, lo
     plan.ntiles = (design.nrows + step - 1) // step
     plan.nparts = max(1, min(count_parts(rows, cycles, size), plan.ntiles))
-    plan.stride = (size * (1 + precise) + 15) & ~7
+    plan.stride = (size * (1 + precise) + 15) & ~7  # whole cache lines, and a gap between parts
     cdef Py_ssize_t threads = min(work.threads, plan.nparts)
-    cdef Py_ssize_t each = max(1, min(ROUND_DOUBLES // plan.stride // threads, 256))
+    cdef Py_ssize_t each = max(1, min(ROUND_DOUBLES // plan.stride // threads, ROUND_PARTS))
     cdef Py_ssize_t together = min(threads * each, plan.nparts) if threads > 1 else 1
 
     plan.tiles = <Tile*>take(work, threads * sizeof(Tile))

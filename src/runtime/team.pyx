@@ -29,24 +29,34 @@ cdef extern from "<stdatomic.h>" nogil:
     Py_ssize_t atomic_fetch_add(Atomic*, Py_ssize_t)
 
 cdef enum:
-    BOARDS = 8  # callers that can share work at once; any other works alone
+    QUEUES = 8  # callers that can share work at once; any other works alone
     MAX_WORKERS = 255
+    TURNS_PER_YIELD = 256  # An idle worker gives way this often, in case there are more threads than cores.
 
+# An idle worker looks for work this long before it sleeps: about twice what waking it would take.
 cdef double SPIN_SECONDS = 1e-4
+# A caller whose workers are still busy after this long takes naps, and looks for Ctrl-C between them.
+cdef double PATIENT_SECONDS = 1e-3
+cdef int NAP_MICROSECONDS = 50
 
-# The boards are static, so a worker may look at one at any time. It reads `work` only while it is counted in
-# `present` and has then seen the board open.
-cdef struct Board:
-    Atomic taken, open, present, free_seats, claimed, from_back
+# The queues are static, so a worker may look at one at any time. It reads `work` only while it is counted in
+# `visitors` and has then seen the queue open.
+cdef struct Queue:
+    Atomic taken  # by a caller
+    Atomic open  # to workers
+    Atomic visitors  # workers that may be reading `work`
+    Atomic vacancies  # for more workers; the count that a worker finds is its number
+    Atomic claimed  # items that some thread has begun
+    Atomic from_back  # those of them that workers took
     const Share* work
-    char apart[72]
+    char padding[72]  # so that two queues share no cache line
 
 cdef struct Worker:
     Atomic asleep
-    PyThread_type_lock alarm
+    PyThread_type_lock wake_lock
 
 cdef struct Pool:
-    Board boards[BOARDS]
+    Queue queues[QUEUES]
     Worker workers[MAX_WORKERS]
     Atomic started, starting, sleepers
     Atomic last_share  # when one last ended, in microseconds
@@ -60,41 +70,41 @@ cdef double seconds() noexcept nogil:
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
-cdef bint assist(Board* board, bint* pinned) noexcept nogil:
+cdef bint join_in(Queue* queue, bint* pinned) noexcept nogil:
     """Workers take items from the back and the caller from the front, so each tends to keep its cache."""
-    cdef Py_ssize_t seat = 0
+    cdef Py_ssize_t number = 0
     cdef const Share* work
-    if not (atomic_load(&board.open) and atomic_load(&board.free_seats) > 0):
+    if not (atomic_load(&queue.open) and atomic_load(&queue.vacancies) > 0):
         return False
-    atomic_fetch_add(&board.present, 1)
-    if atomic_load(&board.open):
-        work, seat = board.work, atomic_fetch_add(&board.free_seats, -1)
-        if seat > 0 and work.uses_blas and not pinned[0]:
+    atomic_fetch_add(&queue.visitors, 1)
+    if atomic_load(&queue.open):
+        work, number = queue.work, atomic_fetch_add(&queue.vacancies, -1)
+        if number > 0 and work.uses_blas and not pinned[0]:
             pinned[0] = True
             with gil:
                 settings.pin_worker()
-        while seat > 0 and atomic_load(&board.open) and atomic_fetch_add(&board.claimed, 1) < work.count:
-            work.task(work.context, work.count - 1 - atomic_fetch_add(&board.from_back, 1), seat)
-    atomic_fetch_add(&board.present, -1)
-    return seat > 0
+        while number > 0 and atomic_load(&queue.open) and atomic_fetch_add(&queue.claimed, 1) < work.count:
+            work.task(work.context, work.count - 1 - atomic_fetch_add(&queue.from_back, 1), number)
+    atomic_fetch_add(&queue.visitors, -1)
+    return number > 0
 
 
-cdef void serve(void* argument) noexcept nogil:
+cdef void worker_loop(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
     cdef double idle_since = seconds()
     cdef bint pinned = False
     cdef Py_ssize_t b, turns = 0
     while True:
-        for b in range(BOARDS):
-            if assist(&pool.boards[b], &pinned):
+        for b in range(QUEUES):
+            if join_in(&pool.queues[b], &pinned):
                 idle_since = seconds()
         turns += 1
-        if turns % 256 == 0:
-            sched_yield()  # in case there are more threads than cores
+        if turns % TURNS_PER_YIELD == 0:
+            sched_yield()
         if seconds() - idle_since > SPIN_SECONDS:
             atomic_fetch_add(&pool.sleepers, 1)
             atomic_store(&worker.asleep, True)
-            PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
+            PyThread_acquire_lock(worker.wake_lock, WAIT_LOCK)
             idle_since = seconds()
 
 
@@ -103,17 +113,17 @@ cdef void start_workers(Py_ssize_t wanted) noexcept with gil:
     cdef Worker* worker
     for i in range(atomic_load(&pool.started), wanted):
         worker = &pool.workers[i]
-        if worker.alarm == NULL:
-            worker.alarm = PyThread_allocate_lock()
-            if worker.alarm == NULL:
+        if worker.wake_lock == NULL:
+            worker.wake_lock = PyThread_allocate_lock()
+            if worker.wake_lock == NULL:
                 return
-            PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
-        if PyThread_start_new_thread(serve, worker) == <unsigned long>-1:
+            PyThread_acquire_lock(worker.wake_lock, WAIT_LOCK)
+        if PyThread_start_new_thread(worker_loop, worker) == <unsigned long>-1:
             return
         atomic_store(&pool.started, i + 1)
 
 
-cdef void rouse(Py_ssize_t wanted) noexcept nogil:
+cdef void wake_workers(Py_ssize_t wanted) noexcept nogil:
     """Start or wake workers, as far as the system allows. The caller can do without them."""
     cdef Py_ssize_t i, started = atomic_load(&pool.started)
     if started < wanted and not atomic_exchange(&pool.starting, True):
@@ -123,48 +133,52 @@ cdef void rouse(Py_ssize_t wanted) noexcept nogil:
         for i in range(min(started, wanted)):
             if atomic_exchange(&pool.workers[i].asleep, False):
                 atomic_fetch_add(&pool.sleepers, -1)
-                PyThread_release_lock(pool.workers[i].alarm)
+                PyThread_release_lock(pool.workers[i].wake_lock)
 
 
-cdef Board* take_board(const Share* work) noexcept nogil:
+cdef Queue* open_queue(const Share* work) noexcept nogil:
     cdef Py_ssize_t b
-    cdef Board* board
+    cdef Queue* queue
     if work.threads > 1:
-        for b in range(BOARDS):
-            board = &pool.boards[b]
-            if not atomic_exchange(&board.taken, True):
-                board.work = work
-                atomic_store(&board.claimed, 0)
-                atomic_store(&board.from_back, 0)
-                atomic_store(&board.free_seats, work.threads - 1)
-                atomic_store(&board.open, True)
-                return board
+        for b in range(QUEUES):
+            queue = &pool.queues[b]
+            if not atomic_exchange(&queue.taken, True):
+                queue.work = work
+                atomic_store(&queue.claimed, 0)
+                atomic_store(&queue.from_back, 0)
+                atomic_store(&queue.vacancies, work.threads - 1)
+                atomic_store(&queue.open, True)
+                return queue
     return NULL
 
 
+cdef void close_queue(Queue* queue) noexcept nogil:
+    """Wait for the workers to finish their items."""
+    atomic_store(&queue.open, False)
+    cdef double waiting_since = seconds()
+    while atomic_load(&queue.visitors):
+        if seconds() - waiting_since > PATIENT_SECONDS:
+            queue.work.stop(queue.work.owner)
+            usleep(NAP_MICROSECONDS)
+    atomic_store(&queue.taken, False)
+    atomic_store(&pool.last_share, <Py_ssize_t>(1e6 * seconds()))
+
+
 cdef void share(const Share* work) noexcept nogil:
-    cdef Board* board = take_board(work)
+    cdef Queue* queue = open_queue(work)
     cdef Py_ssize_t item = 0, wanted = min(work.threads - 1, <Py_ssize_t>MAX_WORKERS)
     # Waking is slow, but in a loop of small fits the next one gains by it.
-    cdef bint eager = board != NULL and (work.worth_waking
+    cdef bint eager = queue != NULL and (work.worth_waking
                                          or seconds() - 1e-6 * atomic_load(&pool.last_share) < SPIN_SECONDS)
-    while (item if board == NULL else atomic_fetch_add(&board.claimed, 1)) < work.count:
-        if eager and atomic_load(&board.free_seats) > 0:
-            rouse(wanted)
+    while (item if queue == NULL else atomic_fetch_add(&queue.claimed, 1)) < work.count:
+        if eager and atomic_load(&queue.vacancies) > 0:
+            wake_workers(wanted)
         work.task(work.context, item, 0)
         item += 1
         if work.stop(work.owner):
             break
-    if board == NULL:
-        return
-    atomic_store(&board.open, False)
-    cdef double waiting_since = seconds()
-    while atomic_load(&board.present):
-        if seconds() - waiting_since > 10 * SPIN_SECONDS:
-            work.stop(work.owner)
-            usleep(50)
-    atomic_store(&board.taken, False)
-    atomic_store(&pool.last_share, <Py_ssize_t>(1e6 * seconds()))
+    if queue != NULL:
+        close_queue(queue)
 
 
 def forget_workers():

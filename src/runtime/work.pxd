@@ -27,6 +27,11 @@ cdef struct Work:
     double next_answer  # when to look for it again
     bint uses_blas
 
+# Whether a problem of this width goes to BLAS and LAPACK.
+cdef bint uses_library(Py_ssize_t width) noexcept nogil
+# For FASTREG_ISA=blas: send them every width, and pin them for every Job.
+cdef void always_use_library(bint) noexcept nogil
+
 # One thread, and `buffer` (which may be NULL) as its memory.
 cdef void open_work(Work*, void* buffer, size_t size) noexcept nogil
 # For one task of a `run`: one thread, and memory of its own. End it with `close_private`.

@@ -29,6 +29,17 @@ cdef double ANSWER_SECONDS = 0.1
 # All that a small fit needs, in one allocation.
 cdef size_t FIRST_BYTES = 96 << 10, PRIVATE_BYTES = 120 << 10
 
+cdef bint library_always = False
+
+
+cdef bint uses_library(Py_ssize_t width) noexcept nogil:
+    return library_always or width >= LIBRARY_WIDTH
+
+
+cdef void always_use_library(bint always) noexcept nogil:
+    global library_always
+    library_always = always
+
 
 cdef inline char* aligned(const void* at) noexcept nogil:
     return <char*>((<uintptr_t>at + 63) & ~<uintptr_t>63)
@@ -112,7 +123,7 @@ cdef class Job:
     def __cinit__(self, threads, double rows, Py_ssize_t width, bint uses_blas=True):
         self.buffer = malloc(FIRST_BYTES)
         open_work(&self.work, self.buffer, FIRST_BYTES)
-        self.work.uses_blas = uses_blas and width >= LIBRARY_WIDTH
+        self.work.uses_blas = library_always or (uses_blas and uses_library(width))
         if threads is not None:
             threads = settings.checked(threads)
         if rows * width >= THREADED_VALUES:
