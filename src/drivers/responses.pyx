@@ -1,5 +1,5 @@
 """Many responses on one design. Least squares factorises the design once."""
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport (
@@ -91,8 +91,9 @@ cdef double* measure_responses(const Plan* plan, Py_ssize_t first, Py_ssize_t co
         return NULL
     values.data += first * values.column_stride
     memcpy(blocks, wide.blocks, wide.nblocks * sizeof(Block))
+    memset(blocks + wide.nblocks, 0, sizeof(Block))
     blocks[wide.nblocks].width, blocks[wide.nblocks].nfactors = count, 1
-    blocks[wide.nblocks].factors, blocks[wide.nblocks].codes.data = &values, NULL
+    blocks[wide.nblocks].factors = &values
     wide.blocks, wide.nblocks, wide.ncols = blocks, wide.nblocks + 1, wide.ncols + count
     cdef Pass task = Pass(add_products, &count, shift, 0, count * (m + 1), count * (1 + m / 8.0))
     if choose_shift(&wide, shift, work) == NO_MEMORY or sweep(&wide, &task, sums, NULL, work) != OK:

@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY, fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.linalg.blas cimport dot, invert_factor, root_square
+from fastreg.kernels.linalg.blas cimport add_root_transposed, dot, invert_factor, root_square, root_times
 from fastreg.kernels.linalg.dd cimport add, dd, divide, multiply, negate, square_root
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport (
@@ -245,10 +245,10 @@ cdef Status factor_precisely(const double* hi, const double* lo, Py_ssize_t ld, 
 cdef void whiten(const Estimate* fit, const double* g, const double* g_lo, double* out) noexcept nogil:
     cdef Py_ssize_t i, j, m = fit.m
     cdef DD total
+    if g_lo == NULL:
+        root_times(fit.root, m, g, out)
+        return
     for i in range(m):
-        if g_lo == NULL:
-            out[i] = dot(fit.root + i * m, g, i + 1)
-            continue
         total = dd(0, 0)
         for j in range(i + 1):
             total = add(total, multiply(dd(fit.root[i * m + j], 0), dd(g[j], g_lo[j])))
@@ -256,10 +256,9 @@ cdef void whiten(const Estimate* fit, const double* g, const double* g_lo, doubl
 
 
 cdef void unwhiten(const Estimate* fit, const double* v, double* hi, double* lo) noexcept nogil:
-    cdef Py_ssize_t i, j, m = fit.m
+    cdef Py_ssize_t i, m = fit.m
+    if lo == NULL:
+        add_root_transposed(fit.root, m, v, hi)
+        return
     for i in range(m):
-        if lo != NULL:
-            leaves.dd_axpy(hi, lo, v[i], 0, fit.root + i * m, NULL, i + 1)
-        else:
-            for j in range(i + 1):
-                hi[j] += v[i] * fit.root[i * m + j]
+        leaves.dd_axpy(hi, lo, v[i], 0, fit.root + i * m, NULL, i + 1)

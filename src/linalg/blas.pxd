@@ -1,5 +1,5 @@
-# The only file that calls BLAS and LAPACK. Square matrices are row-major and lower triangular.
-# Narrow problems never reach the library, which takes a global lock on many calls.
+# The calls to BLAS and LAPACK. Square matrices are row-major and lower triangular.
+# Narrow problems never reach the library, which takes a global lock on many calls, unless FASTREG_ISA=blas.
 
 # a = L⁻¹, where the full matrix a = L·Lᵀ. False if `a` is not positive definite.
 cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil
@@ -10,6 +10,10 @@ cdef void rank_update(const double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_
                       Py_ssize_t ldo) noexcept nogil
 # z = z·wᵀ, for a column-major z whose `rows` is a multiple of 8.
 cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, const double* w) noexcept nogil
+# out = w·v
+cdef void root_times(const double* w, Py_ssize_t m, const double* v, double* out) noexcept nogil
+# out += wᵀ·v
+cdef void add_root_transposed(const double* w, Py_ssize_t m, const double* v, double* out) noexcept nogil
 # a = w·a·wᵀ, for a full matrix `a`.
 cdef void whiten_square(const double* w, Py_ssize_t m, double* a) noexcept nogil
 # a = wᵀ·a·w, for a full matrix `a`.

@@ -1,15 +1,15 @@
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport daxpy, drot, dsyrk, dtrmm, dtrsm, dtrsv
+from scipy.linalg.cython_blas cimport daxpy, dgemv, drot, dsyrk, dtrmm, dtrmv, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 
 from fastreg.kernels.linalg.simd cimport leaves
-from fastreg.kernels.runtime.work cimport LIBRARY_WIDTH
+from fastreg.kernels.runtime.work cimport uses_library
 
 
 cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil:
     cdef int n = <int>m, info = 0
     cdef Py_ssize_t i
-    if m >= LIBRARY_WIDTH:
+    if uses_library(m):
         dpotrf("U", &n, a, &n, &info)
         if info == 0:
             dtrtri("U", "N", &n, a, &n, &info)
@@ -21,7 +21,7 @@ cdef bint invert_factor(double* a, Py_ssize_t m) noexcept nogil:
 
 cdef void root_square(const double* w, Py_ssize_t m, double* out) noexcept nogil:
     cdef int n = <int>m, info = 0
-    if m < LIBRARY_WIDTH:
+    if not uses_library(m):
         leaves.root_square(w, m, out)
         return
     memcpy(out, w, m * m * sizeof(double))
@@ -40,11 +40,34 @@ cdef void apply_root(double* z, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t m, co
     cdef int height = <int>rows, n = <int>m, ldb = <int>ld
     cdef double one = 1
     cdef Py_ssize_t j
-    if m >= LIBRARY_WIDTH:
+    if uses_library(m):
         dtrmm("R", "U", "N", "N", &height, &n, &one, <double*>w, &n, z, &ldb)
         return
     for j in range(m - 1, -1, -1):
         leaves.combine(z, ld, rows, j + 1, w + j * m, z + j * ld, NULL)
+
+
+cdef void root_times(const double* w, Py_ssize_t m, const double* v, double* out) noexcept nogil:
+    cdef int n = <int>m, step = 1
+    cdef Py_ssize_t i
+    if uses_library(m):
+        memcpy(out, v, m * sizeof(double))
+        dtrmv("U", "T", "N", &n, <double*>w, &n, out, &step)
+        return
+    for i in range(m):
+        out[i] = dot(w + i * m, v, i + 1)
+
+
+cdef void add_root_transposed(const double* w, Py_ssize_t m, const double* v, double* out) noexcept nogil:
+    cdef int n = <int>m, step = 1
+    cdef double one = 1
+    cdef Py_ssize_t i, j
+    if uses_library(m):
+        dgemv("N", &n, &n, &one, <double*>w, &n, <double*>v, &step, &one, out, &step)
+        return
+    for i in range(m):
+        for j in range(i + 1):
+            out[j] += v[i] * w[i * m + j]
 
 
 cdef void multiply(const double* w, Py_ssize_t m, bint transposed, double* v, Py_ssize_t stride) noexcept nogil:
@@ -69,7 +92,7 @@ cdef void sandwich(const double* w, Py_ssize_t m, double* a, bint whiten) noexce
     cdef int n = <int>m
     cdef double one = 1
     cdef Py_ssize_t i
-    if m >= LIBRARY_WIDTH:
+    if uses_library(m):
         dtrmm("L", "U", "T" if whiten else "N", "N", &n, &n, &one, <double*>w, &n, a, &n)
         dtrmm("R", "U", "N" if whiten else "T", "N", &n, &n, &one, <double*>w, &n, a, &n)
         return
