@@ -13,6 +13,7 @@ modules = [
   'data/tiles',
   'families/links',
   'estimates/cholesky',
+  'estimates/dependence',
   'estimates/leverage',
   'estimates/residuals',
   'estimates/solution',
