@@ -18,6 +18,7 @@ from fastreg.core.errors import (
     ConvergenceError,
     DataError,
     FormulaError,
+    LabelWarning,
     SeparationError,
 )
 from fastreg.core.status import Status
@@ -44,6 +45,7 @@ __all__ = [
     "DataError",
     "Fit",
     "FormulaError",
+    "LabelWarning",
     "LinearFit",
     "LogitFit",
     "ProbabilityFit",

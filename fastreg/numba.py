@@ -3,11 +3,12 @@
 A failed fit is a status in the result, not an exception. Arrays that do not match raise `ValueError`.
 """
 
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
-from numba import njit, types
+from numba import config, njit, types
 
 from fastreg.kernels.capi import addresses
 
@@ -45,6 +46,12 @@ class Result(NamedTuple):
 
 
 def _bind(name: str, returns: Any, *arguments: Any) -> Any:
+    if config.DISABLE_JIT:  # the callers are then plain Python
+        kinds = (
+            ctypes.c_void_p if t is types.voidptr else np.ctypeslib.as_ctypes_type(t.name)
+            for t in (returns, *arguments)
+        )
+        return ctypes.CFUNCTYPE(*kinds)(addresses[name])
     # An address would keep Numba from caching the caller. A name is looked up again when the cache is loaded.
     binding.add_symbol(f"fastreg_{name}", addresses[name])
     return types.ExternalFunction(f"fastreg_{name}", returns(*arguments))

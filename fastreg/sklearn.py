@@ -1,4 +1,4 @@
-"""scikit-learn estimators. After `fit`, the attribute `fit_` is the full fastreg fit."""
+"""scikit-learn estimators. After `fit`, the attribute `fit_` is the full fastreg fit; a pickle omits its rows."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ from fastreg.estimators.options import Options
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import named_spec
 from fastreg.kernels.families import links
+from fastreg.results import fit_of
 
 __all__ = ["LinearRegression", "Logit", "Probit"]
 
@@ -23,6 +24,13 @@ class _Estimator(BaseEstimator):
     fit_intercept: bool
     n_features_in_: int
     threads: int | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A model that is stored or shipped must not carry the rows that it was trained on."""
+        state = dict(super().__getstate__())
+        if "fit_" in state:
+            state["fit_"] = fit_of(self.fit_.estimate._replace(rows=None))
+        return state
 
     def _matrix(self, X: Any, reset: bool) -> np.ndarray:
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 import numpy as np
+from dask.utils import key_split
 
 from fastreg.core.errors import DataError
 from fastreg.data.chunks import Chunk, Chunks
@@ -15,6 +16,21 @@ from fastreg.formula.parser import has_dot, parse
 from fastreg.frames.columns import library
 
 FAN_IN = 8
+# The tasks that send rows to other partitions, where they arrive in an order that differs from run to run.
+SHUFFLES = ("shuffle-partition", "shuffle-transfer", "hash-join-transfer")
+# The kinds of Dask expression that keep the rows and the index of their operands.
+ROW_BY_ROW = {
+    "Projection",
+    "Assign",
+    "Drop",
+    "Binop",
+    "UFuncElemwise",
+    "AsType",
+    "Fillna",
+    "ToFrame",
+    "RenameSeries",
+}
+ONE_FRAME = "put the columns in one Dask frame, and pass it with a formula and column names"
 
 # Each partition's delayed values, and what makes the inputs by name from them once they are computed.
 # They are kept out of containers, because Dask optimises the whole graph again for each container it meets.
@@ -38,12 +54,26 @@ def partitions(X: Any, y: Any, data: Any, columns: Mapping[str, Any], vcov: str)
         if wanted <= set(map(str, frame.columns)):
             inputs["y"] = frame[[column for column in frame.columns if str(column) in wanted]]
     frames = all(library(value) == "dask" and not hasattr(value, "chunks") for value in inputs.values())
-    parts = _joined(inputs) if frames else _aligned(inputs)
+    joinable = frames and len({name for value in inputs.values() for name in _origins(value.expr)}) == 1
+    parts = _joined(inputs) if joinable else _aligned(inputs)
     return _Partitions(parts, names)
 
 
+def _origins(expression: Any) -> set[str]:
+    """The names of the frames that a Dask expression takes columns from, or computes from row by row."""
+    origins, seen, waiting = set(), set(), [expression]
+    while waiting:
+        if (step := waiting.pop())._name not in seen:
+            seen.add(step._name)
+            if ROW_BY_ROW.isdisjoint(kind.__name__ for kind in type(step).__mro__):
+                origins.add(step._name)
+            else:
+                waiting += [operand for operand in step.dependencies() if operand.ndim]
+    return origins
+
+
 def _joined(inputs: dict[str, Any]) -> Parts:
-    """For frames and series. Optimised one by one, their partitions could be fused differently."""
+    """For columns of one frame, which Dask can then read alone. On any others `assign` would join by index."""
     (lead, frame), *others = inputs.items()
     frame = frame.to_frame() if frame.ndim == 1 else frame
     columns, extra = list(frame.columns), {}
@@ -60,7 +90,10 @@ def _split(lead: str, columns: list[Any], extra: dict[str, Any], frame: Any) -> 
 
 
 def _aligned(inputs: dict[str, Any]) -> Parts:
-    """For arrays, or arrays beside frames."""
+    """Partitions paired by position. Reading each pair checks that it has one length and one index.
+
+    A frame's graph is left as it is: optimised one by one, frames are cut and shuffled differently.
+    """
     leader = next(value for value in inputs.values() if library(value) == "dask")
     parts = {}
     for name, value in inputs.items():
@@ -68,13 +101,36 @@ def _aligned(inputs: dict[str, Any]) -> Parts:
             value = _rechunked(name, value, leader)
         if library(value) != "dask":
             raise DataError(f"{name} must be a Dask collection too, with the same partitions as the others")
+        if not (hasattr(value, "chunks") or hasattr(leader, "chunks")):
+            value = _divided(value, leader)
         parts[name] = list(
             np.ravel(value.to_delayed()) if hasattr(value, "chunks") else value.to_delayed(False)
         )
     counts = {name: len(own) for name, own in parts.items()}
     if len(set(counts.values())) > 1:
-        raise DataError(f"the inputs must have the same partitions, but their numbers are {counts}")
+        raise DataError(
+            f"the inputs must have the same partitions, but their numbers are {counts}; {ONE_FRAME}"
+        )
+    shuffles = {name: _shuffles(own[0]) for name, own in parts.items()}
+    if len(set(shuffles.values())) > 1:
+        name = max(shuffles, key=lambda name: len(shuffles[name]))
+        raise DataError(
+            f"the rows of {name} come from a merge or a shuffle of their own, whose order is arbitrary, "
+            f"so they cannot be paired with those of the other inputs; {ONE_FRAME}"
+        )
     return list(zip(*parts.values(), strict=True)), functools.partial(_named, tuple(parts))
+
+
+def _divided(frame: Any, leader: Any) -> Any:
+    """A frame cut as the leader is, if both are sorted by an index of the same range."""
+    own, wanted = frame.divisions, leader.divisions
+    same_range = frame.known_divisions and (own[0], own[-1]) == (wanted[0], wanted[-1])
+    return frame.repartition(divisions=wanted) if same_range and own != wanted else frame
+
+
+def _shuffles(part: Any) -> frozenset[Any]:
+    """The shuffling tasks in the graph of a partition."""
+    return frozenset(key for key in part.dask if key_split(key).startswith(SHUFFLES))
 
 
 def _named(names: tuple[str, ...], *values: Any) -> dict[str, Any]:

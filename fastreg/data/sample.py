@@ -13,11 +13,12 @@ from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import multiply
 from fastreg.formula.learning import Mode, categorical_variables, learn_spec, numeric_spec
 from fastreg.formula.parser import Formula, has_dot, parse
+from fastreg.formula.shifts import read_shifted
+from fastreg.formula.sources import check_streamable, code_outcomes, needed_values, require_columns
 from fastreg.formula.spec import Spec
 from fastreg.frames.columns import Column, missing_rows, numeric
 from fastreg.frames.factors import Labels, compact, factorize
 from fastreg.frames.frame import Frame, listed_columns
-from fastreg.frames.levels import listing, plain
 from fastreg.frames.screening import (
     NoRowsError,
     all_finite,
@@ -28,9 +29,6 @@ from fastreg.frames.screening import (
     raise_nonfinite,
 )
 from fastreg.kernels.data.designs import plain_width
-
-# A row without one of these labels is missing data. Any other label must be present.
-DROPPABLE = ("absorb", "unit", "time", "by")  # and "by1", "by2", ...
 
 CLUSTER_KEYS = ("cluster", "cluster2")
 
@@ -83,6 +81,8 @@ class Sample:
         frame = Frame() if self.data is None else Frame(self.data)
         same = frame.nrows in (None, self.nrows) and (frame.index is None or frame.index.equals(self.index))
         for name, column in (self.sources or {self.spec.response: self.response}).items():
+            if self.spec.outcomes and name == self.spec.response:
+                continue  # its labels became numbers of our own
             if same and name in frame.keys and isinstance(column, np.ndarray):
                 now, used = frame.column(name), slice(None) if self.rows is None else self.rows
                 same = (
@@ -157,9 +157,11 @@ class Sample:
         return _restrict(self, keep, self.ndropped + before - int(keep.sum()))
 
     def _inputs(self) -> Iterator[tuple[str, Column]]:
-        if self.sources is None:
+        if isinstance(self.spec, FormulaSpec) and self.sources is not None:
+            yield from needed_values(self.spec.parsed, self.sources).items()
+        else:
             yield self.spec.response, self.response
-        yield from (self.columns if self.sources is None else self.sources).items()
+            yield from self.columns.items()
         if self.weights is not None:
             yield "weights", self.weights
 
@@ -248,33 +250,37 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
         frame.align(X, nrows or 0, "X")
-    response = _response(frame.argument(y, "y")[0], name, options.binary)
+    column = frame.argument(y, "y")[0]
+    if options.binary and isinstance(column, Labels):
+        column, outcomes = code_outcomes(column, name)
+        spec = replace(spec, outcomes=outcomes)
+    response = numeric(column, name)
     weights, labels, gapped = _keywords(frame, options)
     sample = Sample(
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
     keep = None
     if _settles_gaps(options) or gapped:
-        keep = complete_rows([*sample._inputs(), *_droppable(labels)], options.missing)
+        keep = complete_rows([*sample._inputs(), *_named(labels)], options.missing)
     return _finish(sample, keep, options.mode, gapped)
 
 
 def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -> Sample:
     given = formula if isinstance(formula, FormulaSpec) else None
     parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
-    columns = {name: frame.column(name) for name in parsed.inputs}
-    if parsed.response and parsed.response.node.op == "name":
-        _response(columns[parsed.response.label], parsed.response.label, options.binary)
+    columns = {name: frame.column(name) for name in parsed.inputs if name not in parsed.shifts}
     weights, labels, gapped = _keywords(frame, options)
+    remembered = _complete_sources(parsed, given, frame, labels, columns, options.binary)
     nrows = frame.nrows or 0
 
     categorical = categorical_variables(parsed, columns)
     absorbed = "absorb" in labels
     spec = None if categorical or (given and given.levels) else numeric_spec(parsed, absorbed)
-    transformed = [(name, columns[name]) for name in parsed.transformed]
+    needed = needed_values(parsed, columns)
+    transformed = [(name, needed[name]) for name in parsed.transformed]
     keep = None
     if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
-        inputs = [*columns.items(), *_droppable(labels), *([] if weights is None else [("weights", weights)])]
+        inputs = [*needed.items(), *_named(labels), *([] if weights is None else [("weights", weights)])]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
             raise_nonfinite(transformed, keep)
@@ -282,6 +288,8 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
         observed = observed_rows(keep if keep is None or keep.any() else None, weights)
         counts = weights if options.binary else None
         spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode, absorbed)
+    if remembered:
+        spec = replace(spec, **remembered)
 
     blocks, response = spec.blocks(columns, nrows), spec.response_values(columns, nrows)
     sample = Sample(
@@ -289,6 +297,32 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     )
     sample.data = frame.data
     return _finish(sample, keep, options.mode, gapped)
+
+
+def _complete_sources(
+    parsed: Formula,
+    given: FormulaSpec | None,
+    frame: Frame,
+    labels: Mapping[str, Labels],
+    columns: dict[str, Column],
+    binary: bool,
+) -> dict[str, Any]:
+    """Add the lags to `columns`, and code a response of two labels. Returns what the spec must remember."""
+    remembered: dict[str, Any] = {}
+    if parsed.shifts:
+        known = given.panel if given else None
+        shifted, remembered["panel"] = read_shifted(
+            parsed, frame, labels.get("time"), labels.get("unit"), known
+        )
+        columns |= shifted
+    if parsed.response and parsed.response.node.op == "name":
+        name = parsed.response.label
+        if binary and isinstance(columns[name], Labels):
+            columns[name], remembered["outcomes"] = code_outcomes(
+                columns[name], name, given.outcomes if given else ()
+            )
+        numeric(columns[name], name)
+    return remembered
 
 
 def _parse(text: str, frame: Frame, options: _Options) -> Formula:
@@ -300,29 +334,9 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
     if parsed.response is None and options.mode != "design":
         raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
     if options.mode == "stream":
-        refuse_learners(parsed)
-    for name in parsed.mentioned:
-        if name not in frame.keys:
-            frame.require(name, FormulaError)
+        check_streamable(parsed)
+    require_columns(parsed.mentioned, frame)
     return parsed
-
-
-def refuse_learners(parsed: Formula) -> None:
-    """Refuse a formula that a stream cannot compute."""
-    if parsed.learners:
-        raise FormulaError(
-            f"{next(iter(parsed.learners.values()))} learns from all the rows, but a stream sees one "
-            "chunk at a time; use fixed constants, as in I((x - 10) / 2), or poly(x, 2, raw=True)"
-        )
-
-
-def _response(column: Column, name: str, binary: bool) -> np.ndarray:
-    if binary and isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels[:1]):
-        raise DataError(
-            f"the response {name!r} must be 0/1 or bool, but holds {listing(column.levels)}; "
-            f"compare it with the success, as in I({name} == {plain(column.levels[-1])!r})"
-        )
-    return numeric(column, name)
 
 
 def _settles_gaps(options: _Options) -> bool:
@@ -344,8 +358,8 @@ def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[
     return weights, found, gapped
 
 
-def _droppable(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
-    return [(column.name, column) for keyword, column in labels.items() if keyword.startswith(DROPPABLE)]
+def _named(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
+    return [(column.name, column) for column in labels.values()]
 
 
 def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode, gapped: bool) -> Sample:

@@ -9,7 +9,7 @@ from fastreg.core.errors import DataError
 from fastreg.core.status import Status
 from fastreg.data.training import Training, check_binary, check_solution, sample_design
 from fastreg.formula.encoding import FormulaSpec
-from fastreg.formula.learning import completed, merge_specs
+from fastreg.formula.learning import check_same_outcomes, completed, merge_specs
 from fastreg.formula.spec import Spec
 from fastreg.frames.levels import listing
 from fastreg.kernels.data.moments import Moments
@@ -38,6 +38,7 @@ class State:
 
     def __add__(self, other: "State") -> "State":
         spec = self.spec
+        check_same_outcomes(spec, other.spec)
         if isinstance(spec, FormulaSpec) and isinstance(other.spec, FormulaSpec):
             spec = spec if spec is other.spec else merge_specs(spec, other.spec)
         elif type(spec) is not type(other.spec) or sorted(spec.names) != sorted(other.spec.names):

@@ -13,6 +13,7 @@ from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
 from fastreg.frames.columns import Column, as_array, library, numeric, read_numeric
 from fastreg.frames.factors import Labels
 from fastreg.frames.frame import Frame, as_frame, is_frame
+from fastreg.frames.levels import dump_level, load_level
 
 SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -25,6 +26,7 @@ class ArraySpec:
     intercept: bool
     response: str = "y"
     named: bool = False  # the names are the user's, so new frames must have them
+    outcomes: tuple[Any, ...] = ()
 
     @property
     def formula(self) -> None:
@@ -109,12 +111,14 @@ class ArraySpec:
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": "arrays", "names": list(self.names), "intercept": self.intercept,
-                "response": self.response, "named": self.named}  # fmt: skip
+                "response": self.response, "named": self.named,
+                "outcomes": list(map(dump_level, self.outcomes))}  # fmt: skip
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "ArraySpec":
         """The inverse of `to_dict`."""
-        return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"])
+        outcomes = tuple(map(load_level, saved.get("outcomes", ())))
+        return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"], outcomes)
 
 
 @functools.lru_cache(maxsize=256)

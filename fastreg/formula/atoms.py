@@ -25,6 +25,18 @@ class Atom(NamedTuple):
         """The key of what a basis learns."""
         return Node(self.kind, (self.node,), self.option)
 
+    @property
+    def fixed_knots(self) -> tuple[float, ...]:
+        """All the knots of a spline, if the formula leaves none to be learned."""
+        spline = self.option
+        if (
+            not isinstance(spline, Spline)
+            or spline.boundary is None
+            or (spline.inner and spline.knots is None)
+        ):
+            return ()
+        return (spline.boundary[0], *(spline.knots or ()), spline.boundary[1])
+
 
 class Spline(NamedTuple):
     """The arguments of bs() or ns()."""
@@ -121,6 +133,8 @@ def _spline(reader: Reader) -> tuple[Atom, ...]:
     knots, boundary = numbers("knots"), numbers("Boundary.knots")
     if boundary is not None and (len(boundary) != 2 or boundary[0] == boundary[1]):
         reader.fail("Boundary.knots must be two different numbers", first)
+    if boundary is not None and not all(boundary[0] < knot < boundary[1] for knot in knots or ()):
+        reader.fail("the knots must lie strictly between the Boundary.knots", first)
     fewest = degree if kind == "bs" else 1  # the columns with no inner knot
     df = options.get("df", fewest + len(knots or ()))
     if type(df) is not int or not fewest <= df <= MAX_SPLINE_COLUMNS:

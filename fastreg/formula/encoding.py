@@ -14,6 +14,7 @@ from fastreg.formula.blocks import Block, Entry
 from fastreg.formula.expressions import STEPS, ZERO, bind, compile_row, evaluate
 from fastreg.formula.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.formula.parser import Formula, parse, variables_of
+from fastreg.formula.shifts import Panel, select_shifted
 from fastreg.formula.spec import Spec, Term, override
 from fastreg.formula.syntax import Node, names_in, walk
 from fastreg.formula.values import Values, positions
@@ -44,6 +45,8 @@ class FormulaSpec:
     absorbed: bool = False  # a factor outside the formula stands in for the intercept
     # While a stream is read: the order that its chunks declare for a factor's levels, seen yet or not.
     declared: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    outcomes: tuple[Any, ...] = ()
+    panel: Panel | None = None  # if the formula has lags
 
     @cached_property
     def layout(self) -> Layout:
@@ -158,7 +161,10 @@ class FormulaSpec:
         return conformed
 
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
-        return Frame(as_frame(new)).select(self.variables)
+        frame = Frame(as_frame(new))
+        if self.panel is None:
+            return frame.select(self.variables)
+        return select_shifted(self.parsed.shifts, self.variables, frame, self.panel)
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         columns, nrows = self.read(new)
@@ -267,12 +273,12 @@ class FormulaSpec:
 
     def encode_row(self, row: Mapping[str, Any]) -> list[float] | None:
         for name in self.variables:
-            value = row.get(name)
-            if type(value) is not str and (type(value) not in SCALARS or value != value):
+            value: Any = row.get(name)
+            if type(value) is str:
+                continue
+            if type(value) not in SCALARS or value != value:
                 return None
-            if name in self.stepped and (
-                type(value) is np.float32 or (type(value) is not str and abs(value) >= 2**53)
-            ):
+            if name in self.stepped and (type(value) is np.float32 or abs(value) >= 2**53):
                 return None  # compared in a precision of its own
         parts, factors, pieces = self._row_plan
         try:
@@ -307,6 +313,8 @@ class FormulaSpec:
             "declared": _convert(self.declared, dump_level),
             "learned": [list(self.learned[node]) for node in self.parsed.learners],
             "absorbed": self.absorbed,
+            "outcomes": list(map(dump_level, self.outcomes)),
+            "panel": self.panel and self.panel.to_list(),
         }
 
     @classmethod
@@ -317,7 +325,14 @@ class FormulaSpec:
         constants = (tuple(map(float, values)) for values in saved["learned"])
         learned = dict(zip(parsed.learners, constants, strict=True))
         return cls(
-            parsed, frozenset(saved["categorical"]), levels, learned, False, saved["absorbed"], declared
+            parsed,
+            frozenset(saved["categorical"]),
+            levels,
+            learned,
+            absorbed=saved["absorbed"],
+            declared=declared,
+            outcomes=tuple(map(load_level, saved.get("outcomes", ()))),
+            panel=Panel.from_list(saved["panel"]) if parsed.shifts else None,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

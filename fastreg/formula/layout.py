@@ -68,7 +68,7 @@ def _parts(atom: Atom, learned: Mapping[Node, tuple[float, ...]]) -> dict[str, P
         return {atom.label: Part(node)}
     if atom.kind == "raw":
         return {f"{atom.label}[{j}]": Part(power(node, number(j))) for j in range(1, atom.option + 1)}
-    basis = Basis(atom.kind, atom.option, learned[atom.basis])
+    basis = Basis(atom.kind, atom.option, atom.fixed_knots or learned[atom.basis])
     return {f"{atom.label}[{j + 1}]": Part(node, basis, j) for j in range(basis.width)}
 
 

@@ -16,6 +16,7 @@ from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import bind, evaluate
 from fastreg.formula.layout import check_cells, is_factor
 from fastreg.formula.parser import Formula, variables_of
+from fastreg.formula.spec import Spec
 from fastreg.formula.syntax import Node
 from fastreg.formula.values import factor_labels
 from fastreg.frames.columns import Column, is_temporal, numeric
@@ -173,6 +174,15 @@ def merge_specs(first: FormulaSpec, second: FormulaSpec) -> FormulaSpec:
         levels[label] = _base_first(first.parsed, label, order, complete=False)
     unchanged = (levels, declared) == (first.levels, first.declared)
     return first if unchanged else replace(first, levels=levels, declared=declared)
+
+
+def check_same_outcomes(first: Spec, second: Spec) -> None:
+    """Refuse parts of a stream in which different labels of the response count as 1."""
+    if first.outcomes != second.outcomes:
+        raise DataError(
+            f"the response {first.response!r} has the levels {listing(first.outcomes or (0, 1))} in some chunks "
+            f"and {listing(second.outcomes or (0, 1))} in others; make it 0 or 1"
+        )
 
 
 def completed(spec: FormulaSpec, nrows: float) -> FormulaSpec:

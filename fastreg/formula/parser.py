@@ -61,11 +61,16 @@ class Formula:
         return tuple(node for atom in self.all_atoms for node in walk(atom.node) if node.op == "is")
 
     @functools.cached_property
+    def branches(self) -> bool:
+        """Whether it has an ifelse()."""
+        return any(node.op == "ifelse" for atom in self.all_atoms for node in walk(atom.node))
+
+    @functools.cached_property
     def learners(self) -> dict[Node, str]:
         """What is learned from the rows, inner calls first, each with the label of its atom."""
         found: dict[Node, str] = {}
         for atom in self.all_atoms:
-            root = atom.basis if atom.kind in BASES else atom.node
+            root = atom.basis if atom.kind in BASES and not atom.fixed_knots else atom.node
             for node in walk(root):
                 if node.op in ("center", "scale", *BASES):
                     found.setdefault(node, atom.label)

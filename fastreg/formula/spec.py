@@ -1,6 +1,7 @@
 """What a fit remembers of its design: names, terms, and how to encode new data."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fastreg.core.errors import DataError, suggest
@@ -30,6 +31,10 @@ class Spec(Protocol):
     @property
     def response(self) -> str:
         """The name of the response."""
+
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        """The labels of a binary response that count as 0 and as 1, or none if it held numbers."""
 
     @property
     def intercept(self) -> bool:
@@ -92,6 +97,30 @@ def override(columns: Mapping[str, Column], nrows: int, values: Mapping[str, Any
         if name not in columns:
             raise DataError(f"the model has no variable {name!r}; {suggest(str(name), columns)}")
     return {**columns, **{name: constant(value, nrows, name) for name, value in values.items()}}
+
+
+def name_parts(name: str) -> list[str]:
+    """The sides of an interaction's name. A colon inside brackets, as in a time, divides nothing."""
+    parts, depth = [""], 0
+    for piece in re.split("(:)", name):
+        if piece == ":" and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += piece
+            depth += sum(map(piece.count, "[(")) - sum(map(piece.count, "])"))
+    return parts
+
+
+def common_names(specs: Iterable[Spec]) -> list[list[str]]:
+    """The names of each spec, in which z:x is spelt x:z if an earlier spec has that."""
+    first: dict[tuple[str, ...], str] = {}
+    found = []
+    for spec in specs:
+        names = list(spec.names)
+        for j in (j for term in spec.terms if len(term.atoms) > 1 for j in term.columns):
+            names[j] = first.setdefault(tuple(sorted(name_parts(names[j]))), names[j])
+        found.append(names)
+    return found
 
 
 def check_width(width: int, advice: str = "") -> None:

@@ -22,6 +22,8 @@ class Step(NamedTuple):
 
 def _whole_numbers(time: Labels) -> np.ndarray:
     levels = time.levels
+    if levels.dtype.kind == "O" and all(hasattr(level, "ordinal") for level in levels):  # pandas' periods
+        return np.array([level.ordinal for level in levels], np.int64)
     if levels.dtype.kind == "O" and all(type(plain(level)) is int for level in levels):
         levels = np.array(levels.tolist(), np.float64)
     if levels.dtype.kind in "iuf" and (np.abs(levels) < 2**62).all() and (levels == np.floor(levels)).all():
@@ -47,9 +49,10 @@ def _ticks(time: Labels, unit: str | None) -> tuple[np.ndarray, str]:
 
 
 def _weekly(times: np.ndarray) -> bool:
-    """Whether three or more dates lie equally many days apart, as every sixth Monday does."""
-    days, months = (np.diff(np.sort(times).astype(f"M8[{unit}]")) for unit in "DM")
-    return len(set(days)) == 1 and len(set(months)) > 1
+    """Whether dates in different months go by weeks or days, as every sixth Monday does, and not by months."""
+    days = times.astype("M8[D]")
+    same_day = any(len(np.unique(day - day.astype("M8[M]"))) == 1 for day in (days, days + 1))
+    return not same_day and np.gcd.reduce((days - days[0]).astype(np.int64)) > 7
 
 
 def periods(time: Labels, step: Step | None = None) -> tuple[np.ndarray, Step]:

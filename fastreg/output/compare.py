@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastreg.estimators.estimate import Estimate, estimate_of
+from fastreg.formula.spec import common_names, name_parts
 from fastreg.inference.coefficients import tidy
 from fastreg.output.statistics import LABELS, statistic, statistic_cell
 from fastreg.tables.cells import Number, cell, number
@@ -81,16 +82,17 @@ class Comparison(Printable):
         return str(self.rename.get(name, name))
 
     def _coefficient_rows(self, digits: int) -> Iterator[Row]:
-        columns = [self._coefficient_cells(fit, digits) for fit in self.estimates]
+        names = common_names(fit.spec for fit in self.estimates)
+        columns = [self._coefficient_cells(*pair, digits) for pair in zip(self.estimates, names, strict=True)]
         for term in self.terms:
             estimates, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
             yield [self._shown(term), *estimates]
             yield ["", *errors]
 
-    def _coefficient_cells(self, fit: Estimate, digits: int) -> dict[str, tuple[str, str]]:
+    def _coefficient_cells(self, fit: Estimate, names: list[str], digits: int) -> dict[str, tuple[str, str]]:
         cells: dict[str, tuple[str, str]] = {}
-        columns = dict(tidy(fit)[["term", "estimate", "std_error", "p_value"]])
-        for name, estimate, error, p in zip(*columns.values(), strict=True):
+        columns = dict(tidy(fit)[["estimate", "std_error", "p_value"]])
+        for name, estimate, error, p in zip(names, *columns.values(), strict=True):
             if math.isnan(estimate):
                 cells[name] = ("collinear", "")
             else:
@@ -183,7 +185,7 @@ def compare(
         if len(values) != len(fits):
             raise ValueError(f"{name} has {len(values)} values for {len(fits)} fits; give one for each")
 
-    names = list(dict.fromkeys(name for fit in fits for name in fit.names))
+    names = list(dict.fromkeys(name for own in common_names(fit.spec for fit in estimates) for name in own))
     hidden = set(_matching(names, drop, "drop"))
     terms = [
         name for name in (names if keep is None else _matching(names, keep, "keep")) if name not in hidden
@@ -200,10 +202,11 @@ def _strings(values: Iterable[Any]) -> list[str]:
 
 def _matching(names: Sequence[str], wanted: Sequence[str], argument: str) -> list[str]:
     """The coefficients that `wanted` names, either in full or with the levels left out: g, x:g."""
-    terms = [":".join(part.partition("[")[0] for part in name.split(":")) for name in names]
+    terms = [":".join(part.partition("[")[0] for part in name_parts(name)) for name in names]
+    sides = [[sorted(name_parts(text)) for text in pair] for pair in zip(names, terms, strict=True)]
     found = []
     for entry in _strings(wanted):
-        matches = [name for name, term in zip(names, terms, strict=True) if entry in (name, term)]
+        matches = [name for name, own in zip(names, sides, strict=True) if sorted(name_parts(entry)) in own]
         if not matches:
             known = ", ".join(list(dict.fromkeys(terms))[:20])
             raise ValueError(f"{argument} names {entry!r}, which none of the fits has; they have {known}")

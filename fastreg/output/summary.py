@@ -79,6 +79,9 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield "Estimates maximise Firth's penalised likelihood."
     if absorbed := estimate.absorbed:
         yield f"Absorbed fixed effects: {absorbed.name} ({_plural(absorbed.nlevels, 'level')})."
+    if estimate.spec.outcomes:
+        failure, success = map(level_name, estimate.spec.outcomes)
+        yield f"The response is 1 where {estimate.spec.response} = {success}, and 0 where it is {failure}."
     if estimate.spec.base_levels:
         levels = [f"{name} = {level_name(level)}" for name, level in estimate.spec.base_levels.items()]
         yield f"Base levels: {_listing(levels, elide)}."

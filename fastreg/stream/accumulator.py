@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from fastreg.core.errors import DataError
-from fastreg.data.sample import check_options, prepare, refuse_learners
+from fastreg.data.sample import check_options, prepare
 from fastreg.data.training import Training, check_solution
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.model import OLS, Method
@@ -12,6 +12,7 @@ from fastreg.estimators.state import State
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import squeezed
 from fastreg.formula.parser import has_dot, parse
+from fastreg.formula.sources import check_streamable
 from fastreg.frames.screening import NoRowsError
 from fastreg.output import files
 from fastreg.output.saving import dump_state, load_state
@@ -50,7 +51,7 @@ class Accumulator:
                 f"Accumulator takes a formula or nothing, not a {type(formula).__name__}; use update"
             )
         if formula is not None and not has_dot(formula):
-            refuse_learners(parse(formula, ()))
+            check_streamable(parse(formula, ()))
         check_options(intercept, missing)
         self.formula, self.intercept, self.missing, self.threads = formula, bool(intercept), missing, threads
         self.state: State | None = None

@@ -43,3 +43,13 @@ def test_a_caller_is_cached_between_processes(tmp_path):
         print(user.slope(np.arange(3.0)[:, None], np.array([1.0, 3, 5])), len(user.slope.stats.cache_hits))
     """
     assert [run_python(code, cwd=tmp_path) for _ in range(2)] == ["2.0 0\n", "2.0 1\n"]
+
+
+def test_it_works_with_the_compiler_turned_off():
+    code = """
+        import os
+        os.environ["NUMBA_DISABLE_JIT"] = "1"
+        import numpy as np, fastreg.numba
+        print(fastreg.numba.ols(np.arange(3.0)[:, None], np.array([1.0, 3, 5])).params)
+    """
+    assert run_python(code) == "[1. 2.]\n"

@@ -231,3 +231,20 @@ def test_no_prediction_or_effect_depends_on_the_frame_library(seed):
         assert_array_equal(found["contrast"], effects["contrast"])
         for column in "estimate", "std_error":
             assert_allclose(found[column], effects[column], 1e-10)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.where(np.arange(24) == 3, np.nan, CODES), ["a", "b", "c", None, *"abcd" * 5]]
+)
+def test_a_missing_cluster_label_is_dropped_and_counted(labels):
+    data, kept = PLAIN | {"t": labels}, np.arange(24) != 3
+    expected = fr.ols(X[kept], Y[kept], cluster=CODES[kept])
+    for fit in (
+        fr.ols("y ~ x", data, cluster="t"),
+        fr.ols(X, Y, cluster=labels, missing="drop"),
+        fr.stream.ols("y ~ x", [data], cluster="t"),
+    ):
+        assert fit.ndropped == 1
+        assert_allclose(fit.bse, expected.bse)
+    with pytest.raises(fr.DataError, match=r"missing .* in row 3"):
+        fr.ols(X, Y, cluster=labels)

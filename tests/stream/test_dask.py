@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from support import assert_same_fit, simulated, wages
 
 import fastreg as fr
@@ -83,3 +84,31 @@ def test_two_way_clusters_as_a_frame():
     assert_same_fit(
         fr.ols("lwage ~ educ", frame, cluster=frame[ways]), fr.ols("lwage ~ educ", WAGES, cluster=ways)
     )
+
+
+def test_separate_collections_pair_by_position_although_their_index_repeats(tmp_path):
+    for number, rows in enumerate(np.array_split(np.arange(len(WAGES)), 12)):
+        WAGES.iloc[rows][["lwage", "educ", "wage", "exper"]].to_csv(tmp_path / f"{number}.csv", index=False)
+    frame = dd.read_csv(tmp_path / "*.csv")
+    X, y, w, g = (frame[name].persist() for name in (["educ"], "lwage", "wage", "exper"))
+    expected = fr.ols("lwage ~ educ", WAGES, weights="wage", cluster="exper")
+    assert_same_fit(fr.ols(X, y, weights=w, cluster=g), expected)
+    assert_same_fit(fr.ols("lwage ~ educ", frame, weights=w, cluster=g), expected)
+    assert_allclose(fr.ols(X.values, y.values, weights=w.values, cluster=g.values).bse, expected.bse)
+
+
+def test_rows_that_cannot_be_paired_for_certain_are_refused():
+    frame = dd.from_pandas(WAGES[["lwage", "educ", "exper"]], npartitions=4)
+    shuffled, some = frame.shuffle("exper", ignore_index=True), frame[frame["educ"] > 8]
+    for X, y, message in [
+        (shuffled[["educ"]].values, shuffled["lwage"].values, "order is arbitrary"),
+        (shuffled[["educ"]], frame["lwage"], "order is arbitrary"),
+        (some[["educ"]].reset_index(drop=True), frame["lwage"], "rows, but"),
+        (frame[["educ"]], frame["lwage"].map_partitions(lambda part: part[::-1]), "index"),
+        (frame[["educ"]], frame["lwage"].clear_divisions().repartition(npartitions=2), "same partitions"),
+    ]:
+        with pytest.raises(fr.DataError, match=message):
+            fr.ols(X, y)
+    expected = fr.ols("lwage ~ educ", WAGES)
+    assert_allclose(fr.ols(shuffled[["educ"]], 2 * shuffled["lwage"]).params, 2 * expected.params)
+    assert_same_fit(fr.ols(frame[["educ"]], dd.from_pandas(WAGES["lwage"], npartitions=3)), expected)
