@@ -46,7 +46,7 @@ class Result(NamedTuple):
 
 
 def _bind(name: str, returns: Any, *arguments: Any) -> Any:
-    if config.DISABLE_JIT:  # the callers are then plain Python
+    if vars(config)["DISABLE_JIT"]:  # the callers are then plain Python
         kinds = (
             ctypes.c_void_p if t is types.voidptr else np.ctypeslib.as_ctypes_type(t.name)
             for t in (returns, *arguments)

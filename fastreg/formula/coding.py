@@ -1,6 +1,7 @@
 """Which dummies each term gets, so that the design spans every term and holds nothing twice."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,9 +40,9 @@ def code_term(factors: Sequence[str], spanned: set[frozenset[str]]) -> list[Cell
 
 def cell_columns(sizes: Sequence[int], shown: Sequence[Sequence[int]]) -> np.ndarray:
     """The column of each combination of levels, or -1 unless all are `shown`. The first factor varies fastest."""
-    present = np.zeros(sizes[::-1], bool)
-    present[np.ix_(*shown[::-1])] = True
-    return np.where(present.ravel(), present.cumsum() - 1, -1).astype(np.int32)
+    columns, shape = np.full(sizes[::-1], -1, np.int32), [len(own) for own in shown[::-1]]
+    columns[np.ix_(*shown[::-1])] = np.arange(math.prod(shape)).reshape(shape)
+    return columns.ravel()
 
 
 def combine(codes: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:

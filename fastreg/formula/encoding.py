@@ -52,16 +52,16 @@ class FormulaSpec:
     def layout(self) -> Layout:
         names = tuple((label, tuple(map(level_name, levels))) for label, levels in self.levels.items())
         constants = tuple(self.learned.items())
-        references = tuple(
-            (a, self._references(a)) for a in self.parsed.atoms if a.coding == "i" and a.option
-        )
+        indexed = tuple((a, self._shown(a)) for a in self.parsed.atoms if a.coding == "i" and a.option)
         return lay_out(
-            self.parsed, self.categorical, names, constants, references, self.keep_base, self.absorbed
+            self.parsed, self.categorical, names, constants, indexed, self.keep_base, self.absorbed
         )
 
-    def _references(self, atom: Atom) -> tuple[int, ...]:
-        found = (find_level(self.levels[atom.label], ref) for ref in atom.option)
-        return tuple(position for position in found if position is not None)
+    def _shown(self, atom: Atom) -> tuple[int, ...]:
+        """The positions of the levels that have a column in an i() with references."""
+        levels = self.levels[atom.label]
+        omitted = {find_level(levels, ref) for ref in atom.option}
+        return tuple(j for j in _in_sequence(levels) if j not in omitted)
 
     @cached_property
     def series(self) -> tuple[Series, ...]:
@@ -78,10 +78,10 @@ class FormulaSpec:
                 and piece.factors[0] in indexed
             ):
                 (label,) = piece.factors
-                pairs = zip(self.levels[label], positions(piece).tolist(), strict=True)
-                columns = {level: None if column < 0 else column for level, column in pairs}
-                levels = tuple(columns if str in map(type, columns) else sorted(columns))
-                found.append(Series(term.name, label, levels, tuple(map(columns.get, levels))))
+                order, columns = _in_sequence(self.levels[label]), positions(piece).tolist()
+                levels = tuple(self.levels[label][j] for j in order)
+                own = tuple(None if columns[j] < 0 else columns[j] for j in order)
+                found.append(Series(term.name, label, levels, own))
         return tuple(found)
 
     @property
@@ -346,6 +346,12 @@ class FormulaSpec:
 
     def __repr__(self) -> str:
         return f"FormulaSpec({self.formula!r})"
+
+
+def _in_sequence(levels: tuple[Any, ...]) -> list[int]:
+    """The positions of levels with the base back among the others, unless they are texts."""
+    order = range(len(levels))
+    return list(order) if str in map(type, levels) else sorted(order, key=levels.__getitem__)
 
 
 def _convert(levels: Mapping[str, Any], convert: Callable[[Any], Any]) -> dict[str, tuple[Any, ...]]:

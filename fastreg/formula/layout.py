@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,21 +78,21 @@ def lay_out(
     categorical: frozenset[str],
     level_names: tuple[tuple[str, tuple[str, ...]], ...],
     constants: tuple[tuple[Node, tuple[float, ...]], ...],
-    references: tuple[tuple[Atom, tuple[int, ...]], ...],
+    indexed: tuple[tuple[Atom, tuple[int, ...]], ...],
     keep_base: bool,
     absorbed: bool,
 ) -> Layout:
     """Name and order the columns.
 
-    `references` holds the positions of the levels that each i() leaves out.
+    `indexed` holds the positions of the levels that have a column, for each i() with references.
     `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
     """
     builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base)
     builder.names += [INTERCEPT] * (formula.intercept and not absorbed)
     if formula.intercept or absorbed:
         builder.spanned[frozenset()].add(frozenset())
-    omitted = dict(references)
-    terms = [builder.add_term(term, omitted) for term in formula.terms]
+    shown = dict(indexed)
+    terms = [builder.add_term(term, shown) for term in formula.terms]
     check_distinct(builder.names)
     return Layout(
         tuple(builder.names),
@@ -138,14 +138,14 @@ class _Builder:
         self.parts += parts.values()
         return {name: j for j, name in enumerate(parts, len(self.parts) - len(parts))}
 
-    def add_term(self, term: tuple[Atom, ...], references: Mapping[Atom, tuple[int, ...]]) -> Term | None:
+    def add_term(self, term: tuple[Atom, ...], indexed: Mapping[Atom, tuple[int, ...]]) -> Term | None:
         # g and C(g) are one factor.
         members = list(dict.fromkeys(atom if atom in self.numeric else atom.label for atom in term))
         factors = [member for member in members if isinstance(member, str)]
         check_cells({factor: len(self.levels[factor]) for factor in factors})
         # What i() leaves out does not depend on the other terms.
-        fixed = {atom.label: references[atom] for atom in term if atom in references}
-        spanned = self.spanned[frozenset(atom for atom in term if atom in self.numeric or atom in references)]
+        fixed = {atom.label: indexed[atom] for atom in term if atom in indexed}
+        spanned = self.spanned[frozenset(atom for atom in term if atom in self.numeric or atom in indexed)]
         start, groups = len(self.names), code_term([f for f in factors if f not in fixed], spanned)
         for cells in groups:
             self._add_cells(members, cells, fixed)
@@ -159,11 +159,11 @@ class _Builder:
         factors = [
             m for m in members if isinstance(m, str) and m not in numeric and m in (*cells.factors, *fixed)
         ]
-        shown = {}
+        shown: dict[str, Sequence[int]] = {}
         for factor in factors:
-            omitted = () if self.keep_base else fixed.get(factor, (0,) * (factor in cells.reduced))
-            self.reduced.update([factor] * (0 in omitted))
-            shown[factor] = [j for j in range(len(self.levels[factor])) if j not in omitted]
+            every = range(len(self.levels[factor]))
+            shown[factor] = every if self.keep_base else fixed.get(factor, every[factor in cells.reduced :])
+            self.reduced.update([factor] * (bool(every) and 0 not in shown[factor]))
         width = math.prod(map(len, shown.values()))
         check_width(len(self.names) + width * math.prod(len(self.numeric[member]) for member in numeric))
         if not width:

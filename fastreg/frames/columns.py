@@ -100,7 +100,7 @@ def _filled(values: np.ma.MaskedArray) -> np.ndarray:
     kind = values.dtype.kind
     if kind in "fMm":
         return np.asarray(values.filled(np.nan if kind == "f" else values.dtype.type("NaT")))
-    if kind in "iu" and not _may_round(floats := np.asarray(values.astype(np.float64).filled(np.nan))):
+    if kind in "iu" and not _may_round(floats := np.where(values.mask, np.nan, values.data)):
         return floats
     filled = np.array(values.data, object)
     filled[values.mask] = None
@@ -282,7 +282,8 @@ def _arrow_dictionary(array: Any, name: str) -> Declared:
     import pyarrow as pa
 
     chunks = getattr(array, "chunks", [array]) or [pa.array([], array.type)]
-    dictionaries, spans, size = [], [], 0
+    dictionaries: list[Any] = []
+    spans, size = [], 0
     for chunk in chunks:
         if not dictionaries or not chunk.dictionary.equals(dictionaries[-1]):
             dictionaries.append(chunk.dictionary)

@@ -83,9 +83,7 @@ def test_indicators_are_those_of_fixest():
     formula = "lwage ~ i(year, union, ref=1983) + i(year, ref=c(1980, 1987)) + hours"
     fit = fr.ols(formula, PANEL)
     assert fit.names[3:5] == ["year[1982]:union", "year[1984]:union"]
-    # The two terms share the factor, whose first reference leads its levels.
-    order = [*range(8), 9, 10, 8, *range(11, 15)]
-    assert_allclose([fit.params[order], fit.bse[order]], list(R["panel"]["indicators"].values()), 1e-8)
+    assert_as_in_r(fit, R["panel"]["indicators"])
     assert_as_in_r(fr.ols("lwage ~ i(year, union)", PANEL), R["panel"]["every_level"])
     assert_same_fit(fr.stream.ols(formula, [PANEL[PANEL["year"] == year] for year in range(1980, 1988)]), fit)
 
