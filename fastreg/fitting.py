@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from fastreg.data.chunks import Chunks
+from fastreg.core.errors import DataError
+from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.sample import Sample
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method, Model
@@ -13,6 +14,7 @@ from fastreg.estimators.passes import estimate_chunks
 from fastreg.estimators.single import estimate_sample
 from fastreg.formula.arrays import array_spec
 from fastreg.frames.columns import library
+from fastreg.frames.lazy import is_lazy
 from fastreg.inference.sandwich import with_covariance
 from fastreg.kernels.data.designs import Design, plain_width
 from fastreg.results import FITS, fit_of
@@ -33,7 +35,18 @@ def fit(X: Any, y: Any, options: Options) -> Any:
         options = options._replace(threads=1) if options.threads is None else options
         chunks = partitions(X, y, options.data, options.roles(), method.vcov)
         return fit_chunks(chunks, X if isinstance(X, str) else None, options)
+    if is_lazy(table := options.data if y is None else y):
+        return _fit_lazy(X, table, options)
     return fit_sample(method, options.sample(X, y))
+
+
+def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:
+    """A polars LazyFrame, a pyarrow Dataset or a DuckDB relation, as a stream."""
+    if not isinstance(formula, str) or not (options.data is None or options.data is table):
+        raise TypeError(f"a {type(table).__name__} goes with a formula, once: pass (formula, data)")
+    if options.absorb is not None:
+        raise DataError(f"absorb= needs the rows in memory; collect the {type(table).__name__} first")
+    return fit_chunks(series_of(table, formula, options.roles(), False), formula, options._replace(data=None))
 
 
 def fit_sample(method: Method, sample: Sample, warn: bool = True) -> Any:

@@ -1,7 +1,6 @@
 """Reading saved fits and accumulators."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -25,7 +24,7 @@ READERS: dict[str, Callable[[files.Saved], Any]] = {"fit": load_estimate, "accum
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: files.File,
     data: Any = None,
     *,
     weights: Any = None,
@@ -36,7 +35,7 @@ def load(
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or open file
     data : frame or (X, y), optional
         The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
     weights, absorb, cluster : column, optional
@@ -47,7 +46,8 @@ def load(
     try:
         item = READERS[saved.kind](saved)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise DataError(f"{path} is not a valid saved fit ({type(error).__name__}: {error})") from None
+        cause = f"{type(error).__name__}: {error}"
+        raise DataError(f"{files.name_of(path)} is not a valid saved fit ({cause})") from None
     if not isinstance(item, Estimate):
         if data is not None:
             raise TypeError("data= is for fits; give an accumulator more rows with update")

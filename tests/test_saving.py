@@ -1,9 +1,12 @@
 import copy
+import gzip
+import io
 import json
 import os
 import pickle
 from pathlib import Path
 
+import duckdb
 import joblib
 import numpy as np
 import pytest
@@ -120,6 +123,70 @@ def test_a_damaged_file_says_what_is_wrong(damage, message, path):
     path.write_text(damage(path.read_text()))
     with pytest.raises(fr.DataError, match=message):
         fr.load(path)
+
+
+def rewritten(value, number):
+    """JSON data with its keys in the opposite order, and its numbers in another form."""
+    if isinstance(value, dict):
+        return {key: rewritten(item, number) for key, item in reversed(value.items())}
+    if isinstance(value, list):
+        return [rewritten(item, number) for item in value]
+    return number(value) if type(value) in (int, float) else value
+
+
+def through_duckdb(text):
+    return duckdb.connect().execute("select json_pretty(?::json)", [text]).fetchall()[0][0]
+
+
+REWRITERS = {
+    "whole as int": lambda text: json.dumps(
+        rewritten(json.loads(text), lambda x: int(x) if x % 1 == 0 else x)
+    ),
+    "all as float": lambda text: json.dumps(rewritten(json.loads(text), float), indent=1, ensure_ascii=False),
+    "duckdb": through_duckdb,
+}
+
+
+@pytest.mark.parametrize("rewriter", REWRITERS)
+@pytest.mark.parametrize("name", FITS)
+def test_a_fit_of_either_format_survives_another_json_library(name, rewriter):
+    FITS[name]().save(file := io.StringIO())
+    for text in file.getvalue(), (FORMAT_1 / f"format1-{name}.json").read_text():
+        assert_identical(fr.load(io.StringIO(REWRITERS[rewriter](text))), fr.load(io.StringIO(text)))
+
+
+@pytest.mark.parametrize("rewriter", REWRITERS)
+def test_so_do_accumulators_long_labels_huge_numbers_and_several_factors(rewriter):
+    data = WAGES.assign(id=2**60 + WAGES["smsa"], y=1e22 * WAGES["wage"], é=WAGES["kids"] + "é")
+    fit = fr.ols("y ~ C(id)*é + C(female) + educ", data)
+    fit.save(file := io.StringIO())
+    loaded = fr.load(io.StringIO(REWRITERS[rewriter](file.getvalue())))
+    assert_array_equal(loaded.predict(data), fit.predict(data))
+    assert str(loaded) == str(fit)
+    fr.stream.Accumulator("lwage ~ educ*kids").update(WAGES).save(file := io.StringIO())
+    for text in file.getvalue(), (FORMAT_1 / "format1-accumulator.json").read_text():
+        first, second = (
+            fr.load(io.StringIO(t)).update(WAGES).fit() for t in (text, REWRITERS[rewriter](text))
+        )
+        assert_identical(first, second)
+
+
+def test_a_file_of_format_1_whose_last_digit_changed_is_refused():
+    text = (FORMAT_1 / "format1-arrays.json").read_text().replace("-2.486343454518469", "-2.486343454518468")
+    with pytest.raises(fr.DataError, match="the file has been altered"):
+        fr.load(io.StringIO(text))
+
+
+@pytest.mark.parametrize(("opener", "mode"), [(open, "t"), (open, "b"), (gzip.open, "t"), (gzip.open, "b")])
+def test_open_files_are_used_and_left_open(opener, mode, path):
+    fit = FITS["ols"]()
+    with opener(path, "w" + mode) as file:
+        fit.save(file)
+        assert not file.closed
+    with opener(path, "r" + mode) as file:
+        assert_identical(fr.load(file), fit)
+    with pytest.raises(TypeError, match="a path or an open file"):
+        fit.save(3)
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):

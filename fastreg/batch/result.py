@@ -14,6 +14,7 @@ from fastreg.data.sample import Sample
 from fastreg.data.training import agree
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
+from fastreg.formula.unseen import tolerates_unseen, without_unseen
 from fastreg.frames.factors import factorize, objects
 from fastreg.frames.frame import Frame, as_frame, column_beside, is_frame, listed_columns
 from fastreg.frames.keys import Groups, group_rows, joint_codes, keys_of
@@ -246,17 +247,19 @@ class BatchResult(Printable):
             raise DataError("the data has changed since the batch was fitted; fit it again, or fit a copy")
         return fit
 
-    def predict(self, new: Any, by: Any = None, *, linear: bool = False) -> np.ndarray:
+    def predict(self, new: Any, by: Any = None, *, linear: bool = False, unseen: str = "raise") -> np.ndarray:
         """The mean for each new row, under the fit of its key.
 
         The keys are `by`, or the columns of `new` that the batch was grouped by. A row gets NaN if its key
         or an input is missing, or if its fit failed or never saw one of its levels. Many responses and no
-        `by` give (rows, m).
+        `by` give (rows, m). A key or a level that no fit saw is an error, or NaN with ``unseen="nan"``.
         """
-        blocks, nrows = self.spec.encode(new)
+        tolerant = tolerates_unseen(unseen)
+        known = without_unseen(self.spec, new) if tolerant else new
+        blocks, nrows = self.spec.encode(known)
         design = Design(blocks, nrows, intercept=self.spec.intercept)
         every = by is None and isinstance(self._rows, ResponseRows)
-        positions = np.arange(len(self)) if every else self._locate(new, by, nrows)
+        positions = np.arange(len(self)) if every else self._locate(new, by, nrows, tolerant)
         eta, step = np.empty((nrows, len(self)) if every else nrows), PREDICTED_VALUES // len(self.names) + 1
         for start in range(0, nrows, step):
             matrix = design.part(start, min(step, nrows - start)).dense()
@@ -265,13 +268,13 @@ class BatchResult(Printable):
             coef = np.where(failed[:, None], np.nan, np.nan_to_num(self.params[own]))
             eta[start : start + step] = matrix @ coef.T if every else np.einsum("ij,ij->i", matrix, coef)
         if self._presence:
-            eta[~knows(self.spec, self._presence, positions, new)] = np.nan
+            eta[~knows(self.spec, self._presence, positions, known)] = np.nan
         if linear or not self._method.model.binomial:
             return eta
         return links.mean(self._method.model.link, eta.ravel())[0].reshape(eta.shape)
 
-    def _locate(self, new: Any, by: Any, nrows: int) -> np.ndarray:
-        """The position of each new row's fit, or −1 where its key is missing."""
+    def _locate(self, new: Any, by: Any, nrows: int, tolerant: bool) -> np.ndarray:
+        """The position of each new row's fit, or −1 where its key is missing or, if `tolerant`, unseen."""
         names, new = list(self._rows.key_columns), as_frame(new)
         if by is None and not (is_frame(new) and Frame(new).keys.keys() >= set(names)):
             raise DataError(f"the new rows need their keys: pass by=, or include {listing(names)}")
@@ -285,7 +288,7 @@ class BatchResult(Printable):
         ]
         groups, positions = group_rows(*joint_codes(ways), None), np.full(nrows, -1)
         keys = zip(*(map(plain, keys) for keys in groups.columns.values()), strict=True)
-        found = np.array([self._positions.get(key, -2) for key in keys], np.intp)
+        found = np.array([self._positions.get(key, -1 if tolerant else -2) for key in keys], np.intp)
         positions[slice(None) if groups.rows is None else groups.rows] = np.repeat(
             found, np.diff(groups.offsets)
         )

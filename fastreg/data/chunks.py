@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import T
+from fastreg.formula.parser import has_dot, parse
+from fastreg.frames.lazy import LazyChunks, is_lazy
 
 
 class Chunk(NamedTuple):
@@ -19,6 +21,24 @@ class Chunk(NamedTuple):
 class Chunks(Protocol):
     def reduce(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         """As `Source.reduce`. None if there is no chunk."""
+
+
+def columns_used(formula: str, roles: Mapping[str, Any]) -> set[str] | None:
+    """The names that a formula and its keywords read, or None if that is all of them."""
+    if has_dot(formula):
+        return None
+    return {*parse(formula, ()).mentioned, *(name for name in roles.values() if isinstance(name, str))}
+
+
+def series_of(chunks: Any, formula: str | None, roles: dict[str, Any], progress: bool) -> "Series":
+    """The chunks of a stream, or of a lazy table, of which only the model's columns are read."""
+    if not all(isinstance(name, str) for name in roles.values()):
+        raise TypeError("in a stream, weights and cluster are names: their values come with each chunk")
+    if is_lazy(chunks):
+        if formula is None:
+            raise TypeError(f"a {type(chunks).__name__} goes with a formula: pass (formula, data)")
+        chunks = LazyChunks(chunks, columns_used(formula, roles))
+    return Series(chunks, formula is not None, roles, progress)
 
 
 class Series:

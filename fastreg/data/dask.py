@@ -10,9 +10,8 @@ import numpy as np
 from dask.utils import key_split
 
 from fastreg.core.errors import DataError
-from fastreg.data.chunks import Chunk, Chunks
+from fastreg.data.chunks import Chunk, Chunks, columns_used
 from fastreg.data.training import T
-from fastreg.formula.parser import has_dot, parse
 from fastreg.frames.columns import library
 
 FAN_IN = 8
@@ -48,10 +47,10 @@ def partitions(X: Any, y: Any, data: Any, columns: Mapping[str, Any], vcov: str)
     inputs = {"y": data if y is None else y} if formula else {"X": X, "y": y}
     inputs |= {key: value for key, value in columns.items() if not isinstance(value, str | None)}
     names = {key: value for key, value in columns.items() if isinstance(value, str)}
-    if formula and hasattr(inputs["y"], "columns") and not has_dot(formula):
+    if formula and hasattr(frame := inputs["y"], "columns"):
         # Parquet then reads these columns alone. A name that is not there is left for `prepare` to explain.
-        wanted, frame = {*parse(formula, ()).mentioned, *names.values()}, inputs["y"]
-        if wanted <= set(map(str, frame.columns)):
+        wanted = columns_used(formula, names)
+        if wanted and wanted <= set(map(str, frame.columns)):
             inputs["y"] = frame[[column for column in frame.columns if str(column) in wanted]]
     frames = all(library(value) == "dask" and not hasattr(value, "chunks") for value in inputs.values())
     joinable = frames and len({name for value in inputs.values() for name in _origins(value.expr)}) == 1

@@ -42,14 +42,18 @@ class Absorbed:
         """For each row in use, the mean response of its level."""
         return self.means[rows.used(rows.levels), -1]
 
-    def codes_of(self, new: Any, given: Any, nrows: int) -> np.ndarray:
-        """The code of each new row's level, from the `given` labels or else from the data."""
+    def codes_of(self, new: Any, given: Any, nrows: int, tolerant: bool) -> np.ndarray:
+        """The code of each new row's level, from the `given` labels or else from the data.
+
+        A level that the fit never saw is an error, or −1 if `tolerant`.
+        """
         if given is None and not (is_frame(new := as_frame(new)) and self.name in Frame(new).keys):
             raise DataError(
                 f"the new rows need their level of {self.name!r}: add that column, or pass absorb="
             )
         column = column_beside(new, nrows, self.name if given is None else given, self.name)
-        return recode(factorize(column, self.name)._replace(name=self.name), self._codes, self.levels).codes
+        labels = factorize(column, self.name)._replace(name=self.name)
+        return recode(labels, self._codes, self.levels, np.zeros(nrows, bool) if tolerant else None).codes
 
 
 def absorb(sample: Sample, threads: int | None) -> tuple[Training, Solution, Absorbed]:

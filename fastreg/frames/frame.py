@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.core.errors import DataError, suggest
 from fastreg.frames.columns import Column, has_columns, length, library, read_column
 from fastreg.frames.factors import Labels
+from fastreg.frames.lazy import is_lazy
 from fastreg.frames.spelling import check_labels
 
 # The most columns that a keyword such as `by` may list.
@@ -62,6 +63,8 @@ class Frame:
         if data is NO_DATA:
             return
         origin = library(data)
+        if is_lazy(data):
+            raise _still_lazy(data)
         if not is_frame(data):
             raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
         if origin == "pandas":
@@ -190,12 +193,18 @@ def constant(value: Any, nrows: int, name: str) -> Column:
     return np.broadcast_to(column, nrows)
 
 
+def _still_lazy(data: Any) -> DataError:
+    return DataError(
+        f"data is a lazy {type(data).__name__}, and this needs its rows in memory; collect it first"
+    )
+
+
 def _eager(data: Any) -> Any:
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise DataError(f"data is a lazy {type(data).__name__}; collect it first, or use fastreg.stream")
+        raise _still_lazy(data)
     if not isinstance(frame, nw.DataFrame):
         raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
     return frame

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.estimators.estimate import Estimate
+from fastreg.formula.unseen import tolerates_unseen, without_unseen
 from fastreg.frames.columns import numeric
 from fastreg.frames.frame import column_beside
 from fastreg.frames.screening import raise_negative
@@ -29,10 +30,12 @@ def predict(
     linear: bool,
     weights: Any,
     absorb: Any,
+    unseen: str,
     threads: int | None,
 ) -> Any:
     """See `Fit.predict`."""
     solution, absorbed = estimate.solution, estimate.absorbed
+    tolerant = unseen != "raise" and tolerates_unseen(unseen)
     if absorb is not None and absorbed is None:
         raise TypeError("absorb= is for a fit that absorbed a factor")
     if weights is not None and interval != "prediction":
@@ -54,11 +57,12 @@ def predict(
         blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
         weights = training.weights if weights is None else weights
     else:
-        (blocks, nrows), rows = estimate.spec.encode(new), None
+        known = without_unseen(estimate.spec, new) if tolerant else new
+        (blocks, nrows), rows = estimate.spec.encode(known), None
     design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows)
     predicted, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
     if absorbed is not None:
-        codes = training.levels if new is None else absorbed.codes_of(new, absorb, nrows)
+        codes = training.levels if new is None else absorbed.codes_of(new, absorb, nrows, tolerant)
         used = codes if rows is None else codes[rows]
         predicted += np.where(used < 0, np.nan, absorbed.effects[used])
     if interval is None:

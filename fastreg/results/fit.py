@@ -1,8 +1,7 @@
 """What every fitted model has."""
 
-import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +19,9 @@ from fastreg.inference.residuals import fitted_values
 from fastreg.output.summary import Summary
 from fastreg.results.hooks import MaketablesHooks
 from fastreg.tables.table import Table
+
+if TYPE_CHECKING:
+    from fastreg.output.files import File
 
 
 class Fit(MaketablesHooks):
@@ -253,6 +255,7 @@ class Fit(MaketablesHooks):
         linear: bool = False,
         weights: Any = None,
         absorb: Any = None,
+        unseen: str = "raise",
         threads: int | None = None,
     ) -> Any:
         """The mean for each row of new data, NaN where an input is missing.
@@ -272,10 +275,12 @@ class Fit(MaketablesHooks):
             The precision weights of the new observations, for a prediction interval.
         absorb : column or label, optional
             The new rows' levels of an absorbed factor, if `new` has no column of its name.
+        unseen : {"raise", "nan"}
+            What a level that the fit never saw does: an error that names it, or NaN for that row alone.
         threads : int, optional
             The cores to use.
         """
-        return predict(self.estimate, new, interval, alpha, linear, weights, absorb, threads)
+        return predict(self.estimate, new, interval, alpha, linear, weights, absorb, unseen, threads)
 
     # Output
 
@@ -301,8 +306,8 @@ class Fit(MaketablesHooks):
 
         return diagnostics(self, ax=ax)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as JSON, without its rows. `fastreg.load` reads it."""
+    def save(self, path: "File") -> None:
+        """Write the fit as JSON, without its rows, to a path or an open file. `fastreg.load` reads it."""
         from fastreg.output import files, saving
 
         files.write("fit", saving.dump_estimate(self.estimate), path)

@@ -1,6 +1,5 @@
 """Least squares that sees each row once."""
 
-import os
 from typing import Any
 
 from fastreg.core.errors import DataError
@@ -106,9 +105,8 @@ class Accumulator:
         provenance = Provenance.of(self.state.ndropped + self.skipped, self.state.weighted)
         return LinearFit(Estimate(Method(OLS), spec, solution, None, provenance))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the accumulator as JSON. `fastreg.load` reads it."""
-
+    def save(self, path: files.File) -> None:
+        """Write the accumulator as JSON, to a path or an open file. `fastreg.load` reads it."""
         settings = {name: getattr(self, name) for name in ("formula", "intercept", "missing", "skipped")}
         files.write("accumulator", settings | {"state": self.state and dump_state(self.state)}, path)
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fastreg.core.errors import DataError
-from fastreg.data.chunks import Series
+from fastreg.data.chunks import series_of
 from fastreg.estimators.model import LOGIT, OLS, PROBIT, Model
 from fastreg.estimators.options import Options
 from fastreg.estimators.passes import needs_passes
 from fastreg.fitting import fit_chunks
 from fastreg.frames.frame import is_frame
+from fastreg.frames.lazy import is_lazy
 from fastreg.results.binary import LogitFit, ProbitFit
 from fastreg.results.linear import LinearFit
 
@@ -31,9 +32,10 @@ def ols(
 
     Parameters
     ----------
-    chunks : iterable or function
+    chunks : iterable, function or lazy table
         Something that can be iterated again, or a function that returns a new iterator. A one-shot iterator
         serves only for classical errors. A pair may have a third item: its weights, or a dict of its columns.
+        A polars LazyFrame, a pyarrow Dataset or a DuckDB relation is read in chunks.
     weights, cluster : str, optional
         Names in the frames, or in those dicts.
     progress : bool
@@ -96,14 +98,12 @@ def _fit(model: Model, first: Any, chunks: Any, progress: bool, **keywords: Any)
     if (formula is None) != (chunks is None):
         raise TypeError("pass (chunks) of (X, y) pairs, or (formula, chunks) of frames")
     chunks = first if formula is None else chunks
-    if is_frame(chunks) or isinstance(chunks, str) or not (callable(chunks) or isinstance(chunks, Iterable)):
+    whole = is_frame(chunks) or isinstance(chunks, str)
+    if not is_lazy(chunks) and (whole or not (callable(chunks) or isinstance(chunks, Iterable))):
         raise TypeError(f"chunks must be a series of chunks or a function, not a {type(chunks).__name__}")
     if isinstance(chunks, Iterator) and needs_passes(method):
         raise DataError(
             "this fit reads the chunks more than once, and an iterator would be empty the second time; "
             "pass a list, or a function that returns a new iterator"
         )
-    names = options.roles()
-    if not all(isinstance(name, str) for name in names.values()):
-        raise TypeError("in a stream, weights and cluster are names: their values come with each chunk")
-    return fit_chunks(Series(chunks, formula is not None, names, progress), formula, options)
+    return fit_chunks(series_of(chunks, formula, options.roles(), progress), formula, options)

@@ -192,7 +192,6 @@ def test_columns_that_cannot_be_used_are_named(formula, values, message):
         ({"y": Y, "x": z[:7]}, "'x' has 7 rows"),
         (pd.DataFrame(np.c_[Y, z, i], columns=["y", "x", "x"]), "several columns named 'x'"),
         (pa.table([Y, z, i], names=["y", "x", "x"]), "several columns named 'x'"),
-        (pl.LazyFrame({"y": Y, "x": z}), "collect"),
         (np.ones((8, 2)), "data frame or a dict"),
         ({"y": pd.Series(Y), "x": pd.Series(z)[::-1]}, "index of 'x' differs"),
     ],
