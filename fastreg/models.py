@@ -17,6 +17,7 @@ def ols(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -41,7 +42,10 @@ def ols(
     intercept : bool
         Add an intercept to arrays. A formula leaves it out with ``- 1``.
     weights : column, optional
-        Precision weights. A row of weight 0 is not an observation.
+        Each row is one observation of this weight, unless that is 0. Their scale does not matter. The
+        classical errors take them for precisions; for sampling weights, ask for a robust covariance.
+    counts : column, optional
+        Whole numbers. Each result equals that of the rows repeated so many times.
     vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
         The covariance of the coefficients; classical by default.
     cluster : column or list of two, optional
@@ -74,6 +78,7 @@ def lpm(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -102,6 +107,7 @@ def logit(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -117,9 +123,10 @@ def logit(
     Parameters
     ----------
     y : array or frame
-        0/1 or bool; or proportions, with their counts in `weights`.
+        0/1 or bool, or shares. With `counts`, a share gives the successes among so many trials. Without, it is
+        a fractional response, and the errors are HC1 by default.
     weights : column, optional
-        Counts. Every result equals that of the expanded 0/1 rows.
+        Sampling weights. The errors are then HC1 by default, and tests are Wald tests.
     information : {"observed", "expected"}
         The information matrix that the covariance inverts. They differ for probit only.
     firth : bool
@@ -148,6 +155,7 @@ def probit(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,

@@ -72,6 +72,7 @@ def chow(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,

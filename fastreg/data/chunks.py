@@ -69,7 +69,7 @@ class Series:
             raise DataError(f"chunk {number} is not an (X, y) pair; frames need a formula before the chunks")
         X, y, extra = item[0], item[1], item[2] if len(item) == 3 else {}
         extra = extra if isinstance(extra, Mapping) else {"weights": extra}
-        columns = {"weights": extra.get("weights")}
+        columns = {role: extra.get(role) for role in ("weights", "counts")}
         for keyword, name in self.names.items():
             if name is not None and name not in extra:
                 raise DataError(

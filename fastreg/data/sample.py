@@ -27,6 +27,7 @@ from fastreg.frames.screening import (
     observed_rows,
     raise_negative,
     raise_nonfinite,
+    raise_uncountable,
 )
 from fastreg.kernels.data.designs import plain_width
 
@@ -50,11 +51,17 @@ class Sample:
     ndropped: int = 0
     index: Any = None  # the pandas index of the input rows
     sources: Mapping[str, Column] | None = None  # a formula's inputs, the response's among them
+    counts: np.ndarray | None = None  # how many observations each row stands for, each with its weight
     data: Any = None  # the user's frame, for keywords that name a column after the fit
 
     def __reduce__(self) -> Any:
         # The frame may hold far more than the model's columns, so it stays behind.
         return Sample, tuple(getattr(self, field.name) for field in fields(self) if field.name != "data")
+
+    @property
+    def total_weights(self) -> np.ndarray | None:
+        """Each row's weight in a sum: its count times its weight. None stands for ones."""
+        return _product(self.weights, self.counts)
 
     @property
     def columns(self) -> Mapping[str, Column]:
@@ -110,6 +117,7 @@ class Sample:
             self.spec, list(map(take, self.blocks)), len(rows), take(self.response), "raise", labels
         )
         sample.weights = None if self.weights is None else take(self.weights)
+        sample.counts = None if self.counts is None else take(self.counts)
         sample.sources = self.sources and {name: take(column) for name, column in self.sources.items()}
         return _restrict(sample, None, ndropped)
 
@@ -152,7 +160,7 @@ class Sample:
             raise_nonfinite(self._derived(), keep)
         before = self.nrows if self.rows is None else len(self.rows)
         if keep is None or keep.sum() == before:
-            observed_rows(keep, self.weights)
+            observed_rows(keep, self.total_weights)
             return None
         return _restrict(self, keep, self.ndropped + before - int(keep.sum()))
 
@@ -162,8 +170,7 @@ class Sample:
         else:
             yield self.spec.response, self.response
             yield from self.columns.items()
-        if self.weights is not None:
-            yield "weights", self.weights
+        yield from _given(weights=self.weights, counts=self.counts)
 
     def _derived(self) -> Iterator[tuple[str, Column]]:
         yield self.spec.response, self.response
@@ -194,8 +201,8 @@ def prepare(
     Plain float columns are not scanned unless something is learned from the rows: a pass that meets a
     non-finite value calls `Sample.without_nonfinite`.
 
-    `roles` maps "weights", and labels such as "cluster", to columns or names. None stands for no column.
-    `binary` says that weights are counts, which centres and bases then respect. `mode` is one of:
+    `roles` maps "weights", "counts", and labels such as "cluster", to columns or names, or to None.
+    `binary` says that a response of two labels becomes 0 and 1. `mode` is one of:
 
     - "single": one fit of all the rows.
     - "batch": missing rows are settled at once, infinities and negative weights stay in place, and so do
@@ -210,15 +217,15 @@ def prepare(
 
     check_options(intercept, None if mode == "batch" and missing == "keep" else missing)
     labels = dict(roles) if roles else {}
-    weights = labels.pop("weights", None)
+    weights, counts = labels.pop("weights", None), labels.pop("counts", None)
     if not isinstance(first, str | FormulaSpec):
-        options = _Options(missing or "raise", weights, labels, binary, mode)
+        options = _Options(missing or "raise", weights, counts, labels, binary, mode)
         return _from_arrays(first, second, data, bool(intercept), options)
     if (second is None) == (data is None):
         raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
     if not intercept:
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
-    options = _Options(missing or "drop", weights, labels, binary, mode)
+    options = _Options(missing or "drop", weights, counts, labels, binary, mode)
     return _from_formula(first, Frame(data if second is None else second), options)
 
 
@@ -233,6 +240,7 @@ def check_options(intercept: Any, missing: Any) -> None:
 class _Options(NamedTuple):
     missing: str
     weights: Any
+    counts: Any
     labels: Mapping[str, Any]
     binary: bool
     mode: Mode
@@ -255,11 +263,11 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         column, outcomes = code_outcomes(column, name)
         spec = replace(spec, outcomes=outcomes)
     response = numeric(column, name)
-    weights, labels, gapped = _keywords(frame, options)
+    weights, counts, labels, gapped = _keywords(frame, options)
     sample = Sample(
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
-    keep = None
+    sample.counts, keep = counts, None
     if _settles_gaps(options) or gapped:
         keep = complete_rows([*sample._inputs(), *_named(labels)], options.missing)
     return _finish(sample, keep, options.mode, gapped)
@@ -269,7 +277,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     given = formula if isinstance(formula, FormulaSpec) else None
     parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
     columns = {name: frame.column(name) for name in parsed.inputs if name not in parsed.shifts}
-    weights, labels, gapped = _keywords(frame, options)
+    weights, counts, labels, gapped = _keywords(frame, options)
     remembered = _complete_sources(parsed, given, frame, labels, columns, options.binary)
     nrows = frame.nrows or 0
 
@@ -280,13 +288,12 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     transformed = [(name, needed[name]) for name in parsed.transformed]
     keep = None
     if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
-        inputs = [*needed.items(), *_named(labels), *([] if weights is None else [("weights", weights)])]
+        inputs = [*needed.items(), *_named(labels), *_given(weights=weights, counts=counts)]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
             raise_nonfinite(transformed, keep)
     if spec is None:
-        observed = observed_rows(keep if keep is None or keep.any() else None, weights)
-        counts = weights if options.binary else None
+        observed = observed_rows(keep if keep is None or keep.any() else None, _product(weights, counts))
         spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode, absorbed)
     if remembered:
         spec = replace(spec, **remembered)
@@ -295,7 +302,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     sample = Sample(
         spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
     )
-    sample.data = frame.data
+    sample.counts, sample.data = counts, frame.data
     return _finish(sample, keep, options.mode, gapped)
 
 
@@ -328,7 +335,8 @@ def _complete_sources(
 def _parse(text: str, frame: Frame, options: _Options) -> Formula:
     dot: tuple[str, ...] = ()
     if has_dot(text):
-        taken = [value for value in (options.weights, *options.labels.values()) if isinstance(value, str)]
+        roles = options.weights, options.counts, *options.labels.values()
+        taken = [value for value in roles if isinstance(value, str)]
         dot = tuple(name for name in frame.keys if name not in taken)
     parsed = parse(text, dot)
     if parsed.response is None and options.mode != "design":
@@ -343,9 +351,14 @@ def _settles_gaps(options: _Options) -> bool:
     return options.mode == "batch" and options.missing != "keep"
 
 
-def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[str, Labels], bool]:
-    """The weights, the labels, and whether any label is missing."""
+def _keywords(
+    frame: Frame, options: _Options
+) -> tuple[np.ndarray | None, np.ndarray | None, dict[str, Labels], bool]:
+    """The weights, the counts, the labels, and whether any label is missing."""
     weights = None if options.weights is None else numeric(*frame.argument(options.weights, "weights"))
+    counts = None if options.counts is None else numeric(*frame.argument(options.counts, "counts"))
+    if counts is not None:
+        raise_uncountable(counts)
     found, gapped = {}, False
     for keyword, values in options.labels.items():
         if values is not None:
@@ -355,7 +368,17 @@ def _keywords(frame: Frame, options: _Options) -> tuple[np.ndarray | None, dict[
                 gapped = gapped or missing_rows(found[keyword]) is not None
     if not frame.nrows:
         raise NoRowsError("the data has no rows")
-    return weights, found, gapped
+    return weights, counts, found, gapped
+
+
+def _given(**columns: np.ndarray | None) -> list[tuple[str, Column]]:
+    return [(name, column) for name, column in columns.items() if column is not None]
+
+
+def _product(weights: np.ndarray | None, counts: np.ndarray | None) -> np.ndarray | None:
+    if weights is None or counts is None:
+        return counts if weights is None else weights
+    return np.multiply(weights, counts, dtype=np.float64)
 
 
 def _named(labels: Mapping[str, Labels]) -> list[tuple[str, Column]]:
@@ -377,14 +400,15 @@ def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode, gapped: bool) -
         if keep is not None and sample.missing != "keep":
             sample.rows, sample.ndropped = np.flatnonzero(keep), ndropped
         return sample
-    if keep is None and not sample.labels and (sample.weights is None or sample.sources is None):
+    unweighted = sample.weights is None and sample.counts is None
+    if keep is None and not sample.labels and (unweighted or sample.sources is None):
         return sample
     return _restrict(sample, keep, ndropped)
 
 
 def _restrict(sample: Sample, keep: np.ndarray | None, ndropped: int) -> Sample:
     """The sample on the rows of a mask, with only the labels that those rows have."""
-    observed = observed_rows(keep, sample.weights)
+    observed = observed_rows(keep, sample.total_weights)
     labels = {keyword: compact(column, observed) for keyword, column in sample.labels.items()}
     if observed is not keep:
         # A row of weight 0 stays and gets a fitted value, unless its level has vanished.

@@ -20,6 +20,8 @@ from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 
 T = TypeVar("T")
+# A list of this many rows takes 2 GB.
+MAX_REPEATED = 1 << 28
 # What `Design.absorb` subtracts from the rows of each level, and its size in each column.
 Centres = tuple[np.ndarray, np.ndarray]
 
@@ -33,7 +35,10 @@ class Source(Protocol):
 
 def sample_design(sample: Sample, rows: np.ndarray | None) -> Design:
     """A sample's columns on these input rows, or on all of them."""
-    return Design(sample.blocks, sample.nrows, sample.response, sample.weights, sample.spec.intercept, rows)
+    intercept = sample.spec.intercept
+    return Design(
+        sample.blocks, sample.nrows, sample.response, sample.weights, intercept, rows, sample.counts
+    )
 
 
 class Training:
@@ -89,8 +94,33 @@ class Training:
 
     @property
     def weights(self) -> np.ndarray | None:
-        weights = self.sample.weights
-        return None if weights is None else self.used(weights).astype(np.float64, copy=False)
+        """Each row's weight in a sum: `counts` times `weights_each`. None stands for ones."""
+        return self._floats(self.sample.total_weights)
+
+    @property
+    def weights_each(self) -> np.ndarray | None:
+        """The weight of each observation that a row stands for."""
+        return self._floats(self.sample.weights)
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        return self._floats(self.sample.counts)
+
+    def _floats(self, column: np.ndarray | None) -> np.ndarray | None:
+        return None if column is None else self.used(column).astype(np.float64, copy=False)
+
+    def repeated(self) -> "Training":
+        """One row for each observation, in order, for what depends on that order. No column is copied."""
+        if self.sample.counts is None:
+            return self if self.weights is None or self.weights.all() else self.restricted(self.observed)
+        rows = self.observed
+        counts = self.sample.counts[rows].astype(np.int64)
+        if counts.sum(dtype=np.float64) > MAX_REPEATED:
+            raise DataError(
+                f"this writes the counts out as rows, so they may add up to {MAX_REPEATED:,} at most"
+            )
+        sample = replace(self.sample, rows=np.repeat(rows, counts), counts=None)
+        return Training(sample, self.threads, self.centres)
 
     def cleaned(self, binary: bool = False) -> "Training":
         """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
@@ -118,11 +148,11 @@ def agree(solution: Solution, params: np.ndarray) -> bool:
 
 
 def check_binary(sample: Sample) -> None:
-    """Refuse a response that is not 0/1, or a proportion with weights. Missing values are not judged here."""
+    """Refuse a response outside [0, 1]. Missing values are not judged here."""
     y = sample.response
     if y.dtype == bool:
         return
-    wrong = (y < 0) | (y > 1) if sample.weights is not None else (y != 0) & (y != 1) & (y == y)
+    wrong = (y < 0) | (y > 1) if sample.total_weights is not None else (y != 0) & (y != 1) & (y == y)
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
         found = np.unique(
@@ -139,7 +169,7 @@ def check_solution(solution: Solution, spec: Spec, warn: bool = True) -> None:
     if solution.status == Status.TOO_FEW_ROWS:
         nobs = solution.stats["nobs"]
         if not nobs:
-            raise NoRowsError("no rows are left: all the weights are zero")
+            raise NoRowsError("no rows are left: all the weights are zero, or all the counts")
         raise DataError(
             f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
         )

@@ -28,6 +28,7 @@ class Options(NamedTuple):
     data: Any = None
     missing: str | None = None
     weights: Any = None
+    counts: Any = None
     absorb: Any = None
     cluster: Any = None
     vcov: str | None = None
@@ -72,6 +73,8 @@ class Options(NamedTuple):
         roles = {}
         if self.weights is not None:
             roles["weights"] = self.weights
+        if self.counts is not None:
+            roles["counts"] = self.counts
         if self.cluster is not None:
             ways = listed_columns(self.cluster)
             if not 1 <= len(ways) <= len(CLUSTER_KEYS):
@@ -96,7 +99,7 @@ class Options(NamedTuple):
             intercept=self.intercept,
             missing=self.missing,
             roles=self.roles() | dict(more) if more else self.roles(),
-            binary=self.model.binomial,
+            binary=self.model.binomial or self.model.probability,
             mode=mode,
         )
 

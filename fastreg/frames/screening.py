@@ -10,6 +10,9 @@ from fastreg.frames.factors import Labels
 
 Named = Iterable[tuple[str, Column]]
 
+# Above this, float64 no longer holds every whole number.
+MAX_COUNT = 2**53
+
 
 class NoRowsError(DataError):
     """Nothing is left to fit. A stream skips such a chunk."""
@@ -73,13 +76,27 @@ def raise_negative(weights: np.ndarray, keep: np.ndarray | None) -> None:
         )
 
 
+def raise_uncountable(counts: np.ndarray) -> None:
+    """Refuse a count that is not a whole number, 0 or more. A missing one is not judged here."""
+    wrong = counts < 0
+    if counts.dtype.kind == "f":
+        wrong |= counts > np.floor(counts)
+    if counts.dtype.itemsize >= 4:
+        wrong |= counts > np.float64(MAX_COUNT)
+    row = first_row(wrong, None)
+    if row is not None:
+        raise DataError(
+            f"counts must be whole numbers from 0 to 2**53, but row {row} has {counts[row]}; "
+            "fix that row, or pass weights= for sampling or precision weights"
+        )
+
+
 def observed_rows(keep: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray | None:
     """A mask of the kept rows that count as observations, or None if all rows do."""
     if weights is None or weights.all():
         return keep
     observed = weights != 0 if keep is None else keep & (weights != 0)
     if not observed.any():
-        raise NoRowsError(
-            "no rows are left: all the weights are zero", 0 if keep is None else int((~keep).sum())
-        )
+        dropped = 0 if keep is None else int((~keep).sum())
+        raise NoRowsError("no rows are left: all the weights are zero, or all the counts", dropped)
     return observed

@@ -21,6 +21,7 @@ def ols(
     *,
     intercept: bool = True,
     weights: str | None = None,
+    counts: str | None = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -36,7 +37,7 @@ def ols(
         Something that can be iterated again, or a function that returns a new iterator. A one-shot iterator
         serves only for classical errors. A pair may have a third item: its weights, or a dict of its columns.
         A polars LazyFrame, a pyarrow Dataset or a DuckDB relation is read in chunks.
-    weights, cluster : str, optional
+    weights, counts, cluster : str, optional
         Names in the frames, or in those dicts.
     progress : bool
         Show a tqdm bar for each pass.
@@ -59,6 +60,7 @@ def logit(
     *,
     intercept: bool = True,
     weights: str | None = None,
+    counts: str | None = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -78,6 +80,7 @@ def probit(
     *,
     intercept: bool = True,
     weights: str | None = None,
+    counts: str | None = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
