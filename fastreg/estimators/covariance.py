@@ -18,6 +18,11 @@ class Covariance:
     meat: np.ndarray | None = None  # m × m, small-sample factor included; None stands for scale·I
     df: float | None = None  # of t and F for least squares, where it is not the residual df
     lags: int | None = None
+    ways: int = 1  # of clustering
+    confined: np.ndarray | None = (
+        None  # m × r: the whitened directions that lie in one cluster, or in one row
+    )
+    unclipped: np.ndarray | None = None  # the meat, before its negative eigenvalues were set to zero
 
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""

@@ -48,17 +48,18 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     description = "clustered by " + " and ".join(
         f"{name} ({count:,} clusters)" for name, count, _ in ways[:2]
     )
+    unclipped = None
     if len(ways) > 1:
         values, vectors = np.linalg.eigh(matrix)
-        if values[0] < -1e-10 * values[-1]:
-            matrix = (vectors * np.maximum(values, 0)) @ vectors.T
+        if values[0] < -max(1e-10 * values[-1], VANISHED * estimate.scale):
+            unclipped, matrix = matrix, (vectors * np.maximum(values, 0)) @ vectors.T
             description += ", with negative eigenvalues set to 0"
-    if estimate.df_resid > 0 and np.trace(matrix) < VANISHED * estimate.scale:
+    if estimate.df_resid > 0 and unclipped is None and np.trace(matrix) < VANISHED * estimate.scale:
         raise DataError(
             f"each cluster of {ways[0][0]!r} has coefficients of its own, so its scores sum to zero and leave "
             'no variance to estimate; cluster by something else, or use vcov="HC1"'
         )
-    return Covariance("cluster", description, matrix, fewest - 1)
+    return Covariance("cluster", description, matrix, fewest - 1, ways=len(ways[:2]), unclipped=unclipped)
 
 
 def _ways(rows: Training) -> list[Labels]:

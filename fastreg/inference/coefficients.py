@@ -6,22 +6,16 @@ from fastreg.core.named import frozen
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
 from fastreg.inference.steady import steady
+from fastreg.inference.variances import robust_variances
 from fastreg.tables.table import Table
-
-
-def _times_meat(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
-    meat = estimate.covariance.meat
-    return estimate.scale * whitened if meat is None else meat @ whitened
 
 
 @steady
 def std_errors(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
     """The standard error for each column of whitened gradients."""
-    variances = (whitened * _times_meat(estimate, whitened)).sum(axis=0)
-    if estimate.covariance.kind == "cluster":
-        noise = estimate.covariance.noise(estimate.scale)
-        variances[np.abs(variances) < noise * (whitened**2).sum(axis=0)] = np.nan
-    return np.sqrt(np.maximum(variances, 0))
+    if estimate.covariance.meat is None:
+        return np.sqrt(estimate.scale * (whitened**2).sum(axis=0))
+    return np.sqrt(robust_variances(estimate, whitened))
 
 
 def bse(estimate: Estimate) -> np.ndarray:
@@ -50,8 +44,8 @@ def conf_int(estimate: Estimate, errors: np.ndarray, alpha: float) -> np.ndarray
 @steady
 def cov_params(estimate: Estimate) -> np.ndarray:
     """The (k, k) covariance of the coefficients."""
-    root, absent = estimate.root, np.isnan(estimate.params)
-    matrix = root.T @ _times_meat(estimate, root)
+    root, meat, absent = estimate.root, estimate.covariance.meat, np.isnan(bse(estimate))
+    matrix = root.T @ (estimate.scale * root if meat is None else meat @ root)
     return np.where(absent | absent[:, None], np.nan, (matrix + matrix.T) / 2)
 
 

@@ -15,6 +15,7 @@ from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.restrictions import parse_restrictions
 from fastreg.inference.steady import steady
+from fastreg.inference.variances import wald_form
 from fastreg.tables import cells
 from fastreg.tables.cells import number, p_value
 from fastreg.tables.page import Grid, Page
@@ -144,11 +145,7 @@ def whitened_wald(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> 
         return math.nan
     if estimate.covariance.meat is None:
         return float(ratio(values @ values, estimate.scale))
-    variances, axes = np.linalg.eigh(np.nan_to_num(basis.T @ estimate.covariance.meat @ basis))
-    noise = max(1e-13 * variances.max(initial=0), estimate.covariance.noise(estimate.scale))
-    if not len(values) or not variances[0] > noise:
-        return math.nan
-    return float(((values @ axes) ** 2 / variances).sum())
+    return wald_form(estimate, basis, values)
 
 
 @steady
@@ -167,7 +164,7 @@ def joint_test(estimate: Estimate, hypothesis: Any, q: Any, as_f: bool) -> TestR
     if math.isnan(statistic) and estimate.covariance.meat is not None and not estimate.degenerate:
         raise DataError(
             f"the covariance ({estimate.covariance.description}) has too low a rank to test these {count} "
-            "restrictions together; test fewer, or use more clusters"
+            "restrictions together, or one cluster or row determines some; test fewer, or use more clusters"
         )
     if as_f:
         return f_result("F test", statistic, count, estimate.df_inference, null)

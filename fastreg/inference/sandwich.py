@@ -1,6 +1,7 @@
 """Robust covariances. Each is V = rootᵀ·meat·root, and they differ in which scores the meat multiplies."""
 
 import operator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.clusters import clustered
+from fastreg.inference.confinement import confined_directions
 from fastreg.inference.influence import leverages
 from fastreg.inference.serial import newey_west
 from fastreg.kernels.estimates.solution import Solution
@@ -33,7 +35,10 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     assert covariance.meat is not None
     if estimate.df_resid <= 0:  # The residuals are zero by construction, and say nothing.
         covariance.meat[:] = np.nan
-    return estimate._replace(covariance=covariance)
+    estimate = estimate._replace(covariance=covariance)
+    if estimate.df_resid <= 0 or (confined := confined_directions(estimate, source)) is None:
+        return estimate
+    return estimate._replace(covariance=replace(covariance, confined=confined))
 
 
 def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covariance:

@@ -1,7 +1,6 @@
 """Estimates and the states of accumulators as plain JSON data. docs/saving.md describes the format."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,12 +81,12 @@ def _load_solution(saved: dict[str, Any], spec: Spec, link: int) -> Solution:
 
 
 def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
-    return vars(covariance) | {"meat": None if covariance.meat is None else dump_array(covariance.meat)}
+    return {name: dump_array(v) if isinstance(v, np.ndarray) else v for name, v in vars(covariance).items()}
 
 
 def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:
-    meat = None if saved["meat"] is None else load_array(saved["meat"], m, m)
-    return replace(Covariance(**saved), meat=meat)
+    matrices = {name: load_array(v, m, -1) for name, v in saved.items() if isinstance(v, list)}
+    return Covariance(**saved | matrices)
 
 
 def _dump_absorbed(absorbed: Absorbed) -> dict[str, Any]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import numpy as np
-
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.levels import level_name
-from fastreg.inference.coefficients import bse, tidy
+from fastreg.inference import variances
+from fastreg.inference.coefficients import tidy
 from fastreg.inference.distributions import check_alpha
 from fastreg.output.statistics import LABELS, statistic_cell
 from fastreg.tables.cells import count
@@ -89,10 +88,9 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield f"Dropped {_plural(missing, 'row')} with missing values."
     if estimate.collinear:
         yield f"Not estimated, because collinear: {_listing(estimate.collinear, elide)}."
-    lost = np.isnan(bse(estimate)) & ~np.isnan(estimate.params)
-    if estimate.covariance.kind == "cluster" and estimate.df_resid > 0 and lost.any():
+    for reason, lost in variances.notes(estimate, estimate.root).items():
         names = [name for name, gone in zip(estimate.names, lost, strict=True) if gone]
-        yield f"No standard error, because one cluster determines each: {_listing(names, elide)}."
+        yield f"No standard error, because {reason}: {_listing(names, elide)}."
     if outside := estimate.n_outside:
         yield f"{_plural(outside, 'fitted value')} outside [0, 1]."
 

@@ -93,7 +93,8 @@ def test_labels_of_any_type_stay_aligned_when_rows_are_dropped(convert):
 def test_a_two_way_covariance_is_never_indefinite():
     fit = fr.ols("y ~ x + C(f)", frame("ols").assign(h=lambda d: d["g"] % 4), cluster=["f", "h"])
     assert "negative eigenvalues" in fit.covariance.description
-    assert np.linalg.eigvalsh(fit.cov_params()).min() > -1e-15
+    known = np.isfinite(fit.bse)
+    assert np.linalg.eigvalsh(fit.cov_params()[known][:, known]).min() > -1e-15
 
 
 @pytest.mark.parametrize(
