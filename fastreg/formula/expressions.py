@@ -89,12 +89,12 @@ def _evaluate(node: Node, columns: Mapping[str, Column], compared: bool = False)
     if node.op == "ifelse":
         return np.where(np.isnan(args[0]), np.nan, np.where(*args))
     values = OPERATIONS[node.op][0](*args)
-    if node.op in COMPARISONS and all(_is_integer(arg, columns) for arg in node.args):
+    if node.op in COMPARISONS and _is_integer(node.args[0], columns) and _is_integer(node.args[1], columns):
         values = OPERATIONS[node.op][0](*(_integers(arg, columns) for arg in node.args))
     # A comparison with NaN, NaN**0 and 1**NaN would hide a missing value.
     if node.op in LOGICAL or (node.op == "**" and not (node.args[1].op == "number" and args[1])):
         return np.where(np.isnan(args[0]) | np.isnan(args[1]), np.nan, values)
-    return values if np.ndim(values) else float(values)
+    return values if values.ndim else float(values)
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

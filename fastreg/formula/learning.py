@@ -27,6 +27,8 @@ from fastreg.frames.spelling import check_levels, check_not_numbers
 
 Mode = Literal["single", "batch", "stream", "design"]
 
+MAX_SHARED_LEVELS = 200
+
 
 @functools.lru_cache(maxsize=256)
 def numeric_spec(parsed: Formula, absorbed: bool) -> FormulaSpec | None:
@@ -34,6 +36,22 @@ def numeric_spec(parsed: Formula, absorbed: bool) -> FormulaSpec | None:
     if parsed.learners or parsed.compared or any(atom.kind == "C" for atom in parsed.atoms):
         return None
     return FormulaSpec(parsed, absorbed=absorbed)
+
+
+@functools.lru_cache(maxsize=32)
+def _factor_spec(
+    parsed: Formula,
+    categorical: frozenset[str],
+    levels: tuple[tuple[str, tuple[Any, ...]], ...],
+    absorbed: bool,
+) -> FormulaSpec:
+    """Fits with the same levels share a spec, since working out its columns takes longer than a small fit."""
+    return FormulaSpec(parsed, categorical, dict(levels), absorbed=absorbed)
+
+
+def _is_short_and_simple(levels: tuple[Any, ...]) -> bool:
+    """Whether equal levels are sure to print alike, as True and 1 do not, and are few enough to remember."""
+    return len(levels) <= MAX_SHARED_LEVELS and set(map(type, levels)) <= {str, int}
 
 
 def categorical_variables(parsed: Formula, columns: Mapping[str, Column]) -> frozenset[str]:
@@ -69,7 +87,10 @@ def learn_spec(
         spec = given
     else:
         levels = _learn_levels(parsed, categorical, found, keep, whole=True)
-        spec = FormulaSpec(parsed, categorical, levels, learned, absorbed=absorbed)
+        if learned or not all(map(_is_short_and_simple, levels.values())):
+            spec = FormulaSpec(parsed, categorical, levels, learned, absorbed=absorbed)
+        else:
+            spec = _factor_spec(parsed, categorical, tuple(levels.items()), absorbed)
         _check_informative(spec, columns)
     return spec, spec.conform(columns, found, keep)
 

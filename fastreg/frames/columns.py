@@ -31,6 +31,9 @@ Column: TypeAlias = np.ndarray | Labels
 NUMBER = (numbers.Real, decimal.Decimal)
 LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals", "scipy", "dask")
 
+MAX_RECENT_TEXTS, MAX_RECENT_LENGTH = 16, 1000
+_recent_texts: dict[int, tuple[Any, np.ndarray]] = {}
+
 
 @functools.cache
 def _library(cls: type) -> str:
@@ -146,6 +149,8 @@ def _from_objects(values: Any, name: str) -> Column:
 
 
 def _may_round(floats: np.ndarray) -> bool:
+    if np.vdot(floats, floats) < 2.0**106:  # the quickest way to see that all are small
+        return False
     return bool(2**53 <= np.fmax.reduce(np.abs(floats), axis=None, initial=0).item() < np.inf)
 
 
@@ -162,6 +167,25 @@ def _zoned(instants: np.ndarray, local: Callable[[np.ndarray], Any], name: str) 
     return Labels(codes, objects([with_nanoseconds(plain_time(t), ns) if ns else t for t, ns in pairs]), name)
 
 
+def is_arrow_text(index: Any) -> bool:
+    """Whether a pandas Index holds its text in Arrow."""
+    return getattr(index.dtype, "storage", None) == "pyarrow" and type(index.dtype).__name__ == "StringDtype"
+
+
+def arrow_text(index: Any) -> np.ndarray:
+    """The values of such an Index. A loop of small fits reads the same few, and Arrow's arrays never change."""
+    array = index.array.__arrow_array__()
+    if (known := _recent_texts.get(id(array))) is not None:
+        return known[1]
+    values = array.to_numpy()
+    if len(values) <= MAX_RECENT_LENGTH:
+        if len(_recent_texts) >= MAX_RECENT_TEXTS:
+            _recent_texts.clear()
+        values.flags.writeable = False
+        _recent_texts[id(array)] = array, values  # holding the array keeps its id from being used again
+    return values
+
+
 def _from_pandas(series: Any, name: str) -> Column:
     pd = sys.modules["pandas"]
     dtype = series.dtype
@@ -169,7 +193,8 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(np.asarray(series), name)
     array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return Declared(array.codes, array.categories.to_numpy(), name)
+        levels = array.categories
+        return Declared(array.codes, arrow_text(levels) if is_arrow_text(levels) else levels.to_numpy(), name)
     if isinstance(dtype, pd.DatetimeTZDtype):
         codes, levels = pd.factorize(array, sort=True)
         return Labels(codes, np.asarray(levels, object), name)

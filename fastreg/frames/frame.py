@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError, suggest
-from fastreg.frames.columns import Column, has_columns, length, library, read_column
+from fastreg.frames.columns import (
+    Column,
+    arrow_text,
+    has_columns,
+    is_arrow_text,
+    length,
+    library,
+    read_column,
+)
 from fastreg.frames.factors import Labels
 from fastreg.frames.lazy import is_lazy
 from fastreg.frames.spelling import check_labels
@@ -68,7 +76,8 @@ class Frame:
         if not is_frame(data):
             raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
         if origin == "pandas":
-            keys, self.index = data.columns.tolist(), data.index
+            names, self.index = data.columns, data.index
+            keys = (arrow_text(names) if is_arrow_text(names) else names).tolist()
             # Building a Series costs 20 µs, more than a small fit. pandas has no public way around it.
             self.array_at = getattr(data, "_get_column_array", None)
         elif origin == "pyarrow":
@@ -125,7 +134,7 @@ class Frame:
         """A keyword's column and what to call it. The keyword holds values, or a name in the data."""
         column, name = self._argument(values, keyword)
         if isinstance(column, Labels):
-            check_labels(column._replace(name=name))
+            check_labels(column if column.name == name else column._replace(name=name))
         return column, name
 
     def _argument(self, values: Any, keyword: str) -> tuple[Column, str]:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,9 +65,16 @@ def listing(levels: Sequence[Any] | np.ndarray) -> str:
 
 def _code(known: dict[Any, int], level: Any) -> int:
     code = known.get(level, -2)
-    if code == -2 and isinstance(level, FineTime):
-        return next((known[text] for text in level.spellings() if text in known), -2)
-    return code
+    if code != -2:
+        return code
+    return next((known[other] for other in _aliases(level) if other in known), -2)
+
+
+def _aliases(level: Any) -> tuple[Any, ...]:
+    """What a level became in a fit that was saved in format 1, or in a column that was widened from float32."""
+    if type(level) is float and not level.is_integer() and abs(level) < 2**24:
+        return float(np.float32(level)), math.nextafter(level, math.inf), math.nextafter(level, -math.inf)
+    return level.spellings() if isinstance(level, FineTime) else ()
 
 
 def recode(

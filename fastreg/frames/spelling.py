@@ -45,6 +45,9 @@ def _as_seen(text: str) -> str:
     text = _without(_without(unicodedata.normalize("NFC", text), UNSEEN), SPACES, " ")
     if " " not in text:
         return text
+    blank = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8) <= ord(" ")
+    if not (blank[1:] & blank[:-1]).any():  # no space is doubled, or at the edge of a label
+        return text
     while "  " in text:
         text = text.replace("  ", " ")
     return text.replace(f" {END}", END).replace(f"{END} ", END)
@@ -61,8 +64,11 @@ def _as_read(text: str) -> str:
 
 def _twins(text: str, fold: Callable[[str], str]) -> tuple[str, str] | None:
     """Two of the joined labels that `fold` makes equal."""
-    folded = fold(text)
-    if folded == text or len(set(keys := folded.split(END)[1:-1])) == len(keys):
+    if (folded := fold(text)) == text:
+        return None
+    keys = folded.split(END)[1:-1]
+    hashes = np.sort(np.fromiter(map(hash, keys), np.int64, len(keys)))  # three times as fast as a set
+    if (hashes[1:] != hashes[:-1]).all():
         return None
     first: dict[str, str] = {}
     for key, label in zip(keys, text.split(END)[1:-1], strict=True):

@@ -82,6 +82,12 @@ def test_nanoseconds_that_format_1_saved_as_text_still_match(kind, spelling):
     assert_array_equal(blocks[0].codes, range(len(times)))
 
 
+@pytest.mark.parametrize(("level", "then"), [(19.99, 19.990000000000002), (0.1, float(np.float32(0.1)))])
+def test_a_fraction_that_format_1_saved_inexactly_still_matches(level, then):
+    fit = fr.ols("y ~ C(v)", {"y": [1, 2, 6], "v": [0, 0, then]})
+    assert_allclose(fit.predict({"v": [level]}), 6)
+
+
 @pytest.mark.parametrize("holder", [*HOLDERS, "masked"])
 @pytest.mark.parametrize("kind", TIMES)
 def test_a_missing_time_is_dropped_and_counted(kind, holder):
