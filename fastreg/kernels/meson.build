@@ -3,6 +3,8 @@ modules = [
   'runtime/team',
   'runtime/work',
   'linalg/blas',
+  'linalg/ldl',
+  'linalg/ordering',
   'linalg/simd',
   'data/designs',
   'data/grouping',
@@ -18,10 +20,15 @@ modules = [
   'estimates/residuals',
   'estimates/solution',
   'solvers/descent',
+  'solvers/conjugate',
+  'solvers/connections',
+  'solvers/hat',
   'solvers/irls',
   'solvers/likelihood',
   'solvers/newton',
   'solvers/ols',
+  'solvers/panel',
+  'solvers/schur',
   'solvers/secant',
   'scores/effects',
   'scores/meat',
@@ -35,6 +42,7 @@ modules = [
 ]
 inline_only = [
   'linalg/dd',
+  'linalg/fours',
   'drivers/windows',
 ]
 

@@ -15,6 +15,7 @@ from fastreg.kernels.data.tiles cimport (
     Block,
     Compressed,
     Kind,
+    Layer,
     Tile,
     borrow,
     load,
@@ -114,16 +115,46 @@ cdef class Design:
             raise ValueError("the offsets must rise from 0 to the number of rows")
         return cuts
 
+    cdef object describe_layers(self, layers):
+        held = np.zeros(len(layers) * sizeof(Layer), np.uint8)
+        cdef Layer* layer = <Layer*>cnp.PyArray_DATA(held)
+        for codes, nlevels, values in layers:
+            if nlevels < 1:
+                raise ValueError("a layer has no levels")
+            layer.codes, layer.nlevels = self.describe(codes), nlevels
+            if values is not None:
+                layer.values = self.describe(values)
+            layer += 1
+        return held
+
     def absorb(self, levels, centres, sizes):
-        """From now on, subtract row `levels[i]` of `centres` from the regressors and response of row i."""
-        cdef cnp.ndarray table = np.ascontiguousarray(centres, np.float64)
-        cdef cnp.ndarray magnitudes = np.concatenate([[0.0], sizes])
-        if self.c.intercept or not len(table) or not centres.shape[1:] == sizes.shape == (self.c.ncols + 1,):
+        """`subtract` for one factor."""
+        self.subtract([(levels, len(centres), None)], [centres], sizes)
+
+    def subtract(self, layers, tables, sizes):
+        """From now on, subtract the layers times each table from the regressors and the response.
+
+        See fastreg/data/centres.py for the arguments.
+        """
+        cdef Py_ssize_t width = self.c.ncols + 1, total = sum([given[1] for given in layers])
+        cdef cnp.ndarray table, magnitudes = np.zeros(width + 1)
+        fitting = sizes.shape == (width,) and {given.shape for given in tables} == {(total, width)}
+        if self.c.intercept or not layers or not fitting:
             raise ValueError("the centres do not fit this design")
-        self.owners += [table, magnitudes]
+        held, magnitudes[1:] = self.describe_layers(tuple(layers) * len(tables)), sizes
+        cdef Layer* layer = <Layer*>cnp.PyArray_DATA(held)
+        cdef const double* start
+        self.owners += [held, magnitudes]
+        for given in tables:
+            table = np.ascontiguousarray(given, np.float64)
+            self.owners.append(table)
+            start = <const double*>table.data
+            for _ in layers:
+                layer.table, start = start, start + layer.nlevels * width
+                layer += 1
+        self.c.centres, self.c.nlayers = <const Layer*>cnp.PyArray_DATA(held), len(layers) * len(tables)
+        self.c.levels, self.c.nlevels = self.c.centres.codes, self.c.centres.nlevels
         self.c.centre_sizes = <const double*>magnitudes.data
-        self.c.levels = self.describe(levels)
-        self.c.centres, self.c.nlevels = <const double*>table.data, len(table)
 
     def part(self, Py_ssize_t start, Py_ssize_t count):
         """The same design on `count` of its rows."""

@@ -5,7 +5,20 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport CENSUS, Moments, add_moments, choose_shift
 from fastreg.kernels.data.products cimport add_rows, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport TILE_ROWS, UNLOADED, Columns, borrow, give_back, load, read_codes
+from fastreg.kernels.data.tiles cimport (
+    EXPAND,
+    TILE_ROWS,
+    UNLOADED,
+    Columns,
+    Layer,
+    borrow,
+    give_back,
+    is_weighted,
+    load,
+    read,
+    read_codes,
+)
+from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport NO_MEMORY, Job
 
 import numpy as np
@@ -50,6 +63,62 @@ def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     with job, nogil:
         sweep(&design.c, &task, &out[0, 0], NULL, &job.work)
     return table
+
+
+cdef struct Layers:
+    const Layer* layers
+    Py_ssize_t count
+
+
+cdef void add_by_layer(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Layers* request = <const Layers*>args
+    cdef const Layer* layer
+    cdef double* product = borrow(tile)
+    cdef const double* weight
+    cdef double square
+    cdef Py_ssize_t i, j, width = tile.dense + 1
+    for j in range(request.count):
+        layer, weight = request.layers + j, tile.weight
+        if layer.values.data != NULL:
+            read(tile.design, &layer.values, tile.start, tile.count, 0, product, &tile.ahead)
+            for i in range(tile.rows):
+                product[i] = product[i] * weight[i] if i < tile.count else 0
+            weight = product
+        add_by_code(tile, &layer.codes, layer.nlevels, weight, True, hi)
+        hi += layer.nlevels * width
+    if is_weighted(tile.design):
+        leaves.scale_by_root(tile.z, tile.ld, tile.rows, width, tile.weight, &tile.ahead)
+    for j in range(width):
+        leaves.project(tile.z + j * tile.ld, tile.ld, tile.rows, 1, tile.z + j * tile.ld, &square, &tile.ahead)
+        hi[j] += square
+
+
+def layer_sums(Design design not None, layers, threads=None):
+    """DᵀWz for the layers' columns D, and zᵀWz, for z the constant, each regressor and the response.
+
+    A negative weight makes the squares NaN."""
+    held = design.describe_layers(layers)
+    cdef const unsigned char[::1] described = held
+    cdef Py_ssize_t width = design.c.ncols + 2, total = sum([layer[1] for layer in layers])
+    cdef Layers request = Layers(<const Layer*>&described[0], len(layers))
+    cdef Pass task = Pass(add_by_layer, &request, NULL, EXPAND, (total + 1) * width, (20 + 3 * width) * len(layers))
+    table = np.empty((total + 1, width))
+    cdef double[:, ::1] out = table
+    cdef Job job = Job(threads, design.c.nrows, width)
+    with job, nogil:
+        sweep(&design.c, &task, &out[0, 0], NULL, &job.work)
+    return table[:total], table[total]
+
+
+def tally(const code[:] codes not None, Py_ssize_t ncodes):
+    """How many rows have each code. Any outside [0, ncodes) are not counted."""
+    counts = np.zeros(ncodes + 1, np.int64)
+    cdef int64_t[::1] out = counts
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(codes.shape[0]):
+            out[min(<size_t><Py_ssize_t>codes[i], <size_t>ncodes)] += 1
+    return counts[:ncodes]
 
 
 cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
@@ -128,15 +197,15 @@ def order(const code[:] codes not None, Py_ssize_t ncodes):
     return positions, offsets
 
 
-def nested(inner, Py_ssize_t ninner, outer):
+def nested(codes, Py_ssize_t ninner, const code[:] outer not None):
     """Whether the rows of each inner code all have one outer code."""
-    cdef const int64_t[:] small = inner.astype(np.int64, copy=False), large = outer.astype(np.int64, copy=False)
+    cdef const int32_t[:] inner = codes.astype(np.int32, copy=False)
     cdef int64_t[::1] home = np.full(ninner, -1, np.int64)
     cdef Py_ssize_t i, at
-    for i in range(min(small.shape[0], large.shape[0])):
-        at = small[i]
-        if 0 <= at < ninner and home[at] != large[i]:
-            if home[at] >= 0:
+    for i in range(min(inner.shape[0], outer.shape[0])):
+        at = inner[i]
+        if 0 <= at < ninner:
+            if (home[at] >= 0) & (home[at] != outer[i]):
                 return False
-            home[at] = large[i]
+            home[at] = outer[i]
     return True

@@ -34,6 +34,12 @@ cdef struct Block:
     Py_ssize_t ncodes
     Compressed sparse
 
+# Columns of absorbed effects: row i has values[i], or 1 if those are absent, in the column of level codes[i].
+cdef struct Layer:
+    Values codes, values
+    Py_ssize_t nlevels
+    const double* table  # nlevels × (ncols + 1): their coefficients for each regressor, and for the response
+
 cdef struct Columns:
     const Block* blocks
     Py_ssize_t nblocks, ncols
@@ -45,12 +51,13 @@ cdef struct Columns:
     const int64_t* rows
     # A sweep visits one tile in `every`.
     Py_ssize_t every
-    # An absorbed factor, or NULL: row levels[i] of `centres` (nlevels × (ncols + 1), the response last) is
-    # subtracted from row i on loading. Such a design has no intercept, no shift and no slots.
-    const double* centres
-    const double* centre_sizes  # ncols + 2 values: how large each column's centres are
-    Values levels
+    # Absorbed effects, or NULL: each layer times its table is subtracted on loading, in turn. Such a design has
+    # no intercept, no shift and no slots.
+    const Layer* centres
+    Py_ssize_t nlayers
+    Values levels  # those of the first layer
     Py_ssize_t nlevels
+    const double* centre_sizes  # ncols + 2 values: how large each column's centres are
 
 cdef enum:
     PRECISE = 1  # subtract the shift exactly, keeping the remainder in `low`
@@ -86,7 +93,7 @@ cdef struct Tile:
     int32_t* index
     double* value
     Matrix rows_in_place  # if its `data` is set, this stands for the regressors, and its last row pads them
-    double* centre  # for an absorbed factor: what was subtracted, laid out as z
+    double* centre  # for absorbed effects: what one layer subtracts, laid out as z
     double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
     double* free  # the next vector to lend
     double* lendable  # the first of the WORK_VECTORS

@@ -93,7 +93,12 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
     cdef uint64_t signs = 0
     cdef const int64_t* index
     cdef const int64_t* whole = <const int64_t*>locate(tile.design, values, tile.start, &index)
-    if not (values.kind == INT64 and values.stride == 8 and index == NULL):
+    cdef const int32_t* half = <const int32_t*>whole
+    if values.kind == INT32 and values.stride == 4:
+        for i in range(count):
+            out[i] = half[i] if index == NULL else half[index[i]]
+        whole = out
+    elif not (values.kind == INT64 and values.stride == 8 and index == NULL):
         read(tile.design, values, tile.start, count, 0, codes, &tile.ahead)
         for i in range(count):
             out[i] = <int64_t>codes[i] if 0 <= codes[i] < ncodes else -1
@@ -358,27 +363,39 @@ cdef void load(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         subtract_exactly(tile)
 
 
-cdef void subtract_centres(Tile* tile) noexcept nogil:
-    cdef const Columns* design = tile.design
+cdef void load_layer(Tile* tile, const Layer* layer) noexcept nogil:
+    """Set `tile.centre`, but for the constant's column and the rows after the last."""
     cdef int64_t* level = <int64_t*>borrow(tile)
+    cdef double* values = <double*>level
     cdef Py_ssize_t i, j, ld = tile.ld
+    if not read_codes(tile, &layer.codes, layer.nlevels, level):
+        tile.y[0] = NAN
+    cdef Matrix rows = Matrix(<const char*>layer.table, tile.dense * sizeof(double), level, False, tile.count,
+                              tile.dense, tile.shift)
+    leaves.pack_rows(&rows, tile.centre + ld, ld, &tile.ahead)
+    if layer.values.data != NULL:
+        read(tile.design, &layer.values, tile.start, tile.count, 0, values, &tile.ahead)
+        for j in range(1, tile.dense + 1):
+            for i in range(tile.count):
+                tile.centre[j * ld + i] *= values[i]
+    give_back(tile, level)
+
+
+cdef void subtract_centres(Tile* tile) noexcept nogil:
+    cdef Py_ssize_t i, j, layer, ld = tile.ld, count = tile.count
     cdef double* z
     cdef double* centre
-    if not read_codes(tile, &design.levels, design.nlevels, level):
-        tile.y[0] = NAN
-    fill(tile.centre, tile.rows, 0)
-    cdef Matrix centres = Matrix(<const char*>design.centres, tile.dense * sizeof(double), level, False,
-                                 tile.count, tile.dense, tile.shift)
-    leaves.pack_rows(&centres, tile.centre + ld, ld, &tile.ahead)
-    for j in range(tile.dense + 1):
-        z, centre = tile.z + j * ld, tile.centre + j * ld
-        fill(centre + tile.count, tile.rows - tile.count, 0)
-        if tile.flags & PRECISE:
-            leaves.dd_subtract(z, tile.low + j * ld, centre, tile.rows)
-        else:
-            for i in range(tile.rows):
-                z[i] -= centre[i]
-    give_back(tile, level)
+    if tile.flags & PRECISE:
+        fill(tile.low, (tile.dense + 1) * ld, 0)
+    for layer in range(tile.design.nlayers):
+        load_layer(tile, tile.design.centres + layer)
+        for j in range(1, tile.dense + 1):
+            z, centre = tile.z + j * ld, tile.centre + j * ld
+            if tile.flags & PRECISE:
+                leaves.dd_axpy(z, tile.low + j * ld, -1, 0, centre, NULL, count)
+            else:
+                for i in range(count):
+                    z[i] -= centre[i]
 
 
 cdef void subtract_exactly(Tile* tile) noexcept nogil:

@@ -4,6 +4,8 @@ import numpy as np
 
 from fastreg.formula.blocks import Block
 
+Layer = tuple[np.ndarray, int, np.ndarray | None]
+
 class Design:
     def __init__(
         self,
@@ -17,6 +19,7 @@ class Design:
         offset: np.ndarray | None = None,
     ) -> None: ...
     def absorb(self, levels: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> None: ...
+    def subtract(self, layers: Sequence[Layer], tables: Sequence[np.ndarray], sizes: np.ndarray) -> None: ...
     def part(self, start: int, count: int) -> Design: ...
     @property
     def nrows(self) -> int: ...

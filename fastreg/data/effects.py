@@ -1,0 +1,93 @@
+"""Reading the columns of absorbed effects."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.core.errors import FormulaError
+from fastreg.formula.effects import Effect, merged, parse_effects
+from fastreg.frames.columns import Column, numeric
+from fastreg.frames.factors import Labels, factorize
+from fastreg.frames.frame import Frame, listed_columns
+from fastreg.frames.keys import joint_codes
+
+
+class EffectColumns(NamedTuple):
+    effects: tuple[Effect, ...]
+    variables: dict[str, Labels]  # by name
+    slopes: dict[str, np.ndarray]
+
+    def labels(self) -> dict[str, Labels]:
+        """Each effect's factor, under its keyword."""
+        return {
+            effect_key(position): combination([self.variables[name] for name in effect.variables])
+            for position, effect in enumerate(self.effects)
+        }
+
+
+def effect_key(position: int) -> str:
+    """The keyword of an effect among a sample's labels."""
+    return f"absorb{position + 1}" if position else "absorb"
+
+
+def named_effects(absorb: Any, frame: Frame) -> list[Effect]:
+    """The effects that `absorb=` gives by name."""
+    texts = [item for item in ([] if absorb is None else listed_columns(absorb)) if isinstance(item, str)]
+    return [effect for text in texts for effect in _effects_in(text, frame)]
+
+
+def _effects_in(text: str, frame: Frame) -> tuple[Effect, ...]:
+    """A column's name comes first, whatever it looks like."""
+    if text not in frame.keys and frame.keys and not set("+^:[").isdisjoint(text):
+        try:
+            return parse_effects(text)
+        except FormulaError as error:
+            raise FormulaError(f"absorb={text!r} is no column of the data, and {error}") from None
+    return (Effect((text,)),)
+
+
+def read_effects(typed: Sequence[Effect], absorb: Any, frame: Frame) -> EffectColumns:
+    """The effects of a formula, and then those of `absorb=`: names, effects as in a formula, or values."""
+    effects = list(typed)
+    given: dict[str, Column] = {}
+    for position, item in enumerate([] if absorb is None else listed_columns(absorb)):
+        if isinstance(item, str):
+            effects += _effects_in(item, frame)
+            continue
+        column, name = frame.argument(item, effect_key(position))
+        if any(name in effect.variables for effect in effects):
+            name = f"{name} ({position + 1})"
+        given[name] = column
+        effects.append(Effect((name,)))
+    variables, slopes = {}, {}
+    for effect in effects:
+        for name in effect.variables:
+            if name not in variables:
+                column = given[name] if name in given else frame.argument(name, "absorb")[0]
+                variables[name] = factorize(column, name)._replace(name=name)
+        slopes.update({name: numeric(frame.argument(name, "absorb")[0], name) for name in effect.slopes})
+    return EffectColumns(merged(effects), variables, slopes)
+
+
+def combination(ways: Sequence[Labels]) -> Labels:
+    """Labels for the combinations that occur. Their levels are records, with a field for each way."""
+    if len(ways) == 1:
+        return ways[0]
+    codes, columns = joint_codes(ways)
+    return Labels(codes, records(list(columns.values())), "^".join(way.name for way in ways))
+
+
+def records(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Columns as one array, without a Python object for each row."""
+    if len(columns) == 1:
+        return columns[0]
+    levels = np.empty(len(columns[0]), [("", column.dtype) for column in columns])
+    for field, column in zip(fields_of(levels), columns, strict=True):
+        field[:] = column
+    return levels
+
+
+def fields_of(levels: np.ndarray) -> list[np.ndarray]:
+    """The inverse of `records`."""
+    return [levels[name] for name in levels.dtype.names] if levels.dtype.names else [levels]

@@ -1,0 +1,233 @@
+"""The weighted projection on the columns of absorbed effects, D, which every model with effects shares."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fastreg.core.errors import ConvergenceError
+from fastreg.data.centres import Centres, Layer
+from fastreg.estimators.reduced import Reduced, inverse
+from fastreg.kernels.data import grouping
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.solvers import connections, hat
+from fastreg.kernels.solvers.panel import Panel
+
+# One factor's columns: its dummies, and then its slopes. The codes are int32, and are no memory of the user's.
+Factor = tuple[Layer, ...]
+
+EPSILON = 2.0**-53
+LANES = 4  # the columns that the kernels solve for at once
+# The error to aim for, beside what is left of a column: at first, and when it is refined.
+TOLERANCE, FINE_TOLERANCE = 2.5e-10, 1e-14
+MAX_REFINEMENTS = 12
+
+
+class Projection:
+    """The projection on some factors' columns, in the input rows `rows` (or all), with a weight for each of those.
+
+    Levels need not have any rows. Nothing is computed until it is needed.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[Factor],
+        rows: np.ndarray | None,
+        weights: np.ndarray | None,
+        threads: int | None,
+    ) -> None:
+        self.factors, self.rows, self.weights, self.threads = tuple(factors), rows, weights, threads
+        by_size = sorted(range(len(factors)), key=lambda f: factors[f][0].nlevels * len(factors[f]))
+        #: The factors as the tables have them: the largest, which is eliminated, then the others from the smallest.
+        self.order = (by_size[-1], *by_size[:-1])
+        self.layers = tuple(layer for f in self.order for layer in factors[f])
+        self._width = len(factors[by_size[-1]])
+        self._effort = 0
+
+    def reweighted(self, weights: np.ndarray | None) -> "Projection":
+        """The same rows with other weights, which must not change while it is in use. The sorting is shared."""
+        self._sorted  # noqa: B018
+        other = copy.copy(self)
+        for name in ("_panel", "_reduced", "observed", "rank"):
+            vars(other).pop(name, None)
+        other.weights = weights
+        other._effort = self._reduced.effort if "_reduced" in vars(self) else self._effort
+        return other
+
+    def afresh(self) -> "Projection":
+        """The same projection. What it computes is freed with it, and does not stay with this one."""
+        return Projection(self.factors, self.rows, self.weights, self.threads)
+
+    @cached_property
+    def _used(self) -> list[Layer]:
+        return [layer.on(self.rows) for layer in self.layers]
+
+    @cached_property
+    def observed(self) -> np.ndarray | None:
+        """The positions of the rows that have weight among those in use, or None if all do."""
+        return None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+
+    @property
+    def observed_layers(self) -> list[Layer]:
+        return [layer.on(self.observed) for layer in self._used]
+
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray | None, np.ndarray, list[Layer]]:
+        """The order of the rows by the largest factor, where its levels start, and the layers in that order."""
+        positions, starts = grouping.order(self._used[0].codes, self.layers[0].nlevels)
+        return positions, starts, [self._used[0], *(layer.on(positions) for layer in self._used[1:])]
+
+    @cached_property
+    def _panel(self) -> Panel:
+        positions, starts, layers = self._sorted
+        weights = self.weights if positions is None or self.weights is None else self.weights.take(positions)
+        slopes = [layer.values for layer in layers[1 : self._width]]
+        return Panel(starts, slopes, layers[self._width :], weights, self.threads)
+
+    @property
+    def _laplacian(self) -> bool:
+        return len(self.layers) == len(self.factors) == 2
+
+    @cached_property
+    def _reduced(self) -> Reduced:
+        weights = self.weights
+        lightest = 1 / self._panel.nrows
+        if weights is not None:
+            lightest = max(weights.min(initial=np.inf, where=weights > 0) / weights.sum(), EPSILON)
+        return Reduced(self._panel, list(self.layers[self._width :]), self._laplacian, lightest, self._effort)
+
+    def split(self, table: np.ndarray) -> list[np.ndarray]:
+        """Views of a table for each factor in turn, indexed by its layer and then by its level."""
+        parts, first = {}, 0
+        for f in self.order:
+            shape = len(self.factors[f]), self.factors[f][0].nlevels
+            parts[f] = table[first : first + math.prod(shape)].reshape(*shape, *table.shape[1:])
+            first += math.prod(shape)
+        return [parts[f] for f in range(len(parts))]
+
+    # Projecting
+
+    def sums(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """DᵀWz and zᵀWz for each column z of a design, the constant first. It must have these rows and weights."""
+        return grouping.layer_sums(design, self.layers, self.threads)
+
+    def centres(self, design: Design, sums: tuple[np.ndarray, np.ndarray] | None = None) -> Centres:
+        """Project each column of such a design. Refine the result if its `errors` are too large."""
+        products, squares = sums or self.sums(design)
+        table, sizes, errors, _ = self._solve(products, squares, TOLERANCE)
+        return Centres(self.layers, (table,), sizes, errors)
+
+    def refined(self, centres: Centres, design: Callable[[], Design]) -> Centres:
+        """Project what the centres leave, again and again, until only rounding is left to correct.
+
+        `design` makes the design anew. What remains of a column in the span of the effects is then within the
+        rounding of its `sizes`, so that least squares finds it collinear.
+        """
+        correction, before = np.zeros_like(centres.tables[0]), np.full(len(centres.sizes), np.inf)
+        sizes = centres.sizes
+        for _ in range(MAX_REFINEMENTS):
+            products, squares = self.sums(centres.subtract_from(design()))
+            step, _, errors, moved = self._solve(products, squares, FINE_TOLERANCE)
+            correction = correction + step
+            centres = centres._replace(tables=(centres.tables[0], correction))
+            left = np.sqrt(squares[1:] / squares[0])
+            rounding = EPSILON * (4 * sizes + 1024 * left)
+            settled = (moved <= rounding) | (moved > before / 2) | (errors <= rounding / 16)
+            if settled.all():
+                break
+            before = np.where(settled, 0, moved)
+        errors = np.minimum(errors, moved)
+        if not (errors <= 1e-9 * left + 64 * rounding).all():
+            raise ConvergenceError(
+                "the fixed effects cannot be found to enough digits; look for a factor or a slope that almost "
+                "repeats another, or for weights of very different sizes"
+            )
+        return centres._replace(sizes=2 * sizes + 2 * errors / EPSILON, errors=errors)
+
+    def _solve(self, products: np.ndarray, squares: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
+        """The table θ with DᵀWD·θ = DᵀWz, and root mean squares: of its terms, its error and D·θ."""
+        total, sums, squares = squares[0], products[:, 1:], squares[1:]
+        # A level's sum is rounded once for each of its rows.
+        rounding = math.sqrt(len(self._used[0].codes) / min(layer.nlevels for layer in self.layers)) + 2
+        if len(self.layers) == 1:
+            table = sums / np.where(products[:, :1] > 0, products[:, :1], 1)
+            sizes = np.sqrt(squares / total)
+            return (
+                table,
+                sizes,
+                EPSILON * rounding * sizes,
+                np.sqrt(np.einsum("gj,gj->j", table, sums) / total),
+            )
+        table, norms = np.empty(sums.shape), np.empty((3, len(squares)))
+        for first in range(0, len(squares), LANES):
+            part = slice(first, first + LANES)
+            norms[:, part] = self._solve_lanes(
+                sums[:, part], squares[part], table[:, part], tolerance, rounding
+            )
+        return table, *(norms / math.sqrt(total))
+
+    def _solve_lanes(
+        self, sums: np.ndarray, squares: np.ndarray, out: np.ndarray, tolerance: float, rounding: float
+    ) -> np.ndarray:
+        panel, count = self._panel, len(squares)
+        right, explained = panel.reduce(sums)
+        whole = np.zeros(LANES)
+        whole[:count] = squares
+        others, errors, stiffness = right, np.zeros(LANES), 0.0
+        if len(right):
+            # A difference of squares has lost all its digits by a share of 1e-16, so half of them by 1e-8.
+            others, errors, stiffness = self._reduced.solve(right, whole - explained, 1e-8 * whole, tolerance)
+        panel.complete(sums, others, out)
+        sizes = np.sqrt(whole) + 2 * np.sqrt(np.einsum("j,jk,jk->k", panel.squares, others, others))
+        errors = errors + EPSILON * (rounding + 8 * math.sqrt(stiffness + panel.stiffness)) * sizes
+        moved = np.sqrt(explained + np.abs(np.einsum("jk,jk->k", others, right)))
+        return np.array([sizes, errors, moved])[:, :count]
+
+    # Degrees of freedom and leverage
+
+    @cached_property
+    def rank(self) -> int:
+        """The rank of D: exact for two factors without slopes, and wherever the reduced equations are factorised
+        in full. Otherwise each factor loses as many levels as it has connected groups with any earlier one, which
+        is the bound of reghdfe."""
+        if len(self.layers) == 1:
+            observed = self.observed_layers[0]
+            return int(np.count_nonzero(grouping.tally(observed.codes, observed.nlevels)))
+        largest = int(np.count_nonzero(self._panel.precisions))
+        if len(self.factors) == 1:
+            return largest
+        if self._reduced.direct and self.weights is None and self._laplacian:
+            return largest + self._reduced.factor.rank
+        bound = largest + self._bound_of_others()
+        exact = self._reduced.direct and not self._laplacian
+        return min(bound, largest + self._reduced.factor.rank) if exact else bound
+
+    @property
+    def has_exact_rank(self) -> bool:
+        return len(self.factors) == 1 or self._laplacian or self._reduced.direct
+
+    def _bound_of_others(self) -> int:
+        layers, squares = self.observed_layers, self._panel.squares
+        dummies, bound = [layers[0]], 0
+        ends = itertools.accumulate(layer.nlevels for layer in layers[self._width :])
+        for layer, end in zip(layers[self._width :], ends, strict=True):
+            present = int(np.count_nonzero(squares[end - layer.nlevels : end]))
+            if layer.values is None:
+                own = layer.codes, layer.nlevels, present
+                present -= max(
+                    connections.count_groups(other.codes, other.nlevels, *own) for other in dummies
+                )
+                dummies.append(layer)
+            bound += present
+        return bound
+
+    def variances(self) -> np.ndarray:
+        """dᵀ(DᵀWD)⁻d for each row d of D. Times the row's weight, this is the leverage that the effects give it."""
+        positions = self._sorted[0]
+        values = hat.variances(self._panel, inverse(self._panel, self._laplacian))
+        if positions is not None:
+            values[positions] = values.copy()
+        return values

@@ -1,0 +1,56 @@
+"""Rows that are alone in a level of some factor. Its effect fits them, so they say nothing of the slopes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.centres import Layer
+from fastreg.estimators.projection import Projection
+from fastreg.kernels.data import grouping
+from fastreg.kernels.solvers import connections
+
+
+class Singletons(NamedTuple):
+    rows: np.ndarray  # input positions, in the order of their removal
+    owners: np.ndarray  # the effect that each had to itself, as a row of the projection's tables
+
+    def recover(self, layers: Sequence[Layer], table: np.ndarray, targets: np.ndarray) -> None:
+        """Set the owners in a table, so that D·table equals `targets` in these rows."""
+        own = [layer.on(self.rows) for layer in layers]
+        firsts = _firsts(own)
+        places = np.array([layer.codes + first for layer, first in zip(own, firsts, strict=True)], np.int64)
+        values = np.array(
+            [np.ones(len(self.rows)) if layer.values is None else layer.values for layer in own]
+        )
+        connections.substitute(table, places, values, self.owners, targets)
+
+
+def find_singletons(projection: Projection, counts: np.ndarray | None = None) -> Singletons | None:
+    """Removing one can leave another alone, so this goes on until none is left.
+
+    `counts` says how many observations each of the projection's rows is. A row with no weight is none.
+    """
+    dummies = [layer for layer in projection.observed_layers if layer.values is None]
+    observed = projection.observed
+    if counts is None:
+        sizes = [grouping.tally(layer.codes, layer.nlevels) for layer in dummies]
+    else:
+        repeats = np.minimum(counts if observed is None else counts[observed], 2)
+        sizes = [np.bincount(layer.codes, repeats, layer.nlevels).astype(np.int64) for layer in dummies]
+    if not any((size == 1).any() for size in sizes):
+        return None
+    firsts = _firsts(dummies)
+    codes = np.empty((len(dummies), len(dummies[0].codes)), np.int32)
+    for out, layer, first in zip(codes, dummies, firsts, strict=True):
+        np.add(layer.codes, int(first), out=out)
+    rows, levels = connections.singletons(codes, np.concatenate(sizes))
+    for positions in (observed, projection.rows):
+        rows = rows if positions is None else positions[rows]
+    # In the tables, each factor's slopes lie between its dummies and the next factor's.
+    places = _firsts(projection.layers)[[layer.values is None for layer in projection.layers]]
+    return Singletons(rows, levels + (places - firsts)[np.searchsorted(firsts, levels, "right") - 1])
+
+
+def _firsts(layers: Sequence[Layer]) -> np.ndarray:
+    return np.cumsum([0, *(layer.nlevels for layer in layers[:-1])])

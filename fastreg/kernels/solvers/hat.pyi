@@ -1,0 +1,5 @@
+import numpy as np
+
+from fastreg.kernels.solvers.panel import Panel
+
+def variances(panel: Panel, inverse: np.ndarray) -> np.ndarray: ...
