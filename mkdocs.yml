@@ -23,6 +23,7 @@ nav:
   - Install: index.md
   - tour.md
   - formulas.md
+  - data.md
   - inference.md
   - binary.md
   - change.md
