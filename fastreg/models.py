@@ -46,12 +46,12 @@ def ols(
         classical errors take them for precisions; for sampling weights, ask for a robust covariance.
     counts : column, optional
         Whole numbers. Each result equals that of the rows repeated so many times.
-    vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
+    vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}
         The covariance of the coefficients; classical by default.
-    cluster : column or list of two, optional
+    cluster : column or list of up to four, optional
         Cluster the covariance by these labels.
     lags : int, optional
-        For "HAC". By default ⌊4(n/100)^(2/9)⌋.
+        For "HAC" and "DK". By default ⌊4(n/100)^(2/9)⌋ for one series, and ⌊T^(1/4)⌋ for T periods.
     unit, time : column, optional
         A panel's structure. Times are whole numbers or dates.
     absorb : column, optional

@@ -31,7 +31,7 @@ from fastreg.frames.screening import (
 )
 from fastreg.kernels.data.designs import plain_width
 
-CLUSTER_KEYS = ("cluster", "cluster2")
+CLUSTER_KEYS = ("cluster", "cluster2", "cluster3", "cluster4")
 
 NO_LABELS: Mapping[str, Labels] = {}
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
+VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK")
 # A robust variance this far below the classical one is rounding: the scores cancel by construction.
 VANISHED = 1e-20
 
@@ -23,6 +23,7 @@ class Covariance:
         None  # m × r: the whitened directions that lie in one cluster, or in one row
     )
     unclipped: np.ndarray | None = None  # the meat, before its negative eigenvalues were set to zero
+    correction: float = 1.0  # the small-sample factor that is in the meat
 
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""

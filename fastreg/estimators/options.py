@@ -58,8 +58,10 @@ class Options(NamedTuple):
         if kind is None:
             hint = "; for clustered errors pass cluster= alone" if "clu" in str(vcov).lower() else ""
             raise ValueError(f"vcov must be one of {', '.join(map(repr, VCOVS))}, not {vcov!r}{hint}")
-        if lags is not None and kind != "HAC":
-            raise ValueError('lags goes with vcov="HAC"')
+        if lags is not None and kind not in ("HAC", "DK"):
+            raise ValueError('lags goes with vcov="HAC" or "DK"')
+        if kind == "DK" and self.time is None:
+            raise ValueError('vcov="DK" needs time=, the period of each row')
         if lags is not None and (not is_whole(lags) or lags < 0):
             raise ValueError(f"lags must be a whole number, 0 or more, not {lags!r}")
         if self.cluster is None:
@@ -78,7 +80,7 @@ class Options(NamedTuple):
         if self.cluster is not None:
             ways = listed_columns(self.cluster)
             if not 1 <= len(ways) <= len(CLUSTER_KEYS):
-                raise ValueError(f"cluster takes one column or two, not {len(ways)}")
+                raise ValueError(f"cluster takes one to four columns, not {len(ways)}")
             roles.update(zip(CLUSTER_KEYS, ways, strict=False))
         if self.absorb is not None:
             roles["absorb"] = self.absorb

@@ -87,7 +87,7 @@ class Timeline:
         self.row_at[places] = rows
         if (repeated := self.row_at[places] != rows).any():
             first = repeated.argmax()
-            _refuse_repeat(time, unit, rows[first], self.row_at[places[first]])
+            refuse_repeat(time, unit, rows[first], self.row_at[places[first]])
 
     def earlier(self, lag: int) -> np.ndarray:
         """For each row, the row of its unit `lag` periods before, or −1."""
@@ -100,7 +100,8 @@ class Timeline:
         return self.row_at[places]
 
 
-def _refuse_repeat(time: Labels, unit: Labels | None, first: int, second: int) -> None:
+def refuse_repeat(time: Labels, unit: Labels | None, first: int, second: int) -> None:
+    """Name two rows that have one unit and one time."""
     keys = [way for way in (unit, time) if way is not None]
     shared = " and ".join(f"{way.name} = {level_name(plain(way.levels[way.codes[first]]))}" for way in keys)
     advice = "pass unit= for a panel" if unit is None else "a unit may have one row in each period"

@@ -29,11 +29,15 @@ NEGLIGIBLE = 1e-10
 # The rows of a trial sample, for each column. The second try serves dummies that are seldom 1.
 TRIAL_ROWS = 16, 128
 
+Roles = tuple[str, ...]  # of the labels that group the rows
+
 
 @steady
 def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None:
     """An orthonormal basis of the confined combinations in the whitened space, or None if there is none."""
-    if not _may_be_confined(estimate, source):
+    # Driscoll and Kraay's covariance sums the scores within periods, as if they were clusters.
+    roles = {"cluster": CLUSTER_KEYS, "DK": ("time",)}.get(estimate.covariance.kind, ())
+    if not _may_be_confined(estimate, source, roles):
         return None
     kept, shift = np.diag(estimate.solution.root) != 0, estimate.solution.shift
     constant = estimate.spec.intercept or estimate.absorbed is not None
@@ -41,8 +45,8 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
     moments = source.reduce(_moments, operator.add)
     moments = moments.shifted(shift) if estimate.absorbed is None else moments
     columns = ols.solve(moments.select(np.where(kept[1:], np.arange(len(kept) - 1), -1)), constant)
-    if estimate.covariance.kind == "cluster":
-        coefficients = _within_one_cluster(columns, source)
+    if roles:
+        coefficients = _within_one_cluster(columns, source, roles)
     else:
         coefficients = source.reduce(partial(_within_one_row, columns), _side_by_side)
     if not coefficients.size:
@@ -54,12 +58,12 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
     return linalg.orth(whitened[:, lengths > 0] / lengths[lengths > 0], 1e-6) if lengths.any() else None
 
 
-def _may_be_confined(estimate: Estimate, source: Source) -> bool:
+def _may_be_confined(estimate: Estimate, source: Source, roles: Roles) -> bool:
     """A quick test that rules out nearly every design."""
     if estimate.absorbed is None and not estimate.method.firth and estimate.covariance.ways == 1:
         return _has_singular_meat(estimate)
     # The meat hides it if absorbing spreads the column, a penalty moves the scores, or other ways add theirs.
-    return not (isinstance(source, Training) and _has_full_rank_twice(source))
+    return not (isinstance(source, Training) and _has_full_rank_twice(source, roles))
 
 
 def _has_singular_meat(estimate: Estimate) -> bool:
@@ -70,14 +74,14 @@ def _has_singular_meat(estimate: Estimate) -> bool:
     return bool(linalg.lapack.dpotrf(meat + np.diag(np.where(kept, -floor, 1 + floor)))[1])
 
 
-def _has_full_rank_twice(rows: Training) -> bool:
+def _has_full_rank_twice(rows: Training, roles: Roles) -> bool:
     """A confined combination vanishes on any sample that lacks its cluster, so on one of two that share none."""
     sample, width = rows.sample, len(rows.sample.spec.names)
     for each in TRIAL_ROWS:
         count = min(each * (width + 4), rows.design.nrows)
         trial = np.arange(count) * rows.design.nrows // count
         trial = trial if sample.rows is None else sample.rows[trial]
-        sides = [way.codes[trial] for way in _ways(rows)] or [np.arange(count)]
+        sides = [way.codes[trial] for way in _ways(rows, roles)] or [np.arange(count)]
         halves = (trial[side % 2 == half] for side in sides for half in (0, 1))
         if all(len(half) and _has_full_rank(rows.restricted(half)) for half in halves):
             return True
@@ -88,8 +92,8 @@ def _has_full_rank(rows: Training) -> bool:
     return ols.fit(_plain_design(rows, None), 1).status == Status.OK
 
 
-def _ways(rows: Training) -> list[Labels]:
-    return [rows.sample.labels[key] for key in CLUSTER_KEYS if key in rows.sample.labels]
+def _ways(rows: Training, roles: Roles) -> list[Labels]:
+    return [rows.sample.labels[key] for key in roles if key in rows.sample.labels]
 
 
 def _plain_design(rows: Training, marks: np.ndarray | None) -> Design:
@@ -106,7 +110,7 @@ def _moments(rows: Training) -> Moments:
     return Moments.of(_plain_design(rows, None), False, rows.threads)
 
 
-def _within_one_cluster(columns: Solution, source: Source) -> np.ndarray:
+def _within_one_cluster(columns: Solution, source: Source, roles: Roles) -> np.ndarray:
     """The coefficients of the confined combinations, in columns.
 
     Give each cluster an arbitrary mark a. A combination u of norm 1 spreads its squares over the clusters, and
@@ -115,7 +119,7 @@ def _within_one_cluster(columns: Solution, source: Source) -> np.ndarray:
     root = columns.root[np.diag(columns.root) != 0]
     found = np.empty((len(columns.coef), 0))
     for first, second in source.reduce(
-        partial(_marked_products, columns, isinstance(source, Training)), np.add
+        partial(_marked_products, columns, roles, isinstance(source, Training)), np.add
     ):
         means, axes = np.linalg.eigh(root @ first @ root.T)
         coefficients = root.T @ axes
@@ -124,10 +128,10 @@ def _within_one_cluster(columns: Solution, source: Source) -> np.ndarray:
     return found
 
 
-def _marked_products(columns: Solution, whole: bool, rows: Training) -> np.ndarray:
+def _marked_products(columns: Solution, roles: Roles, whole: bool, rows: Training) -> np.ndarray:
     """For each way of clustering, ZᵀaZ and Zᵀa²Z."""
     products = []
-    for way in _ways(rows):
+    for way in _ways(rows, roles):
         # Chunks code their labels differently, so there the mark must come from the label itself.
         marks = np.random.default_rng(0).random(len(way.levels)) if whole else _hashed(way.levels)
         designs = (_plain_design(rows, (marks**power)[way.codes]) for power in (1, 2))

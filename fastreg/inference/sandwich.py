@@ -13,6 +13,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.inference.clusters import clustered
 from fastreg.inference.confinement import confined_directions
 from fastreg.inference.influence import leverages
+from fastreg.inference.panels import driscoll_kraay, panel_newey_west
 from fastreg.inference.serial import newey_west
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat as kernel
@@ -29,7 +30,9 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     if method.vcov == "cluster":
         covariance = clustered(estimate, source)
     elif method.vcov == "HAC":
-        covariance = newey_west(estimate, source, method.lags)
+        covariance = _serial(estimate, source, method.lags)
+    elif method.vcov == "DK":
+        covariance = driscoll_kraay(estimate, source, method.lags)
     else:
         covariance = _heteroskedastic(estimate, method.vcov, source)
     assert covariance.meat is not None
@@ -39,6 +42,17 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     if estimate.df_resid <= 0 or (confined := confined_directions(estimate, source)) is None:
         return estimate
     return estimate._replace(covariance=replace(covariance, confined=confined))
+
+
+def _serial(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
+    if isinstance(source, Training) and "time" in source.sample.labels:
+        return panel_newey_west(estimate, source, lags)
+    if estimate.absorbed is not None:
+        raise DataError(
+            'vcov="HAC" with absorbed effects needs time=, and unit= in a panel: in the order of the rows, '
+            "lags would run from one unit into the next"
+        )
+    return newey_west(estimate, source, lags)
 
 
 def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covariance:
@@ -54,9 +68,8 @@ def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covarianc
             f"{where} has leverage 1: it alone determines a coefficient, so {kind} divides 0 by 0; "
             'use vcov="HC1", or drop that row and its dummy'
         )
-    if kind == "HC1" and estimate.df_resid > 0:
-        meat *= estimate.nobs / estimate.df_resid
-    return Covariance(kind, kind, meat)
+    correction = estimate.nobs / estimate.df_resid if kind == "HC1" and estimate.df_resid > 0 else 1.0
+    return Covariance(kind, kind, meat * correction, correction=correction)
 
 
 def _fullest(estimate: Estimate) -> int:

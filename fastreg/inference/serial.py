@@ -25,36 +25,61 @@ MAX_EXPANDED = 1 << 28
 def newey_west(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
     """The rows must come in time order. Rows that were dropped leave no gap."""
     if lags is None:
-        lags = int(4 * (estimate.nobs / 100) ** (2 / 9))
+        lags = usual_lags(estimate.nobs)
     elif lags >= estimate.nobs:
         raise DataError(f"lags is {lags}, but there are only {estimate.nobs:g} observations")
-    window = _Window(estimate.solution, lags)
+    window = Window(estimate.solution, lags)
     source.reduce(window.read, lambda *_: None)
-    window.push(np.zeros((len(estimate.solution.coef), lags)))
-    factor = estimate.nobs / estimate.df_resid / (lags + 1) if estimate.df_resid > 0 else np.nan
-    description = f"HAC (Bartlett, {lags} lag{'s' * (lags != 1)})"
-    return Covariance(
-        "HAC", description, meat.whitened(window.products, estimate.solution) * factor, None, lags
-    )
+    factor = estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan
+    return window.covariance("HAC", "HAC", factor, None)
 
 
-class _Window:
+def usual_lags(periods: float) -> int:
+    """Newey and West's rule for one series."""
+    return int(4 * (periods / 100) ** (2 / 9))
+
+
+class Window:
+    """Takes the scores in time order, and adds up the squares of their moving sums."""
+
     def __init__(self, solution: Solution, lags: int) -> None:
         self.solution, self.lags = solution, lags
         self.recent = np.zeros((len(solution.coef), lags))
         self.products = np.zeros(solution.root.shape)
+        self.block = max(BLOCK_VALUES // len(self.recent), lags + 1, 256)
 
     def read(self, rows: Training) -> None:
+        """Rows that follow each other without a gap."""
         rows = _observations(rows, self.solution)
-        step, count = max(BLOCK_VALUES // len(self.recent), self.lags, 256), rows.design.nrows
-        for start in range(0, count, step):
-            part = rows.design.part(start, min(step, count - start))
-            self.push(meat.scores(part, self.solution, threads=rows.threads).T)
+        count = rows.design.nrows
+        for start in range(0, count, self.block):
+            self.push(self._scores(rows, start, min(start + self.block, count)))
+
+    def read_spaced(self, rows: Training, positions: np.ndarray) -> None:
+        """Rows at rising positions, at most lags + 1 apart. The scores between them are zero."""
+        for first in range(0, positions[-1] + 1, self.block):
+            start, end = np.searchsorted(positions, [first, first + self.block]).tolist()
+            spaced = np.zeros((len(self.recent), min(self.block, positions[-1] + 1 - first)))
+            places = positions[start:end] - first
+            for series, scores in zip(spaced, self._scores(rows, start, end), strict=True):
+                series[places] = scores
+            self.push(spaced)
+
+    def _scores(self, rows: Training, start: int, end: int) -> np.ndarray:
+        return meat.scores(rows.design.part(start, end - start), self.solution, threads=rows.threads).T
 
     def push(self, scores: np.ndarray) -> None:
+        """The next scores, one in each column."""
         both = np.concatenate([self.recent, scores], axis=1)
         self.recent = both[:, both.shape[1] - self.lags :].copy()
         self.products += cross_products(meat.moving_sums(both, self.lags + 1).T)
+
+    def covariance(self, kind: str, title: str, correction: float, df: int | None) -> Covariance:
+        """The result, which ends the series."""
+        self.push(np.zeros_like(self.recent))
+        matrix = meat.whitened(self.products, self.solution) * (correction / (self.lags + 1))
+        description = f"{title} (Bartlett, {self.lags} lag{'s' * (self.lags != 1)})"
+        return Covariance(kind, description, matrix, df, self.lags, correction=correction)
 
 
 def _observations(rows: Training, solution: Solution) -> Training:

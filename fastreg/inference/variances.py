@@ -82,7 +82,7 @@ def notes(estimate: Estimate, whitened: np.ndarray) -> dict[str, np.ndarray]:
     if estimate.covariance.meat is None or not estimate.df_resid > 0:
         return {}
     confined, negative, rounding = judge(estimate, whitened)[1]
-    unit = "cluster" if estimate.covariance.kind == "cluster" else "row"
+    unit = {"cluster": "cluster", "DK": "period"}.get(estimate.covariance.kind, "row")
     reasons = {
         f"one {unit} determines each": confined,
         f"the {'two' if estimate.covariance.ways == 2 else 'multi'}-way variance is negative": negative

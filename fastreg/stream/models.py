@@ -25,6 +25,7 @@ def ols(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    time: str | None = None,
     missing: str | None = None,
     threads: int | None = None,
     progress: bool = False,
@@ -39,6 +40,8 @@ def ols(
         A polars LazyFrame, a pyarrow Dataset or a DuckDB relation is read in chunks.
     weights, counts, cluster : str, optional
         Names in the frames, or in those dicts.
+    time : str, optional
+        The name of the period, for ``vcov="DK"``. "HAC" takes the rows in their order.
     progress : bool
         Show a tqdm bar for each pass.
     intercept, vcov, lags, missing, threads
@@ -64,6 +67,7 @@ def logit(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    time: str | None = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,
@@ -84,6 +88,7 @@ def probit(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    time: str | None = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,
@@ -109,4 +114,6 @@ def _fit(model: Model, first: Any, chunks: Any, progress: bool, **keywords: Any)
             "this fit reads the chunks more than once, and an iterator would be empty the second time; "
             "pass a list, or a function that returns a new iterator"
         )
+    if options.time is not None and method.vcov == "HAC":
+        raise DataError('a stream cannot sort its rows by time=; leave it out, or use vcov="DK"')
     return fit_chunks(series_of(chunks, formula, options.roles(), progress), formula, options)

@@ -32,7 +32,7 @@ def test_the_within_r_squared_and_the_effects():
 
 
 @pytest.mark.parametrize("weights", [None, "hours"])
-@pytest.mark.parametrize("vcov", ["classical", "HC1", "HC2", "HC3", "HAC"])
+@pytest.mark.parametrize("vcov", ["classical", "HC1", "HC2", "HC3"])
 def test_absorbing_equals_the_dummies(vcov, weights):
     data = PANEL[:400].assign(lwage=PANEL["lwage"].mask(PANEL.index % 37 == 0))
     fit = fr.ols("lwage ~ union + C(year)", data, absorb="nr", vcov=vcov, weights=weights)

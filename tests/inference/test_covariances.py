@@ -102,7 +102,7 @@ def test_a_two_way_covariance_is_never_indefinite():
     [
         ({"cluster": np.zeros(8)}, "single value"),
         ({"cluster": ["a", "a", None, *"bbbcc"]}, "missing .* in row 2"),
-        ({"cluster": [i, i, i]}, "one column or two"),
+        ({"cluster": [i] * 5}, "one to four columns"),
         ({"vcov": "HC3"}, "row 5 has leverage 1"),
         ({"vcov": "robust"}, "vcov must be one of"),
         ({"lags": 2}, "lags goes with"),
