@@ -20,6 +20,7 @@ cnp.import_array()
 # Sums of squares outside this range would overflow or underflow in double-double, or in the inverse.
 cdef double SMALLEST_SQUARE = 1e-260, LARGEST_SQUARE = 1e280
 cdef double FLOAT32_ROUNDING = 2.0 ** -24
+cdef double LARGEST_WITH_FRACTION = 2.0 ** 52
 # The products of whole numbers up to this size add up exactly in float64, over a part of a sweep.
 cdef double SMALL_WHOLE_NUMBER = 2.0 ** 14
 # A shift is far from the mean if the gap explains this share of the shifted column's sum of squares.
@@ -78,13 +79,13 @@ cdef Columns spread_sample(const Columns* design, Py_ssize_t count, int64_t* row
     return sample
 
 
-cdef bint is_coded(const Columns* design, Py_ssize_t column) noexcept nogil:
-    """Such a column is never shifted, so that its zeros stay zeros."""
+cdef bint is_sparse(const Columns* design, Py_ssize_t column) noexcept nogil:
+    """A coded or sparse column is never shifted, so that its zeros stay zeros."""
     cdef Py_ssize_t b, end = 1
     for b in range(design.nblocks):
         end += design.blocks[b].width
         if column < end:
-            return design.blocks[b].codes.data != NULL
+            return design.blocks[b].codes.data != NULL or design.blocks[b].sparse.starts != NULL
     return False
 
 
@@ -107,7 +108,7 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
             column, centre = tile.place[j], round_centre(tile.z + j * tile.ld, tile.weight, count)
             if not isfinite(centre):
                 finite = False
-            elif not is_coded(design, column):
+            elif not is_sparse(design, column):
                 shift[column] = centre
     release(work, mark)
     return NO_MEMORY if work.failed else OK if finite else NONFINITE
@@ -158,17 +159,26 @@ cdef const double* input_rounding(const Columns* design, Work* work) noexcept no
     return rounding
 
 
+cdef inline bint is_countable(double count) noexcept nogil:
+    """NaN passes, and is found with the other missing values."""
+    return not (count < 0 or (count < LARGEST_WITH_FRACTION and count != <double><int64_t>count))
+
+
 cdef void count_repeats(Tile* tile, Census* census) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double repeats, weight
+    cdef Py_ssize_t i, wrong = 0
+    cdef const double* repeats = tile.repeats
+    cdef const double* weight = tile.weight_each
+    cdef double observations = 0, logs = 0
     for i in range(tile.count):
-        repeats, weight = tile.repeats[i], tile.weight_each[i]
-        if repeats < 0 or weight < 0 or repeats > floor(repeats):
-            census.negative += 1
-        elif repeats > 0 and weight > 0:
-            census.positive += repeats
-            if weight != 1:
-                census.log_weights += repeats * log(weight)
+        wrong += weight[i] < 0 or not is_countable(repeats[i])
+        observations += repeats[i] if weight[i] > 0 else 0
+    if tile.design.weights.data != NULL:
+        for i in range(tile.count):
+            if weight[i] > 0:
+                logs += repeats[i] * log(weight[i])
+    census.negative += wrong
+    census.positive += observations
+    census.log_weights += logs
 
 
 cdef void take_census(Tile* tile, Census* census) noexcept nogil:
@@ -212,7 +222,7 @@ cdef bint recentre(const Columns* design, State* state) noexcept nogil:
         gap = state.hi[j] / state.hi[0]
         mean = state.shift[j] + gap
         if mean != state.shift[j] and gap * state.hi[j] > OFF_CENTRE * state.hi[j * side + j]:
-            if not is_coded(design, j):
+            if not is_sparse(design, j):
                 # The mean has cancelled if the shift was itself the outlier.
                 state.shift[j], moved = mean if fabs(mean) > CANCELLED * fabs(gap) else 0, True
     return moved

@@ -17,6 +17,17 @@ cdef enum:
     WIDE_ROW = 14
     # The weights, the counts, their product and the offset.
     ROLE_VECTORS = 4
+    # Rows that are left unpacked are read twice, so a tile of them holds what stays in the nearest cache.
+    IN_PLACE_VALUES = 2048
+    FEWEST_IN_PLACE_ROWS = 32
+    # Between these widths, half a tile stays mostly in the nearest cache and a whole one does not.
+    NARROWEST_HALVED = 16
+    WIDEST_HALVED = 72
+    CACHE_LINE = 64  # bytes
+    # Chosen rows are prefetched as one stretch of the data, if that is at most so many times their number.
+    LONGEST_STRETCH = 3
+    # To prefetch more values than this at once would only queue them up.
+    MOST_FETCHED = 2048
 
 ctypedef fused number:
     double
@@ -105,7 +116,7 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
         whole = out
     for i in range(count):
         out[i] = whole[i]
-        # Unlike a comparison, this vectorises.
+        # The top bit is set if a code is out of range. Unlike a comparison, this vectorises.
         signs |= <uint64_t>out[i] | (<uint64_t>ncodes - 1 - <uint64_t>out[i])
     for i in range(count if signs >> 63 else 0):
         out[i] *= 0 <= out[i] < ncodes
@@ -113,6 +124,7 @@ cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_
 
 
 cdef inline bint scattered(const Block* block, int flags) noexcept nogil:
+    """Whether a block goes into slots, and not into dense columns."""
     if flags & EXPAND:
         return False
     return block.sparse.starts != NULL or (block.codes.data != NULL and block.width > DENSE_CODES)
@@ -131,20 +143,21 @@ cdef (Py_ssize_t, Py_ssize_t) tile_shape(const Columns* design, int flags) noexc
 
 
 cdef inline bint float_rows(const Block* block) noexcept nogil:
+    """Whether a block is a matrix of floats in C order."""
     return block.nfactors == 1 and block.codes.data == NULL and block.factors.kind <= FLOAT32 and row_major(block)
 
 
 cdef inline bint in_place(const Columns* design, int flags) noexcept nogil:
+    """Whether a tile leaves the regressors where they lie."""
     return (flags == STREAMED and design.centres == NULL and design.nblocks == 1 and float_rows(design.blocks)
-            and design.ncols >= WIDE_ROW)
+            and design.ncols >= WIDE_ROW and leaves.combine_rows != NULL)
 
 
 cdef Py_ssize_t tile_rows(const Columns* design, int flags) noexcept nogil:
     # A subsample is a choice of tiles, so all its passes must cut them alike.
     if design.every == 1 and in_place(design, flags):
-        return max((2048 // design.ncols) & ~7, 32)
-    # At these widths half a tile stays mostly in the nearest cache.
-    return TILE_ROWS // 2 if 16 <= tile_shape(design, 0)[0] <= 72 else TILE_ROWS
+        return max((IN_PLACE_VALUES // design.ncols) & ~7, <Py_ssize_t>FEWEST_IN_PLACE_ROWS)
+    return TILE_ROWS // 2 if NARROWEST_HALVED <= tile_shape(design, 0)[0] <= WIDEST_HALVED else TILE_ROWS
 
 
 cdef inline void place_roles(Tile* tile, double* vectors) noexcept nogil:
@@ -406,10 +419,10 @@ cdef void subtract_exactly(Tile* tile) noexcept nogil:
         leaves.dd_subtract(tile.z + j * tile.ld, tile.low + j * tile.ld, tile.scratch, tile.rows)
 
 
-cdef inline Py_ssize_t expect(uintptr_t** end, const Values* values, Py_ssize_t column, Py_ssize_t width,
-                              Py_ssize_t row, Py_ssize_t count) noexcept nogil:
+cdef inline Py_ssize_t add_range(uintptr_t** end, const Values* values, Py_ssize_t column, Py_ssize_t width,
+                                 Py_ssize_t row, Py_ssize_t count) noexcept nogil:
     """Add the range of `width` adjacent columns, unless it is mostly gaps. Returns its bytes."""
-    if values.data == NULL or not 0 < values.stride <= 32 * width:
+    if values.data == NULL or not 0 < values.stride <= CACHE_LINE // 2 * width:
         return 0
     end[0][0] = <uintptr_t>(values.data + column * values.column_stride + row * values.stride)
     end[0][1] = end[0][0] + count * values.stride
@@ -424,25 +437,27 @@ cdef void look_ahead(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept no
     cdef uintptr_t* end = tile.ranges
     cdef Py_ssize_t b, f, j, row = design.first + start, size = 0, span = count
     ahead.step = tile.pace = 0
-    if count > 0 and design.rows != NULL:  # Worth it if they are most of a stretch of the data.
+    if count > 0 and design.rows != NULL:
         row, span = design.rows[row], design.rows[row + count - 1] + 1 - design.rows[row]
-    if not 0 < count <= span <= 3 * count:
+    if not 0 < count <= span <= LONGEST_STRETCH * count:
         return
     for b in range(design.nblocks):
         block = &design.blocks[b]
-        size += expect(&end, &block.codes, 0, 1, row, span)
+        size += add_range(&end, &block.codes, 0, 1, row, span)
         for f in range(block.nfactors):
             if block.codes.data == NULL and row_major(block):
-                size += expect(&end, block.factors, 0, block.width, row, span)
+                size += add_range(&end, block.factors, 0, block.width, row, span)
                 continue
             for j in range(1 if block.codes.data != NULL else block.width):
-                size += expect(&end, block.factors + f, j, 1, row, span)
-    size += expect(&end, &design.response, 0, 1, row, span) + expect(&end, &design.weights, 0, 1, row, span)
-    size += expect(&end, &design.counts, 0, 1, row, span) + expect(&end, &design.offset, 0, 1, row, span)
+                size += add_range(&end, block.factors + f, j, 1, row, span)
+    size += add_range(&end, &design.response, 0, 1, row, span)
+    size += add_range(&end, &design.weights, 0, 1, row, span)
+    size += add_range(&end, &design.counts, 0, 1, row, span)
+    size += add_range(&end, &design.offset, 0, 1, row, span)
     if size:
         # The pace that would have spread the last tile's fetches over all its work.
         ahead.at, ahead.end, ahead.ranges, ahead.last = tile.ranges[0], tile.ranges[1], tile.ranges + 2, end
-        tile.pace = min(size // ahead.turns + 1, 64) if ahead.turns else 64
+        tile.pace = min(size // ahead.turns + 1, <Py_ssize_t>CACHE_LINE) if ahead.turns else CACHE_LINE
         ahead.step, ahead.turns = 0 if tile.defers else tile.pace, 0
 
 
@@ -457,8 +472,8 @@ cdef inline void fetch_values(const Columns* design, const Values* values, Py_ss
     if values.data == NULL:
         return
     cdef const char* data = locate(design, values, start, &rows) + offset
-    if rows == NULL and 0 < values.stride < 64:
-        step = 64 // values.stride
+    if rows == NULL and 0 < values.stride < CACHE_LINE:
+        step = CACHE_LINE // values.stride
     while i < count:
         prefetch(data + (rows[i] if rows != NULL else i) * values.stride, 0, 2)
         i += step
@@ -467,15 +482,15 @@ cdef inline void fetch_values(const Columns* design, const Values* values, Py_ss
 cdef void fetch_rows(const Columns* design, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef const Block* block
     cdef Py_ssize_t b, f, offset, last
-    if count * design.ncols > 2048:  # More would only queue up.
+    if count * design.ncols > MOST_FETCHED:
         return
     for b in range(design.nblocks):
         block = &design.blocks[b]
         for f in range(block.nfactors):
             offset, last = 0, (block.width - 1) * block.factors[f].column_stride
-            while offset < last and (design.rows != NULL or last >= 64):
+            while offset < last and (design.rows != NULL or last >= CACHE_LINE):
                 fetch_values(design, block.factors + f, offset, start, count)
-                offset += max(block.factors[f].column_stride, 64)
+                offset += max(block.factors[f].column_stride, <Py_ssize_t>CACHE_LINE)
             fetch_values(design, block.factors + f, last, start, count)
     fetch_values(design, &design.response, 0, start, count)
     fetch_values(design, &design.weights, 0, start, count)
