@@ -9,8 +9,9 @@ from fastreg.data.sample import Sample
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import ArraySpec
-from fastreg.formula.blocks import Block, Coded, Product
+from fastreg.formula.blocks import Block, Coded, Product, Sparse, width_of
 from fastreg.formula.coding import combine
+from fastreg.formula.sparse import by_group
 from fastreg.formula.spec import check_width
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
 from fastreg.results.fit import Fit
@@ -48,8 +49,12 @@ def _interactions(sample: Sample, codes: np.ndarray, count: int, wanted: list[in
     dummies = np.arange(-1, count - 1, dtype=np.int32)
     position = 0
     for block in [Product(())] * sample.spec.intercept + sample.blocks:
+        own = [j - position for j in wanted if 0 <= j - position < width_of(block)]
+        if isinstance(block, Sparse):
+            yield by_group(block, own, codes - 1, count - 1)
+            position += block.width
+            continue
         if isinstance(block, Coded):
-            own = [j - position for j in wanted if 0 <= j - position < block.width]
             place = np.full(block.width + 1, -1)
             place[own] = np.arange(len(own))
             place = place[block.columns]

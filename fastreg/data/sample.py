@@ -8,13 +8,14 @@ import numpy as np
 
 from fastreg.core.errors import CHANGED, DataError, FormulaError
 from fastreg.formula.arrays import ArraySpec, array_spec, read_design
-from fastreg.formula.blocks import Block, Coded, Product, arrays_of
+from fastreg.formula.blocks import Block, Coded, Product, Sparse, arrays_of
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import multiply
 from fastreg.formula.learning import Mode, categorical_variables, learn_spec, numeric_spec
 from fastreg.formula.parser import Formula, has_dot, parse
 from fastreg.formula.shifts import read_shifted
 from fastreg.formula.sources import check_streamable, code_outcomes, needed_values, require_columns
+from fastreg.formula.sparse import SparseColumns, take_rows
 from fastreg.formula.spec import Spec
 from fastreg.frames.columns import Column, missing_rows, numeric
 from fastreg.frames.factors import Labels, compact, factorize
@@ -108,6 +109,8 @@ class Sample:
         def take(item: Any) -> Any:
             if isinstance(item, np.ndarray):
                 return copies[id(item)] if id(item) in copies else copies.setdefault(id(item), item[rows])
+            if isinstance(item, Sparse):
+                return take_rows(item, rows)
             if not isinstance(item, Labels):
                 item = item._replace(factors=tuple(map(take, item.factors)))
             return item if isinstance(item, Product) else item._replace(codes=take(item.codes))
@@ -169,14 +172,15 @@ class Sample:
             yield from needed_values(self.spec.parsed, self.sources).items()
         else:
             yield self.spec.response, self.response
-            yield from self.columns.items()
+            columns = self.columns
+            yield from columns.suspects() if isinstance(columns, SparseColumns) else columns.items()
         yield from _given(weights=self.weights, counts=self.counts)
 
     def _derived(self) -> Iterator[tuple[str, Column]]:
         yield self.spec.response, self.response
         position = int(self.spec.intercept)
         for block in self.blocks:
-            factors = block.factors if isinstance(block, Product | Coded) else (block,)
+            factors = (block,) if isinstance(block, np.ndarray) else block.factors
             values = multiply(factors, self.nrows)
             if isinstance(block, Coded):
                 yield next(term.name for term in self.spec.terms if position in term.columns), values
@@ -210,8 +214,14 @@ def prepare(
     - "stream": the data is one chunk. A factor may have one level so far, the sample's spec adds the
       chunk's levels to those of a given spec, and a formula that learns from all rows is refused.
     - "design": the formula need not have a response.
+    - "penalized": the design may be far wider, and its factors keep every level.
     """
-    simple = missing is data is None and not roles and mode != "batch" and type(intercept) is bool
+    simple = (
+        missing is data is None
+        and not roles
+        and mode not in ("batch", "penalized")
+        and type(intercept) is bool
+    )
     if simple and (width := plain_width(first, second)):
         return Sample(array_spec(width, intercept), [first], len(first), second, "raise", NO_LABELS)
 
@@ -254,7 +264,9 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     name = y if isinstance(y, str) else getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
     frame = Frame()
-    spec, blocks = read_design(X, intercept and "absorb" not in options.labels, name, frame)
+    spec, blocks = read_design(
+        X, intercept and "absorb" not in options.labels, name, frame, options.mode == "penalized"
+    )
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
         frame.align(X, nrows or 0, "X")
@@ -295,6 +307,8 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     if spec is None:
         observed = observed_rows(keep if keep is None or keep.any() else None, _product(weights, counts))
         spec, columns = learn_spec(parsed, given, columns, nrows, observed, counts, options.mode, absorbed)
+    if options.mode == "penalized":
+        remembered["unpenalized"] = ()
     if remembered:
         spec = replace(spec, **remembered)
 

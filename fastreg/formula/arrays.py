@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError
-from fastreg.formula.blocks import Block, Entry
+from fastreg.core.limits import MAX_COLUMNS
+from fastreg.formula.blocks import Block, Entry, Sparse
+from fastreg.formula.sparse import SparseColumns, sparse_blocks
 from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
 from fastreg.frames.columns import Column, as_array, library, numeric, read_numeric
 from fastreg.frames.factors import Labels
 from fastreg.frames.frame import Frame, as_frame, is_frame
 from fastreg.frames.levels import dump_level, load_level
 
+SWAPPED = "; are the rows and columns of X swapped? If not, fit a lasso or a ridge"
 SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
@@ -48,8 +51,10 @@ class ArraySpec:
     def terms(self) -> tuple[Term, ...]:
         return tuple(Term(name, (j,), frozenset([name])) for name, j in self.plain.items())
 
-    def split(self, blocks: list[Any]) -> dict[str, Column]:
+    def split(self, blocks: list[Any]) -> Mapping[str, Column]:
         """The source columns of this spec's blocks, as views."""
+        if any(isinstance(block, Sparse) for block in blocks):
+            return SparseColumns(self.names[self.intercept :], blocks)
         views = (column for block in blocks for column in (block.T if block.ndim == 2 else [block]))
         return dict(zip(self.variables, views, strict=True))
 
@@ -62,9 +67,11 @@ class ArraySpec:
 
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
         blocks, nrows = self.encode(new)
-        return self.split(blocks), nrows
+        return dict(self.split(blocks)), nrows
 
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
+        if isinstance(columns, SparseColumns):
+            return columns.blocks
         return [numeric(columns[name], name) for name in self.variables]
 
     def derivative(self, columns: Mapping[str, Column], nrows: int, variable: str) -> list[Entry]:
@@ -82,7 +89,7 @@ class ArraySpec:
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         width = len(self.names) - self.intercept
-        if self.named and width > 1:
+        if self.named and width > 1 and library(new) != "scipy":
             new = as_frame(new)
         if is_frame(new):
             frame = Frame(new)
@@ -91,10 +98,10 @@ class ArraySpec:
             blocks: list[Block] = [numeric(column, name) for name, column in columns.items()]
             found = len(blocks)
         else:
-            matrix = as_array(new, "X")
+            matrix = _as_matrix(new)
             if matrix.ndim < 2:
                 matrix = matrix.reshape((-1, 1) if width == 1 else (1, -1))
-            blocks, nrows, found = _read_matrix(matrix)
+            blocks, nrows, found = _read_matrix(matrix, penalized=True)
         if found != width:
             hint = "; leave out the intercept" if self.intercept and found == width + 1 else ""
             raise DataError(f"the new data has {found} columns, but the model was fitted on {width}{hint}")
@@ -136,26 +143,38 @@ def named_spec(names: tuple[str, ...], intercept: bool, response: str, named: bo
 @functools.lru_cache(maxsize=256)
 def array_spec(width: int, intercept: bool, response: str = "y") -> ArraySpec:
     """The spec of a matrix, whose columns are called x1, x2 and so on."""
-    check_width(width + intercept, "; are the rows and columns of X swapped?")
-    return named_spec(tuple(f"x{j + 1}" for j in range(width)), intercept, response, named=False)
+    check_width(width + intercept, SWAPPED)
+    return named_spec(_numbered(width), intercept, response, named=False)
 
 
-def _read_matrix(matrix: np.ndarray) -> tuple[list[Block], int, int]:
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(1, width + 1))
+
+
+def _as_matrix(X: Any) -> Any:
+    return X if library(X) == "scipy" else as_array(X, "X")
+
+
+def _read_matrix(matrix: Any, penalized: bool) -> tuple[list[Block], int, int]:
     if matrix.ndim != 2:
         hint = "; fastreg.batch fits a stack of designs" if matrix.ndim == 3 else ""
         raise DataError(f"X must have one or two dimensions, but its shape is {matrix.shape}{hint}")
     nrows, width = matrix.shape
-    check_width(width, "; are the rows and columns of X swapped?")
+    check_width(width, SWAPPED, penalized)
+    if library(matrix) == "scipy":
+        return sparse_blocks(matrix), nrows, width
     if matrix.dtype.kind in "biuf":
         return [matrix] if width else [], nrows, width
     return [read_numeric(matrix[:, j], f"x{j + 1}") for j in range(width)], nrows, width
 
 
-def read_design(X: Any, intercept: bool, response: str, rows: Frame) -> tuple[ArraySpec, list[Block]]:
+def read_design(
+    X: Any, intercept: bool, response: str, rows: Frame, penalized: bool = False
+) -> tuple[ArraySpec, list[Block]]:
     """The spec and the blocks of X, whose length and index are entered in `rows`."""
     if is_frame(X):
         frame = Frame(X)
-        check_width(len(frame.keys) + intercept)
+        check_width(len(frame.keys) + intercept, penalized=penalized)
         columns = {name: frame.column(name) for name in frame.keys}
         rows.nrows, rows.index = frame.nrows, frame.index
     elif library(X) in ("pandas", "polars") and isinstance(getattr(X, "name", None), str) and X.name:
@@ -163,8 +182,12 @@ def read_design(X: Any, intercept: bool, response: str, rows: Frame) -> tuple[Ar
     elif library(X) in ("pandas", "polars", "pyarrow"):
         return array_spec(1, intercept, response), [numeric(rows.adopt(X, "x1"), "x1")]
     else:
-        matrix = as_array(X, "X")
-        blocks, rows.nrows, width = _read_matrix(matrix[:, None] if matrix.ndim == 1 else matrix)
+        matrix = _as_matrix(X)
+        blocks, rows.nrows, width = _read_matrix(
+            matrix.reshape((-1, 1)) if matrix.ndim == 1 else matrix, penalized
+        )
+        if penalized and width >= MAX_COLUMNS:  # too many names to keep in a cache
+            return ArraySpec((INTERCEPT,) * intercept + _numbered(width), intercept, response), blocks
         return array_spec(width, intercept, response), blocks
     for name, column in columns.items():
         if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":

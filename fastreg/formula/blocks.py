@@ -43,10 +43,10 @@ class Sparse(NamedTuple):
 
 # A bare array is one column if 1-D and several if 2-D. Bool, integer, float32 and float64 arrays
 # are read where they lie, with any strides; the kernels convert the other real dtypes.
-Block: TypeAlias = np.ndarray | Product | Coded
+Block: TypeAlias = np.ndarray | Product | Coded | Sparse
 
 
-def width_of(block: Block | Sparse) -> int:
+def width_of(block: Block) -> int:
     """How many columns a block has."""
     if isinstance(block, np.ndarray):
         return block.shape[1] if block.ndim == 2 else 1
@@ -57,6 +57,8 @@ def arrays_of(block: Block) -> tuple[np.ndarray, ...]:
     """What a block reads for each row."""
     if isinstance(block, np.ndarray):
         return (block,)
+    if isinstance(block, Sparse):
+        return (block.values,)
     return (*block.factors, block.codes) if isinstance(block, Coded) else block.factors
 
 

@@ -47,6 +47,7 @@ class FormulaSpec:
     declared: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     outcomes: tuple[Any, ...] = ()
     panel: Panel | None = None  # if the formula has lags
+    unpenalized: tuple[str, ...] | None = None  # in a penalised model, the names that are exempt
 
     @cached_property
     def layout(self) -> Layout:
@@ -54,7 +55,14 @@ class FormulaSpec:
         constants = tuple(self.learned.items())
         indexed = tuple((a, self._shown(a)) for a in self.parsed.atoms if a.coding == "i" and a.option)
         return lay_out(
-            self.parsed, self.categorical, names, constants, indexed, self.keep_base, self.absorbed
+            self.parsed,
+            self.categorical,
+            names,
+            constants,
+            indexed,
+            self.keep_base,
+            self.absorbed,
+            self.unpenalized,
         )
 
     def _shown(self, atom: Atom) -> tuple[int, ...]:
@@ -313,6 +321,7 @@ class FormulaSpec:
             "declared": _convert(self.declared, dump_level),
             "learned": [list(self.learned[node]) for node in self.parsed.learners],
             "absorbed": self.absorbed,
+            "unpenalized": None if self.unpenalized is None else list(self.unpenalized),
             "outcomes": list(map(dump_level, self.outcomes)),
             "panel": self.panel and self.panel.to_list(),
         }
@@ -331,6 +340,7 @@ class FormulaSpec:
             learned,
             absorbed=saved["absorbed"],
             declared=declared,
+            unpenalized=None if (free := saved.get("unpenalized")) is None else tuple(free),
             outcomes=tuple(map(load_level, saved.get("outcomes", ()))),
             panel=Panel.from_list(saved["panel"]) if parsed.shifts else None,
         )

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.core.errors import DataError
-from fastreg.core.limits import MAX_COLUMNS
 from fastreg.formula.atoms import Atom
 from fastreg.formula.bases import Basis
 from fastreg.formula.coding import Cells, cell_columns, code_term
 from fastreg.formula.expressions import bind, number, power
 from fastreg.formula.parser import Formula
-from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
+from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width, column_limit
 from fastreg.formula.syntax import Node
 
 
@@ -52,12 +51,12 @@ def is_factor(atom: Atom, categorical: frozenset[str]) -> bool:
     return atom.kind == "C" or (atom.kind == "value" and atom.node.op == "name" and atom.label in categorical)
 
 
-def check_cells(sizes: Mapping[str, int]) -> None:
+def check_cells(sizes: Mapping[str, int], penalized: bool = False) -> None:
     """Refuse a factor, or an interaction of factors, with too many levels."""
     cells = math.prod(max(size, 2) for size in sizes.values())
-    if cells > MAX_COLUMNS:
+    if cells > (limit := column_limit(penalized)):
         raise DataError(
-            f"the factor {':'.join(sizes)!r} has {cells:,} levels, and a design may have {MAX_COLUMNS:,} "
+            f"the factor {':'.join(sizes)!r} has {cells:,} levels, and a design may have {limit:,} "
             "columns; leave an identifier out of the formula, or pass it as absorb="
         )
 
@@ -81,13 +80,15 @@ def lay_out(
     indexed: tuple[tuple[Atom, tuple[int, ...]], ...],
     keep_base: bool,
     absorbed: bool,
+    unpenalized: tuple[str, ...] | None,
 ) -> Layout:
     """Name and order the columns.
 
     `indexed` holds the positions of the levels that have a column, for each i() with references.
     `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
+    In a penalised model, only the terms that are `unpenalized` leave out a base.
     """
-    builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base)
+    builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base, unpenalized)
     builder.names += [INTERCEPT] * (formula.intercept and not absorbed)
     if formula.intercept or absorbed:
         builder.spanned[frozenset()].add(frozenset())
@@ -113,8 +114,10 @@ class _Builder:
         levels: Mapping[str, tuple[str, ...]],
         learned: Mapping[Node, tuple[float, ...]],
         keep_base: bool,
+        unpenalized: tuple[str, ...] | None,
     ) -> None:
-        self.levels, self.keep_base = levels, keep_base
+        self.levels, self.keep_base, self.unpenalized = levels, keep_base, unpenalized
+        self.penalized = unpenalized is not None
         self.names: list[str] = []
         self.parts: list[Part] = []
         self.pieces: list[Piece] = []
@@ -142,19 +145,22 @@ class _Builder:
         # g and C(g) are one factor.
         members = list(dict.fromkeys(atom if atom in self.numeric else atom.label for atom in term))
         factors = [member for member in members if isinstance(member, str)]
-        check_cells({factor: len(self.levels[factor]) for factor in factors})
+        check_cells({factor: len(self.levels[factor]) for factor in factors}, self.penalized)
         # What i() leaves out does not depend on the other terms.
-        fixed = {atom.label: indexed[atom] for atom in term if atom in indexed}
+        fixed: dict[str, Sequence[int]] = {atom.label: indexed[atom] for atom in term if atom in indexed}
         spanned = self.spanned[frozenset(atom for atom in term if atom in self.numeric or atom in indexed)]
         start, groups = len(self.names), code_term([f for f in factors if f not in fixed], spanned)
+        own = [member.label if isinstance(member, Atom) else self.shown[member] for member in members]
+        if self.unpenalized is not None and ":".join(own) not in self.unpenalized:
+            fixed = {f: range(len(self.levels[f])) for f in factors if f not in self.numeric} | fixed
+            groups = groups and [
+                Cells(tuple(factors), frozenset().union(*(cells.reduced for cells in groups)))
+            ]
         for cells in groups:
             self._add_cells(members, cells, fixed)
-        own = [member.label if isinstance(member, Atom) else self.shown[member] for member in members]
         return Term(":".join(own), tuple(range(start, len(self.names))), frozenset(own)) if groups else None
 
-    def _add_cells(
-        self, members: list[Atom | str], cells: Cells, fixed: Mapping[str, tuple[int, ...]]
-    ) -> None:
+    def _add_cells(self, members: list[Atom | str], cells: Cells, fixed: Mapping[str, Sequence[int]]) -> None:
         numeric = [m for m in members if isinstance(m, Atom) or (m in cells.reduced and m in self.numeric)]
         factors = [
             m for m in members if isinstance(m, str) and m not in numeric and m in (*cells.factors, *fixed)
@@ -165,7 +171,8 @@ class _Builder:
             shown[factor] = every if self.keep_base else fixed.get(factor, every[factor in cells.reduced :])
             self.reduced.update([factor] * (bool(every) and 0 not in shown[factor]))
         width = math.prod(map(len, shown.values()))
-        check_width(len(self.names) + width * math.prod(len(self.numeric[member]) for member in numeric))
+        added = width * math.prod(len(self.numeric[member]) for member in numeric)
+        check_width(len(self.names) + added, penalized=self.penalized)
         if not width:
             return
         columns = (

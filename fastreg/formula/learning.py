@@ -25,7 +25,7 @@ from fastreg.frames.levels import find_level, listing, plain
 from fastreg.frames.screening import first_row
 from fastreg.frames.spelling import check_levels, check_not_numbers
 
-Mode = Literal["single", "batch", "stream", "design"]
+Mode = Literal["single", "batch", "stream", "design", "penalized"]
 
 MAX_SHARED_LEVELS = 200
 
@@ -86,8 +86,10 @@ def learn_spec(
     elif given:
         spec = given
     else:
-        levels = _learn_levels(parsed, categorical, found, keep, whole=True)
-        if learned or not all(map(_is_short_and_simple, levels.values())):
+        levels = _learn_levels(parsed, categorical, found, keep, whole=True, penalized=mode == "penalized")
+        if mode == "penalized":
+            spec = FormulaSpec(parsed, categorical, levels, learned, unpenalized=())
+        elif learned or not all(map(_is_short_and_simple, levels.values())):
             spec = FormulaSpec(parsed, categorical, levels, learned, absorbed=absorbed)
         else:
             spec = _factor_spec(parsed, categorical, tuple(levels.items()), absorbed)
@@ -140,6 +142,7 @@ def _learn_levels(
     found: Mapping[str, Labels],
     keep: np.ndarray | None,
     whole: bool,
+    penalized: bool = False,
 ) -> dict[str, tuple[Any, ...]]:
     """The levels of the kept rows, the base first. Unless they are the `whole` data, more may come."""
     factors = {atom.label for atom in parsed.atoms if is_factor(atom, categorical)}
@@ -152,7 +155,7 @@ def _learn_levels(
                 nrows = len(labels.codes) if keep is None else int(np.count_nonzero(keep))
                 check_not_numbers(label, present.tolist(), nrows if whole else math.inf, labels, keep)
         if label in factors:
-            check_cells({label: len(present)})
+            check_cells({label: len(present)}, penalized)
         own = list(dict.fromkeys(map(plain, present)))
         if whole and present.dtype.kind == "O":
             check_levels(own, label, isinstance(labels, Declared))

@@ -260,7 +260,8 @@ class _TermReader(Reader):
             self.fail(f"the formula multiplies too many terms; the limit is {MAX_PRODUCTS:,} products")
 
     def _check_count(self, terms: Terms) -> None:
-        if len(terms) > MAX_COLUMNS:
+        # A dot may stand for more columns, which a penalised model can take.
+        if len(terms) > MAX_COLUMNS + len(self.dot):
             self.fail(f"the formula expands to too many terms; the limit is {MAX_COLUMNS:,} columns")
 
     def _check_no_constant(self, before: int, token: Token) -> None:

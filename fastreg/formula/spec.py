@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fastreg.core.errors import DataError, suggest
-from fastreg.core.limits import MAX_COLUMNS
+from fastreg.core.limits import MAX_COLUMNS, MAX_PENALIZED_COLUMNS
 from fastreg.formula.blocks import Block, Entry
+from fastreg.formula.sparse import SparseColumns
 from fastreg.frames.columns import Column
 from fastreg.frames.frame import constant
 
@@ -91,12 +92,13 @@ class Spec(Protocol):
         """Plain JSON data, from which `spec_from_dict` restores the spec exactly."""
 
 
-def override(columns: Mapping[str, Column], nrows: int, values: Mapping[str, Any]) -> dict[str, Column]:
+def override(columns: Mapping[str, Column], nrows: int, values: Mapping[str, Any]) -> Mapping[str, Column]:
     """Source columns in which some variables are held at a number or a level, with no copy."""
     for name in values:
         if name not in columns:
             raise DataError(f"the model has no variable {name!r}; {suggest(str(name), columns)}")
-    return {**columns, **{name: constant(value, nrows, name) for name, value in values.items()}}
+    held = {name: constant(value, nrows, name) for name, value in values.items()}
+    return columns.holding(held) if isinstance(columns, SparseColumns) else {**columns, **held}
 
 
 def name_parts(name: str) -> list[str]:
@@ -123,10 +125,14 @@ def common_names(specs: Iterable[Spec]) -> list[list[str]]:
     return found
 
 
-def check_width(width: int, advice: str = "") -> None:
+def column_limit(penalized: bool) -> int:
+    return MAX_PENALIZED_COLUMNS if penalized else MAX_COLUMNS
+
+
+def check_width(width: int, advice: str = "", penalized: bool = False) -> None:
     """Refuse a design that is too wide, before anything is allocated for it."""
-    if width > MAX_COLUMNS:
-        raise DataError(f"the design would have {width:,} columns, and the limit is {MAX_COLUMNS:,}{advice}")
+    if width > (limit := column_limit(penalized)):
+        raise DataError(f"the design would have {width:,} columns, and the limit is {limit:,}{advice}")
 
 
 def check_distinct(names: Sequence[str]) -> None:

@@ -79,7 +79,9 @@ def read_column(values: Any, name: str) -> Column:
 def as_array(values: Any, name: str) -> np.ndarray:
     """An array of any shape. Masked numbers become NaN, times NaT, and other masked values None."""
     if library(values) == "scipy":
-        raise DataError(f"{name} is a sparse matrix; use {name}.toarray(), or a formula with factors")
+        raise DataError(
+            f"{name} is a sparse matrix, which only the X of a single fit may be; use its toarray()"
+        )
     if library(values) == "dask":
         raise DataError(
             f"{name} is a Dask collection, which only ols, logit and probit take; compute it first"

@@ -60,6 +60,7 @@ cdef class Design:
         self.c.blocks = block
         for given in blocks:
             block.factors, block.width, block.codes.data = factor, 1, NULL
+            block.sparse = Compressed(NULL, NULL, NULL, 0, 0)
             if cnp.PyArray_Check(given):
                 factor[0], block.nfactors = self.describe(given), 1
                 if cnp.PyArray_NDIM(given) == 2:

@@ -92,7 +92,7 @@ def test_masked_means_missing():
         (X[None], Y, {}, "two dimensions"),
         (3.0, Y, {}, "two dimensions"),
         ([[1, 2], [3]], [1, 2], {}, "differ in length"),
-        (scipy.sparse.csr_array(X), Y, {}, "sparse"),
+        (X, scipy.sparse.csr_array(Y[:, None]), {}, "sparse"),
         (X[:0], Y[:0], {}, "no rows"),
         (X[:2], Y[:2], {}, "2 rows"),
         (np.broadcast_to(1.0, (8, 10**9)), Y, {}, "limit is 5,000"),
