@@ -1,6 +1,7 @@
 """Tests of the classical assumptions. Each takes a least-squares fit, and follows R's lmtest and car.
 
-A weighted fit is tested on its weighted residuals, √w·e. Tests of serial correlation take the rows in order.
+A weighted fit is tested on its weighted residuals, √w·e. With counts, every test is that of the rows repeated.
+Tests of serial correlation take the rows in order.
 """
 
 import itertools
@@ -61,12 +62,13 @@ def white(fit: LinearFit) -> TestResult:
     k = len(fit.names) - fit.spec.intercept
     check_width(k * (k + 3) // 2, "; use breusch_pagan for a model this wide")
     # Products of nearly collinear columns cannot be told apart, so take those of an orthonormal basis.
-    design = Design(sample.blocks, sample.nrows, rows=rows)
+    design, counts = Design(sample.blocks, sample.nrows, rows=rows, counts=sample.counts), _counts(fit, rows)
     solution = ols.solve(Moments.of(design, True, threads), True)
     basis = solution.root[np.diag(solution.root) != 0] @ (design.dense() - solution.shift[:-1]).T
     products = [Product(pair) for pair in itertools.combinations_with_replacement(basis, 2)]
     squares = residuals**2 * ratio(1, fit.scale_ml or np.nan) - 1
-    gram = Moments.of(Design(products, len(squares), squares, intercept=False), False, threads).hi[1:, 1:]
+    auxiliary = Design(products, len(squares), squares, intercept=False, counts=counts)
+    gram = Moments.of(auxiliary, False, threads).hi[1:, 1:]
     norms = np.sqrt(np.diag(gram)[:-1])
     sizes, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
     distinct = sizes > 1e-13 * sizes[-1]  # A dummy's square, for one, repeats the dummy.
@@ -89,6 +91,7 @@ def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
     """
     if alternative not in ("greater", "less", "two-sided"):
         raise ValueError(f'alternative must be "greater", "less" or "two-sided", not {alternative!r}')
+    fit = _repeated(fit)
     rows, residuals = _observed(fit)
     steps = np.diff(residuals)
     return DurbinWatson(
@@ -98,6 +101,7 @@ def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
 
 def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     """Test for serial correlation up to a lag of `order`. Residuals before the first row count as 0."""
+    fit = _repeated(fit)
     rows, residuals = _observed(fit)
     if not is_whole(order) or not 1 <= order < fit.df_resid:
         raise ValueError(f"order must be a whole number, at least 1 and below {fit.df_resid}; not {order!r}")
@@ -117,13 +121,14 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
 
 def jarque_bera(fit: LinearFit) -> TestResult:
     """Test the residuals' skewness and kurtosis against the normal distribution's."""
-    _, residuals = _observed(fit)
-    z = (residuals - residuals.mean()) * ratio(1, np.sqrt(fit.scale_ml) or np.nan)
+    rows, residuals = _observed(fit)
+    counts = _counts(fit, rows)
+    z = (residuals - np.average(residuals, weights=counts)) * ratio(1, np.sqrt(fit.scale_ml) or np.nan)
     squares = z * z
-    second, third, fourth = (
-        np.einsum("i,i", a, b) / len(z) for a, b in [(z, z), (z, squares), (squares,) * 2]
-    )
-    statistic = len(z) * (ratio(third**2, second**3) / 6 + (ratio(fourth, second**2) - 3) ** 2 / 24)
+    counted = squares if counts is None else squares * counts
+    second = counted.sum() / fit.nobs
+    third, fourth = (np.einsum("i,i", counted, power) / fit.nobs for power in (z, squares))
+    statistic = fit.nobs * (ratio(third**2, second**3) / 6 + (ratio(fourth, second**2) - 3) ** 2 / 24)
     return chi2_result("Jarque-Bera test", statistic, 2, "the errors are normal")
 
 
@@ -187,10 +192,26 @@ def _checked(fit: Any) -> LinearFit:
 
 def _observed(fit: LinearFit) -> tuple[np.ndarray | None, np.ndarray]:
     """The input rows that are observations (None for all), and their weighted residuals."""
-    weights = _checked(fit).estimate.training.weights
-    if weights is None:
-        return fit.estimate.training.sample.rows, fit.resid
-    return fit.estimate.training.observed, (fit.resid * np.sqrt(weights))[weights > 0]
+    rows = _checked(fit).estimate.training
+    if (total := rows.weights) is None:
+        return rows.sample.rows, fit.resid
+    residuals = fit.resid if (each := rows.weights_each) is None else fit.resid * np.sqrt(each)
+    return rows.observed, residuals[total > 0]
+
+
+def _counts(fit: LinearFit, rows: np.ndarray | None) -> np.ndarray | None:
+    """The counts of the rows that `_observed` gives."""
+    counts = fit.estimate.training.sample.counts
+    return None if counts is None else counts[rows].astype(np.float64)
+
+
+def _repeated(fit: LinearFit) -> LinearFit:
+    """The same fit on rows that are written out, since a row's repeats follow each other in time."""
+    rows = _checked(fit).estimate.training
+    if rows.sample.counts is None:
+        return fit
+    repeated = rows.repeated()
+    return fit_sample(Method(OLS, threads=rows.threads), repeated.sample.copy_of(repeated.rows), warn=False)
 
 
 def _spread(fit: Fit, rows: np.ndarray | None, values: np.ndarray) -> np.ndarray:

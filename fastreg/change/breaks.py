@@ -91,6 +91,7 @@ def break_test(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
     missing: str | None = None,
     threads: int | None = None,
 ) -> BreakResult:
@@ -105,7 +106,7 @@ def break_test(
     time : column, optional
         Orders the rows, and labels the result. Rows with the same time stay in one regime. Without it, the
         rows are taken in the order given.
-    data, intercept, weights, missing, threads
+    data, intercept, weights, counts, missing, threads
         As for `fastreg.ols`.
 
     Examples
@@ -121,7 +122,7 @@ def break_test(
     sample = options.sample(X, y, more={"time": time})
     check_window_width(sample.spec)
     fit = estimate_sample(options.method(), sample)
-    sample, order = fit.training.sample, fit.training.observed
+    sample, order = fit.training.sample, fit.training.repeated().rows
     if time is not None:
         codes, levels, _ = _checked_times(sample.labels["time"])
         order = order[np.argsort(codes[order], kind="stable")]
@@ -178,7 +179,7 @@ def _path(fit: Estimate, order: np.ndarray, edge: int) -> np.ndarray:
     residuals, pooled = fit.rowwise("residual"), goodness.ssr(fit)
     residuals = residuals if sample.rows is None else fit.training.aligned(residuals)
     rows = np.concatenate([order[: n - edge], order[: edge - 1 : -1]])
-    design = sample_design(replace(sample, response=residuals), rows)
+    design = sample_design(replace(sample, response=residuals, counts=None), rows)
     skip = np.isnan(fit.params[int(sample.spec.intercept) :])
     ssr = rolling.fit(
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
