@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg.kernels.estimates.solution import LINKS
-from fastreg.kernels.families import links
+from fastreg.kernels.families.arrays import Likelihood
 
 
 def logit(p: ArrayLike) -> Any:
@@ -41,4 +40,4 @@ def inverse_probit(eta: ArrayLike) -> Any:
 
 def _mean(link: str, eta: ArrayLike) -> Any:
     values = np.asarray(eta, np.float64)
-    return links.mean(LINKS[link], values.ravel())[0].reshape(values.shape).copy()[()]
+    return Likelihood("binomial", link).means(values.ravel())[0].reshape(values.shape).copy()[()]

@@ -14,7 +14,6 @@ from fastreg.estimators.model import LOGIT, OLS, PROBIT, Model
 from fastreg.estimators.options import Options
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import named_spec
-from fastreg.kernels.families import links
 from fastreg.results import fit_of
 
 __all__ = ["LinearRegression", "Logit", "Probit"]
@@ -156,9 +155,7 @@ class _Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
         eta = self._linear(X)
-        return np.column_stack(
-            [links.mean(self.fit_.estimate.solution.link, side)[0] for side in (-eta, eta)]
-        )
+        return self.fit_.estimate.solution.family.means(eta)[1::-1].T.copy()
 
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class of each row."""

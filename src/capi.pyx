@@ -8,11 +8,12 @@ from fastreg.capi cimport Data, Options, Result
 from fastreg.kernels.data.moments cimport State, merge, open_state, state_doubles
 from fastreg.kernels.data.tiles cimport FLOAT64, Block, Columns, Values
 from fastreg.kernels.drivers.fitting cimport Method, fit_design, open_fit
-from fastreg.kernels.estimates.solution cimport IDENTITY, LOGIT, PROBIT, Estimate, Link, rsquared
+from fastreg.kernels.estimates.solution cimport Estimate, dispersion, rsquared
+from fastreg.kernels.families.family cimport Family, find_family, is_least_squares
 from fastreg.kernels.linalg.blas cimport root_sandwich, root_square
+from fastreg.kernels.linalg.simd cimport BINOMIAL, GAUSSIAN
 from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, Errors
-from fastreg.kernels.solvers.likelihood cimport Model
 from fastreg.kernels.solvers.ols cimport measure_chunk, solve_state
 
 from fastreg.core.limits import MAX_COLUMNS
@@ -109,11 +110,10 @@ cdef void write_covariance(const Estimate* fit, double* matrix, bint robust, dou
             out[(i - first) * k + j - first] = out[(j - first) * k + i - first] = total
 
 
-cdef int report(Status status, Estimate* fit, Py_ssize_t k, Link link, double* meat, bint robust,
+cdef int report(Status status, Estimate* fit, Py_ssize_t k, double* meat, bint robust,
                 Result* result) noexcept nogil:
     cdef Py_ssize_t j, first = fit.m - k
     cdef bint fitted = status <= COLLINEAR
-    cdef double scale = 1
     for j in range(k):
         if result.params != NULL:
             result.params[j] = fit.params[first + j] if fitted else NAN
@@ -126,18 +126,17 @@ cdef int report(Status status, Estimate* fit, Py_ssize_t k, Link link, double* m
                 result.cov[j] = NAN
         return status
     result.nobs, result.rank = fit.stats.nobs, fit.stats.rank
-    result.rsquared = rsquared(fit.stats, link != IDENTITY)
-    if link == IDENTITY:
+    result.rsquared = rsquared(fit.stats, not is_least_squares(&fit.family))
+    if is_least_squares(&fit.family):
         result.ssr = fit.stats.ssr
-        scale = result.ssr / (result.nobs - result.rank) if result.nobs > result.rank else NAN
     else:
         result.llf = fit.stats.llf
     if result.cov != NULL:
-        write_covariance(fit, meat, robust, 1 if robust else scale, k, result.cov)
+        write_covariance(fit, meat, robust, 1 if robust else dispersion(fit), k, result.cov)
     return status
 
 
-cdef int fit_model(Link link, const Data* data, const Options* options, Result* result, void* buffer,
+cdef int fit_model(Family family, const Data* data, const Options* options, Result* result, void* buffer,
                    size_t size) noexcept nogil:
     cdef Options chosen = options[0] if options != NULL else Options(0, 0, 0, 0)
     cdef bint intercept = not chosen.no_intercept
@@ -145,25 +144,26 @@ cdef int fit_model(Link link, const Data* data, const Options* options, Result* 
     cdef Estimate fit
     cdef Method method
     cdef Work work
-    if not (result != NULL and 0 <= chosen.vcov <= HC3 and not (chosen.firth and link == IDENTITY)
+    if not (result != NULL and 0 <= chosen.vcov <= HC3 and not (chosen.firth and family.distribution != BINOMIAL)
             and describe(&matrix, data, intercept) and lend(&work, buffer, size, data.ncols)):
         return INVALID
-    method.model, method.errors = Model(link, chosen.expected != 0, chosen.firth != 0), <Errors>chosen.vcov
+    method.model.family, method.errors = family, <Errors>chosen.vcov
+    method.model.expected, method.model.firth = chosen.expected != 0, chosen.firth != 0
     cdef double* meat = open_fit(&fit, data.ncols + 1, &work)
     cdef Status status = fit_design(&matrix.design, &method, &fit, meat, &work)
-    return report(status, &fit, data.ncols + intercept, link, meat, method.errors != CLASSICAL, result)
+    return report(status, &fit, data.ncols + intercept, meat, method.errors != CLASSICAL, result)
 
 
 cdef int ols(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(IDENTITY, data, options, result, work, size)
+    return fit_model(Family(0, GAUSSIAN, 0), data, options, result, work, size)
 
 
 cdef int logit(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(LOGIT, data, options, result, work, size)
+    return fit_model(find_family(BINOMIAL, "logit", 0), data, options, result, work, size)
 
 
 cdef int probit(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(PROBIT, data, options, result, work, size)
+    return fit_model(find_family(BINOMIAL, "probit", 0), data, options, result, work, size)
 
 
 cdef size_t accumulator_size(Py_ssize_t ncols) noexcept nogil:
@@ -228,7 +228,7 @@ cdef int accumulator_solve(const double* accumulator, Result* result, void* buff
     cdef Status status = solve_state(&state, header.intercept != 0, &fit, &work)
     if status == COLLINEAR and fit.stats.rank == fit.stats.nobs:
         status = TOO_FEW_ROWS
-    return report(status, &fit, k, IDENTITY, scratch, False, result)
+    return report(status, &fit, k, scratch, False, result)
 
 
 cdef fastreg_api api

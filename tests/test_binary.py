@@ -7,8 +7,7 @@ from scipy import optimize, special
 from support import B, assert_same_fit, dataset, i, simulated
 
 import fastreg as fr
-from fastreg.kernels.estimates.solution import LINKS
-from fastreg.kernels.families import links
+from fastreg.kernels.families.arrays import Likelihood
 
 both = pytest.mark.parametrize("model", ["logit", "probit"])
 MROZ = dataset("mroz")
@@ -83,7 +82,8 @@ def test_links_keep_their_relative_precision_in_the_tails(model, isa):
         slope = [f / cdf(x) for f, x in zip(density, points, strict=True)]
         bend = [s * (s + x) for s, x in zip(slope, points, strict=True)] if model == "probit" else density
         exact = np.array([[cdf(x) for x in points], density, slope, bend], float)
-    found = [*links.mean(LINKS[model], eta)[:2], *links.slopes(LINKS[model], eta)]
+    family = Likelihood("binomial", model)
+    found = [*family.means(eta)[::2], *family.derivatives(eta, 1)[:2]]
     assert_allclose(found, exact, 2e-15, 1e-307)
     assert_allclose(getattr(fr.links, f"inverse_{model}")(eta), exact[0], 2e-15, 1e-307)
     assert_allclose(getattr(fr.links, model)(exact[0, 20:80]), eta[20:80], 1e-12)
@@ -98,7 +98,7 @@ def test_counts_equal_the_expanded_rows(model, options):
     rows = np.repeat(np.tile(np.arange(40), 2), np.append(wins, trials - wins))
     y = np.arange(len(rows)) < wins.sum()
     grouped, expanded = (
-        getattr(fr, model)(*data, weights=w, **({"cluster": c} if "cluster" in options else options))
+        getattr(fr, model)(*data, counts=w, **({"cluster": c} if "cluster" in options else options))
         for data, w, c in [
             ((X, wins / np.maximum(trials, 1)), trials, labels),
             ((X[rows], y), None, labels[rows]),
@@ -112,7 +112,7 @@ def test_counts_equal_the_expanded_rows(model, options):
 
 
 @pytest.mark.parametrize("model", ["logit", "probit", "lpm"])
-@pytest.mark.parametrize(("y", "shown"), [(B + 1, "1, 2"), (2 * B - 1, "-1, 1"), (B * 0.5, "0, 0.5")])
+@pytest.mark.parametrize(("y", "shown"), [(B + 1, "1, 2"), (2 * B - 1, "-1, 1")])
 def test_other_responses_are_shown(model, y, shown):
     with pytest.raises(fr.DataError, match=f"must be 0/1.*holds {shown}"):
         getattr(fr, model)(i, y)
@@ -226,8 +226,7 @@ def test_separation_is_reported_exactly_when_a_linear_programme_finds_it(model):
             assert np.isfinite(getattr(fr, model)(X, y, firth=True).params).all()
         else:
             fit = getattr(fr, model)(X, y)
-            signed = (2 * y - 1) * fit.linear_predictor
-            score = (2 * y - 1) * links.slopes(LINKS[model], signed)[0] @ sm.add_constant(X)
+            score = Likelihood("binomial", model).derivatives(fit.linear_predictor, y)[0] @ sm.add_constant(X)
             assert score @ fit.cov_params() @ score < 1e-18
     assert 30 < sum(verdicts) < len(verdicts) - 30
 
@@ -268,11 +267,6 @@ def test_a_skewed_regressor_neither_separates_nor_traps_firth(model):
 def test_separation_at_the_base_level_names_it():
     with pytest.raises(fr.SeparationError, match=r"by 'g' \(see its base level 'a'"):
         fr.logit("y ~ g", {"g": np.repeat(list("abcd"), 10), "y": [0] * 10 + [0, 1] * 15})
-
-
-def test_weights_that_are_not_counts_are_explained():
-    with pytest.raises(fr.DataError, match="are counts"):
-        fr.logit(i, B, weights=np.full(8, 1 / 8), vcov="HC0")
 
 
 @both

@@ -126,8 +126,8 @@ def _fit(X: Any, y: Any, options: Options, by: Any) -> BatchResult:
         rows = _responses(X, y, weights, missing, read)
 
     sample, presence = rows.sample, {}
-    link, errors = method.model.link, VCOVS.index(method.vcov)
-    settings = link, method.information == "expected", method.firth, errors, method.threads
+    family, errors = method.model.family, VCOVS.index(method.vcov)
+    settings = family, method.information == "expected", method.firth, errors, method.threads
     if isinstance(rows, GroupRows):
         design = sample_design(sample, rows.groups.rows)
         results = batch.fit(design, rows.groups.offsets, *settings)
@@ -189,5 +189,5 @@ def _responses(
 def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method) -> None:
     """Decide exactly where the kernel only suspects separation."""
     for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist():
-        if is_separated(Training(rows.sample_of(i), method.threads)):
+        if is_separated(Training(rows.sample_of(i), method.threads), method.model.family):
             results.status[i] = Status.SEPARATED

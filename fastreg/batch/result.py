@@ -22,7 +22,6 @@ from fastreg.frames.levels import listing, plain
 from fastreg.inference.distributions import critical, ratio, two_sided
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers.results import Results
-from fastreg.kernels.families import links
 from fastreg.tables.page import Page
 from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
@@ -271,7 +270,7 @@ class BatchResult(Printable):
             eta[~knows(self.spec, self._presence, positions, known)] = np.nan
         if linear or not self._method.model.binomial:
             return eta
-        return links.mean(self._method.model.link, eta.ravel())[0].reshape(eta.shape)
+        return self._method.model.family.means(eta.ravel())[0].reshape(eta.shape)
 
     def _locate(self, new: Any, by: Any, nrows: int, tolerant: bool) -> np.ndarray:
         """The position of each new row's fit, or −1 where its key is missing or, if `tolerant`, unseen."""

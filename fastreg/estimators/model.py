@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastreg.kernels.data.designs import Design
-from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.families.arrays import Likelihood
 from fastreg.kernels.solvers import irls, ols
 
 
@@ -15,7 +16,7 @@ class Model:
 
     name: str  # as in saved files
     title: str
-    link: int
+    family: Likelihood
     solve: Callable[[Design, "Method", int | None], Solution]  # whatever the status
     least_squares: bool = False  # it has sums of squares, and its tests use t and F
     binomial: bool = False  # the response is a share of successes
@@ -48,14 +49,14 @@ def _least_squares(design: Design, method: Method, threads: int | None) -> Solut
 
 
 def _maximum_likelihood(design: Design, method: Method, threads: int | None) -> Solution:
-    return irls.fit(design, method.model.link, method.information == "expected", method.firth, threads)
+    return irls.fit(design, method.model.family, method.information == "expected", method.firth, threads)
 
 
-OLS = Model("ols", "Least squares", LINKS["identity"], _least_squares, least_squares=True)
+OLS = Model("ols", "Least squares", Likelihood(), _least_squares, least_squares=True)
 LPM = Model(
-    "lpm", "Linear probability", OLS.link, _least_squares, least_squares=True, probability=True, vcov="HC1"
+    "lpm", "Linear probability", OLS.family, _least_squares, least_squares=True, probability=True, vcov="HC1"
 )
-LOGIT = Model("logit", "Logit", LINKS["logit"], _maximum_likelihood, binomial=True)
-PROBIT = Model("probit", "Probit", LINKS["probit"], _maximum_likelihood, binomial=True)
+LOGIT = Model("logit", "Logit", Likelihood("binomial", "logit"), _maximum_likelihood, binomial=True)
+PROBIT = Model("probit", "Probit", Likelihood("binomial", "probit"), _maximum_likelihood, binomial=True)
 
 MODELS = {model.name: model for model in (OLS, LPM, LOGIT, PROBIT)}

@@ -139,7 +139,7 @@ def _maximise(method: Method, spec: Spec, source: Source, linear: Solution) -> S
         return source.reduce(partial(_sums, trial, wanted), likelihood.add_sums)
 
     expected = method.information == "expected"
-    solution = irls.fit_passes(one_pass, linear, method.model.link, expected, method.firth)
+    solution = irls.fit_passes(one_pass, linear, method.model.family, expected, method.firth)
     if solution.status in UNSETTLED:
         raise explain(spec, source, linear, solution, method.firth)
     return solution.with_stats(digest=np.nan)

@@ -16,6 +16,7 @@ from fastreg.formula.spec import Spec
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.families.arrays import Likelihood
 from fastreg.kernels.solvers import likelihood, ols
 
 UNSETTLED = (Status.SEPARATED, Status.NOT_CONVERGED)
@@ -59,14 +60,14 @@ def _culprits(spec: Spec, columns: list[int]) -> list[str]:
     return list(dict.fromkeys(names.values()))
 
 
-def is_separated(rows: Training) -> bool:
+def is_separated(rows: Training, family: Likelihood) -> bool:
     """Whether some direction separates rows in memory."""
-    return _Programme(rows, ols.fit(rows.design, rows.threads)).shortest([]) is not None
+    return _Programme(rows, ols.fit(rows.design, rows.threads).with_family(family)).shortest([]) is not None
 
 
 def separating_columns(source: Source, linear: Solution, failed: Solution) -> list[int] | None:
     """The regressors of a separating direction, numbered as in the kernels; or None if there is none."""
-    programme = _Programme(source, linear)
+    programme = _Programme(source, linear.with_family(failed.family))
     known = None
     if failed.status == Status.SEPARATED:
         known = _support(failed.coef * programme.scale)

@@ -64,7 +64,7 @@ class State:
         moments = self._aligned(spec.names[spec.intercept :])
         solution = ols.solve(moments, spec.intercept)
         if nobs < len(spec.names):
-            empty = Solution(len(solution.coef) - 1, solution.link, spec.intercept, None, Status.TOO_FEW_ROWS)
+            empty = Solution(len(solution.coef) - 1, None, spec.intercept, None, Status.TOO_FEW_ROWS)
             check_solution(empty.with_stats(nobs=nobs), spec)
         return spec, moments, solution.with_stats(digest=np.nan)
 

@@ -8,8 +8,6 @@ import numpy as np
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.blocks import Block, Coded, Entry, Product
 from fastreg.kernels.data.designs import Design
-from fastreg.kernels.estimates.solution import LINKS
-from fastreg.kernels.families import links
 from fastreg.kernels.scores.effects import average_effects, column_means
 
 
@@ -69,13 +67,13 @@ def at_centre(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The effects at the mean row of the design. For least squares that is also their mean over the rows."""
     solution, first = estimate.solution, int(not estimate.spec.intercept)
-    coef, shift, linear = solution.coef, solution.shift, solution.link == LINKS["identity"]
+    coef, shift, linear = solution.coef, solution.shift, solution.family.link == "identity"
     entries = [entry for change in changes for entry in change.entries]
     means: Any = column_means(_imagined(entries, population), None, population.threads)[1:] if entries else []
     parts = iter(np.split(means, np.cumsum([entry.columns.shape[1] for entry in entries])))
     if not linear:
         centre = column_means(population.design(), shift, population.threads)
-        _, density, bend = links.mean(solution.link, np.array([centre @ coef]))[:, 0]
+        _, _, slope, curvature = solution.family.means([centre @ coef])[:, 0]
     estimates, gradients = [np.empty(0)], [np.empty((0, len(coef)))]
     for change in changes:
         rows = _spread(
@@ -91,14 +89,13 @@ def at_centre(
             rest = centre.copy()
             rest[replaced] = -shift[replaced]
             rows += rest
-            eta = rows @ coef
-            # F(a) − F(b) = F(−b) − F(−a): the nearer tail keeps the digits of a small difference.
-            sign = -1 if eta[0] > 0 else 1
-            mean, slope, _ = links.mean(solution.link, sign * eta)
-            rows *= slope[:, None]
-            effect, gradient = sign * (mean[1:] - mean[0]), rows[1:] - rows[0]
+            mean, complement, slopes, _ = solution.family.means(rows @ coef)
+            rows *= slopes[:, None]
+            # The smaller pair keeps the digits of a small difference.
+            effect = complement[0] - complement[1:] if complement[0] < mean[0] else mean[1:] - mean[0]
+            gradient = rows[1:] - rows[0]
         else:
-            effect, gradient = density * (rows @ coef), density * rows + bend * (rows[0] @ coef) * centre
+            effect, gradient = slope * (rows @ coef), slope * rows + curvature * (rows[0] @ coef) * centre
         estimates.append(effect)
         gradients.append(gradient)
     return np.concatenate(estimates), np.vstack(gradients)
@@ -107,7 +104,7 @@ def at_centre(
 def averaged(
     estimate: Estimate, population: Population, changes: list[Change]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over the rows of each effect on a probability, from one pass."""
+    """The mean over the rows of each effect on the mean, from one pass."""
     solution, first = estimate.solution, int(not estimate.spec.intercept)
     coef, shift = solution.coef, solution.shift
     # The kernel takes the derivatives first.

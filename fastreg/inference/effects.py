@@ -37,7 +37,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
     rows, binary, spec = estimate.checked_training(), estimate.model.binomial, estimate.spec
     sample, central = rows.sample, isinstance(at, str)
     # Counts stand for rows. Precision weights do not, so they only leave out the rows of weight 0.
-    weights = sample.weights if binary or sample.weights is None else sample.weights > 0
+    weights = sample.total_weights if binary or sample.weights is None else sample.weights > 0
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
     columns = sample.unchanged_columns() if at is not None or len(spec.plain) < len(spec.variables) else None
     wanted = list(

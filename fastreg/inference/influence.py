@@ -6,7 +6,6 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.inference import residuals
 from fastreg.inference.distributions import ratio
 from fastreg.kernels.estimates.leverage import forms
-from fastreg.kernels.families import links
 from fastreg.tables.table import Table
 
 
@@ -36,10 +35,10 @@ def influence(estimate: Estimate) -> Table:
     leverage = leverages(estimate, variances)
     rest = 1 - leverage
     inverse_rest = ratio(1, np.where(rest > 0, rest, np.nan))
-    if estimate.model.binomial:
-        eta, link = estimate.rowwise("linear"), estimate.solution.link
-        (p, density, _), q = links.mean(link, eta), links.mean(link, -eta)[0]
-        fitted_se, noise = density * np.sqrt(variances), p * q
+    if not estimate.model.least_squares:
+        eta, family = estimate.rowwise("linear"), estimate.solution.family
+        fitted_se = np.abs(family.means(eta)[2]) * np.sqrt(estimate.scale * variances)
+        noise = estimate.scale * family.variances(eta)
         squares, deviance = (
             residuals.pearson(estimate, eta) ** 2 * inverse_rest,
             residuals.deviance(estimate, eta),

@@ -16,7 +16,7 @@ from fastreg.kernels.scores.effects import column_means
 
 def check_nested(small: Estimate, big: Estimate) -> None:
     """Refuse two fits that are not a smaller and a larger model of the same observations."""
-    if small.solution.link != big.solution.link:
+    if small.model.family != big.model.family:
         raise DataError(f"a {small.model.name} fit is not nested in a {big.model.name} fit")
     if small.nobs != big.nobs:
         raise DataError(

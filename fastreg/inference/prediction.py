@@ -15,11 +15,7 @@ from fastreg.inference.distributions import critical, ratio
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
 from fastreg.kernels.estimates.residuals import rowwise
-from fastreg.kernels.estimates.solution import LINKS
-from fastreg.kernels.families import links
 from fastreg.tables.table import Table
-
-IDENTITY = LINKS["identity"]
 
 
 def predict(
@@ -47,9 +43,7 @@ def predict(
     ):
         eta = solution.predictor(row)
         if math.isfinite(eta):
-            return np.array(
-                [eta if linear or solution.link == IDENTITY else links.one_mean(solution.link, eta)]
-            )
+            return np.array([eta if linear else solution.family.one_mean(eta)])
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
     if new is None:
@@ -112,9 +106,9 @@ def interval_table(
     weights: Any,
 ) -> Table:
     """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
-    link = estimate.solution.link
+    family = estimate.solution.family
     if interval == "prediction":
-        if link != IDENTITY:
+        if not estimate.model.least_squares:
             raise ValueError(
                 f'a {estimate.model.name} outcome is 0 or 1, so use interval="confidence" for its mean'
             )
@@ -122,9 +116,9 @@ def interval_table(
     error = np.sqrt(variance)
     margin = critical(alpha, estimate.df_inference) * error
     low, high = eta - margin, eta + margin
-    if link != IDENTITY and not linear:
-        eta, density, _ = links.mean(link, eta)
-        error, low, high = error * density, links.mean(link, low)[0], links.mean(link, high)[0]
+    if family.link != "identity" and not linear:
+        eta, _, slope, _ = family.means(eta)
+        error, low, high = error * np.abs(slope), family.means(low)[0], family.means(high)[0]
     return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from fastreg.core.named import frozen
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.distributions import ratio
-from fastreg.kernels.families import links
 
 
 def fitted_values(estimate: Estimate) -> np.ndarray:
@@ -17,11 +16,9 @@ def fitted_values(estimate: Estimate) -> np.ndarray:
 
 
 def pearson(estimate: Estimate, eta: np.ndarray) -> np.ndarray:
-    """(y − p)·√(count/(p·(1 − p))), given the linear predictor."""
-    y, (log_p, log_q) = estimate.training.response, _log_means(estimate, eta)
-    with np.errstate(over="ignore", invalid="ignore"):
-        odds = np.exp((log_p - log_q) / 2)
-        values = np.where(y > 0, ratio(y, odds), 0) - np.where(y < 1, (1 - y) * odds, 0)
+    """(y − μ)·√(weight/V(μ)), given the linear predictor."""
+    residual = estimate.rowwise("residual")
+    values = np.where(residual == 0, 0, ratio(residual, np.sqrt(estimate.solution.family.variances(eta))))
     return frozen(values * _root_weights(estimate))
 
 
@@ -29,9 +26,11 @@ def deviance(estimate: Estimate, eta: np.ndarray) -> np.ndarray:
     """The signed root of twice the log-likelihood that each row lacks of a perfect fit."""
     from scipy.special import xlogy
 
-    y, (log_p, log_q) = estimate.training.response, _log_means(estimate, eta)
-    lack = (xlogy(y, y) - y * log_p) + (xlogy(1 - y, 1 - y) - (1 - y) * log_q)
-    signed = np.copysign(np.sqrt(2 * np.maximum(lack, 0)), estimate.rowwise("residual"))
+    y = estimate.training.response
+    lack = estimate.solution.family.deviances(eta, y)
+    if estimate.model.binomial:  # A perfect fit of a share still leaves its outcomes uncertain.
+        lack += 2 * (xlogy(y, y) + xlogy(1 - y, 1 - y))
+    signed = np.copysign(np.sqrt(np.maximum(lack, 0)), estimate.rowwise("residual"))
     return frozen(signed * _root_weights(estimate))
 
 
@@ -40,23 +39,10 @@ def _root_weights(estimate: Estimate) -> np.ndarray | float:
     return 1.0 if weights is None else np.sqrt(weights)
 
 
-def _log_means(estimate: Estimate, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    from scipy import special
-
-    log_mean = special.log_expit if estimate.model.name == "logit" else special.log_ndtr
-    return log_mean(eta), log_mean(-eta)
-
-
 def information_weights(estimate: Estimate) -> np.ndarray | None:
     """Each row's weight in the information matrix, XᵀWX; None stands for ones."""
     rows = estimate.training
     if estimate.model.least_squares:
         return rows.weights
-    eta, link, y = estimate.rowwise("linear"), estimate.solution.link, rows.response
-    (success, success_curvature), (failure, failure_curvature) = (
-        links.slopes(link, eta),
-        links.slopes(link, -eta),
-    )
-    expected = estimate.method.information == "expected"
-    each = success * failure if expected else y * success_curvature + (1 - y) * failure_curvature
-    return each if rows.weights is None else each * rows.weights
+    eta, expected = estimate.rowwise("linear"), estimate.method.information == "expected"
+    return estimate.solution.family.derivatives(eta, rows.response, rows.weights, expected)[1]

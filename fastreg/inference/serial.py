@@ -4,8 +4,6 @@ With Bartlett weights and L lags, the meat is Σ mₜ·mₜᵀ/(L + 1), where m�
 and t runs until the last row has left. So the cost does not depend on L.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from fastreg.core.errors import DataError
@@ -13,13 +11,11 @@ from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.moments import cross_products
-from fastreg.kernels.estimates.solution import LINKS, Solution
+from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
 
 # The scores of this many values are held at once, or those of one window if that is more.
 BLOCK_VALUES = 1 << 17
-# Counts are written out as repeated rows.
-MAX_EXPANDED = 1 << 28
 
 
 def newey_west(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
@@ -84,16 +80,9 @@ class Window:
 
 def _observations(rows: Training, solution: Solution) -> Training:
     """One row for each observation."""
-    weights = rows.weights
-    if weights is None:
-        return rows
-    if solution.link == LINKS["identity"]:
-        return rows if weights.all() else rows.restricted(rows.observed)
-    y = rows.response
-    if ((y != np.round(y)) | (weights != np.round(weights))).any() or weights.sum() > MAX_EXPANDED:
+    if solution.shares and rows.counts is not None:
         raise DataError(
-            f"HAC needs the observations in order, so it takes 0/1 rows with whole counts (at most "
-            f"{MAX_EXPANDED:,} in all), not proportions; cluster by period instead"
+            "HAC needs the observations in order, so with counts it takes 0/1 rows, not proportions; "
+            "cluster by period instead"
         )
-    repeated = np.repeat(rows.rows, weights.astype(np.int64))
-    return Training(replace(rows.sample, rows=repeated, weights=None), rows.threads)
+    return rows.repeated()

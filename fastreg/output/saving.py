@@ -16,6 +16,7 @@ from fastreg.frames.factors import objects
 from fastreg.frames.levels import dump_level, load_level, plain
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.families.arrays import Likelihood
 from fastreg.output.files import Saved, dump_array, dump_number, load_array
 
 VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")
@@ -41,7 +42,7 @@ def load_estimate(file: Saved) -> Estimate:
     """The inverse of `dump_estimate`, for a file of any format."""
     saved = _from_format_1(file.content) if file.version == 1 else file.content
     spec, model = spec_from_dict(saved["spec"]), MODELS[saved["model"]]
-    solution = _load_solution(saved, spec, model.link)
+    solution = _load_solution(saved, spec, model.family)
     covariance = _load_covariance(saved["covariance"], len(solution.coef))
     return Estimate(
         Method(model, covariance.kind, covariance.lags, saved["information"], bool(saved["firth"])),
@@ -57,7 +58,10 @@ def load_estimate(file: Saved) -> Estimate:
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     """The same fit as format 2 holds it."""
     dropped = {"missing": saved["ndropped"]} if saved["ndropped"] else {}
-    return {"firth": False, "n_outside": None, **saved, "dropped": dropped}
+    known = saved["statistics"]
+    statistics = {"shares": 0, "theta_se": 0, "pearson": math.nan, **known}
+    statistics |= {"deviance": -2 * float(known["llf"]), "null_deviance": -2 * float(known["llnull"])}
+    return {"firth": False, "n_outside": None, **saved, "statistics": statistics, "dropped": dropped}
 
 
 def _dump_solution(solution: Solution) -> dict[str, Any]:
@@ -70,14 +74,14 @@ def _dump_solution(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _load_solution(saved: dict[str, Any], spec: Spec, link: int) -> Solution:
+def _load_solution(saved: dict[str, Any], spec: Spec, family: Likelihood) -> Solution:
     m = len(spec.names) + (not spec.intercept)
     triangle = load_array(saved["root"], m * (m + 1) // 2)
     root = np.zeros((m, m))
     root[np.tri(m, dtype=bool)] = triangle
     arrays = {name: load_array(saved[name], -1) for name in VECTORS} | {"root": root}
     statistics = {name: float(value) for name, value in saved["statistics"].items()} | {"digest": math.nan}
-    return Solution.assemble(m - 1, link, spec.intercept, statistics, arrays)
+    return Solution.assemble(m - 1, family, spec.intercept, statistics, arrays)
 
 
 def _dump_covariance(covariance: Covariance) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from fastreg.kernels.data.tiles cimport Columns, fetch_rows
 from fastreg.kernels.drivers.fitting cimport Method, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.drivers.results cimport Results, Rows
 from fastreg.kernels.estimates.solution cimport Estimate
+from fastreg.kernels.families.arrays cimport Likelihood
 from fastreg.kernels.runtime.work cimport (
     NO_MEMORY,
     Job,
@@ -61,7 +62,7 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&work, buffer)
 
 
-def fit(Design design not None, offsets, int link, bint expected, bint firth, int errors, threads=None):
+def fit(Design design not None, offsets, Likelihood family, bint expected, bint firth, int errors, threads=None):
     """Fit rows offsets[g] to offsets[g + 1] − 1 of the design, for each g."""
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t count = starts.shape[0] - 1, m = design.c.ncols + 1
@@ -74,7 +75,7 @@ def fit(Design design not None, offsets, int link, bint expected, bint firth, in
             tasks[ntasks] = g
     cdef Job job = Job(threads, design.c.nrows, m + 1)
     cdef Plan plan
-    plan.design, plan.method = &design.c, checked_method(link, expected, firth, errors)
+    plan.design, plan.method = &design.c, checked_method(family, expected, firth, errors)
     plan.offsets, plan.tasks, plan.out, plan.work = &starts[0], &tasks[0], &results.c, &job.work
     with job, nogil:
         run(&job.work, job.work.threads, run_task, &plan, ntasks, False)

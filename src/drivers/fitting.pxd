@@ -2,13 +2,14 @@
 from fastreg.kernels.data.tiles cimport Columns
 from fastreg.kernels.drivers.results cimport Rows
 from fastreg.kernels.estimates.solution cimport Estimate
+from fastreg.kernels.families.arrays cimport Likelihood
 from fastreg.kernels.runtime.work cimport Status, Work
 from fastreg.kernels.scores.meat cimport Errors
-from fastreg.kernels.solvers.likelihood cimport Model
+from fastreg.kernels.solvers.irls cimport Model
 
 
 cdef struct Method:
-    Model model  # its link may be IDENTITY
+    Model model  # its family may be least squares
     Errors errors
 
 # An estimate and, after it, room for an m × m meat. Check `work.failed` afterwards.
@@ -20,4 +21,4 @@ cdef Status add_errors(Status, const Columns*, const Method*, Estimate*, double*
 # Write the outcome of either in a row of the results.
 cdef void record_fit(const Rows*, Py_ssize_t row, Status, const Columns*, const Method*,
                      const Estimate*) noexcept nogil
-cdef Method checked_method(int link, bint expected, bint firth, int errors) except *
+cdef Method checked_method(Likelihood family, bint expected, bint firth, int errors) except *

@@ -1,8 +1,9 @@
 from fastreg.kernels.drivers.results cimport record
-from fastreg.kernels.estimates.solution cimport IDENTITY, Link, estimate_doubles, open_estimate
+from fastreg.kernels.estimates.solution cimport estimate_doubles, open_estimate
+from fastreg.kernels.families.family cimport is_least_squares
 from fastreg.kernels.runtime.work cimport COLLINEAR, OK, TOO_FEW_ROWS, zeros
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, robust_errors
-from fastreg.kernels.solvers.irls cimport maximize
+from fastreg.kernels.solvers.irls cimport checked_model, maximize
 from fastreg.kernels.solvers.ols cimport least_squares
 
 
@@ -18,7 +19,7 @@ cdef Status fit_design(const Columns* design, const Method* method, Estimate* fi
                        Work* work) noexcept nogil:
     cdef Status status = TOO_FEW_ROWS
     fit.stats.nobs = 0
-    if design.nrows and method.model.link == IDENTITY:
+    if design.nrows and is_least_squares(&method.model.family):
         status = least_squares(design, fit, NULL, work)
     elif design.nrows:
         status = maximize(design, &method.model, fit, work)
@@ -29,20 +30,19 @@ cdef Status add_errors(Status status, const Columns* design, const Method* metho
                        Work* work) noexcept nogil:
     if status > COLLINEAR or method.errors == CLASSICAL:
         return status
-    cdef Status robust = robust_errors(design, fit, method.model.link, method.model.expected, method.errors,
-                                       meat, work)
+    cdef Status robust = robust_errors(design, fit, method.model.expected, method.errors, meat, work)
     return status if robust == OK else robust
 
 
 cdef void record_fit(const Rows* out, Py_ssize_t row, Status status, const Columns* design, const Method* method,
                      const Estimate* fit) noexcept nogil:
-    record(out, row, status, fit if status <= COLLINEAR else NULL, method.model.link != IDENTITY,
+    record(out, row, status, fit if status <= COLLINEAR else NULL, not is_least_squares(&method.model.family),
            fit.stats.nobs if status == TOO_FEW_ROWS else design.nrows)
 
 
-cdef Method checked_method(int link, bint expected, bint firth, int errors) except *:
+cdef Method checked_method(Likelihood family, bint expected, bint firth, int errors) except *:
     cdef Method method
-    if not (0 <= link <= IDENTITY and 0 <= errors <= HC3):
-        raise ValueError("there is no such link or covariance")
-    method.model, method.errors = Model(<Link>link, expected, firth), <Errors>errors
+    if not 0 <= errors <= HC3:
+        raise ValueError("there is no such covariance")
+    method.model, method.errors = checked_model(family, expected, firth), <Errors>errors
     return method

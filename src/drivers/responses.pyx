@@ -16,8 +16,10 @@ from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values, borrow
 from fastreg.kernels.drivers.fitting cimport Method, add_errors, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.drivers.results cimport Results, Rows
-from fastreg.kernels.estimates.solution cimport IDENTITY, Estimate, estimate_doubles
+from fastreg.kernels.estimates.solution cimport Estimate, estimate_doubles
 from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.families.arrays cimport Likelihood
+from fastreg.kernels.families.family cimport is_least_squares
 from fastreg.kernels.runtime.work cimport (
     NO_MEMORY,
     OK,
@@ -162,7 +164,7 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
     if work.failed:
         return
     open_state(&state, design.ncols, buffer)
-    if (plan.method.model.link == IDENTITY and choose_shift(design, state.shift, work) == OK
+    if (is_least_squares(&plan.method.model.family) and choose_shift(design, state.shift, work) == OK
             and measure(design, &state, False, work) == OK
             and factor_regressors(&state, plan.skip, &factored, reach)
             and (design.intercept or not may_span_constant(&state, &factored, reach + m))):
@@ -177,7 +179,7 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
         release(work, mark)
 
 
-def fit(Design design not None, responses, int link, bint expected, bint firth, int errors, threads=None):
+def fit(Design design not None, responses, Likelihood family, bint expected, bint firth, int errors, threads=None):
     """Fit each column of `responses` on a design that has none."""
     if responses.ndim != 2 or not design.c.nrows:
         raise ValueError("the responses must be a matrix with some rows")
@@ -186,7 +188,7 @@ def fit(Design design not None, responses, int link, bint expected, bint firth, 
     cdef Job job = Job(threads, <double>design.c.nrows * count, design.c.ncols + 2)
     cdef Plan plan
     plan.design, plan.responses = &design.c, design.describe(responses)
-    plan.method, plan.out, plan.work = checked_method(link, expected, firth, errors), &results.c, &job.work
+    plan.method, plan.out, plan.work = checked_method(family, expected, firth, errors), &results.c, &job.work
     with job, nogil:
         fit_all(&plan, &job.work)
     return results

@@ -6,8 +6,9 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport combine
 from fastreg.kernels.data.sweep cimport Pass, digest, sweep
 from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, borrow, borrow_pair
-from fastreg.kernels.estimates.solution cimport IDENTITY, Link, Solution
-from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.families.family cimport is_least_squares, means, response_residual
+from fastreg.kernels.linalg.simd cimport Means
 from fastreg.kernels.runtime.work cimport Job
 
 import numpy as np
@@ -21,6 +22,15 @@ cdef int tile_flags(const Estimate* fit) noexcept nogil:
 
 cdef void predictor(Tile* tile, const Estimate* fit, double* out) noexcept nogil:
     combine(tile, fit.coef, fit.coef_lo, out, out + tile.ld)
+
+
+cdef void linear_predictor(Tile* tile, const Estimate* fit, double* out) noexcept nogil:
+    cdef const double* offset = tile.offset
+    cdef Py_ssize_t i
+    predictor(tile, fit, out)
+    if offset != NULL:
+        for i in range(tile.rows):
+            out[i] += offset[i]
 
 
 cdef void residual(Tile* tile, const Estimate* fit, double* out) noexcept nogil:
@@ -41,42 +51,44 @@ cdef enum Wanted:
 
 cdef struct Request:
     const Estimate* fit
-    Link link
     Wanted wanted
     bint check
     double* out
 
 
-cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
-    cdef const Request* request = <const Request*>args
+cdef void write_least_squares(const Request* request, Tile* tile, double* out) noexcept nogil:
     cdef double* values = borrow_pair(tile)
-    cdef double* slope = borrow(tile)
-    cdef double* curvature = borrow(tile)
-    cdef double* out = request.out + tile.start
-    cdef double offset = request.fit.shift[request.fit.m]
+    cdef double shift = 0 if request.wanted == RESIDUAL else request.fit.shift[request.fit.m]
     cdef Py_ssize_t i
-    if request.check:
-        hi[0] += digest(tile)
-    if request.wanted == NOTHING:
-        return
-    if request.link == IDENTITY and request.wanted == RESIDUAL:
+    if request.wanted == RESIDUAL:
         residual(tile, request.fit, values)
-        offset = 0
     else:
         predictor(tile, request.fit, values)
-    if request.link == IDENTITY or request.wanted == LINEAR:
+    for i in range(tile.count):
+        out[i] = values[i] + shift
+
+
+cdef void write_likelihood(const Request* request, Tile* tile, double* out) noexcept nogil:
+    cdef double* values = borrow_pair(tile)
+    cdef Means at = Means(values, borrow(tile), borrow(tile), borrow(tile))
+    cdef Py_ssize_t i
+    linear_predictor(tile, request.fit, values)
+    if request.wanted != LINEAR:
+        means(&request.fit.family, values, tile.rows, at)
+    if request.wanted == RESIDUAL:
         for i in range(tile.count):
-            out[i] = values[i] + offset
-    elif request.wanted == MEAN:
-        leaves.mean[<int>request.link](values, tile.rows, values, slope, curvature)
-        memcpy(out, values, tile.count * sizeof(double))
-    else:
-        # From the nearer tail, 1 − F(η) = F(−η), so that small residuals keep their digits.
-        for i in range(tile.rows):
-            values[i] = -values[i] if tile.y[i] > 0.5 else values[i]
-        leaves.mean[<int>request.link](values, tile.rows, values, slope, curvature)
-        for i in range(tile.count):
-            out[i] = (tile.y[i] - 1) + values[i] if tile.y[i] > 0.5 else tile.y[i] - values[i]
+            values[i] = response_residual(tile.y[i], at.mean[i], at.complement[i])
+    memcpy(out, values, tile.count * sizeof(double))
+
+
+cdef void write_rows(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Request* request = <const Request*>args
+    if request.check:
+        hi[0] += digest(tile)
+    if request.wanted != NOTHING and is_least_squares(&request.fit.family):
+        write_least_squares(request, tile, request.out + tile.start)
+    elif request.wanted != NOTHING:
+        write_likelihood(request, tile, request.out + tile.start)
 
 
 def rowwise(Design design not None, Solution solution not None, what, bint check=False, threads=None):
@@ -86,7 +98,7 @@ def rowwise(Design design not None, Solution solution not None, what, bint check
         raise ValueError("the design and the solution have different columns")
     cdef Wanted wanted = <Wanted><int>(None, "linear", "mean", "residual").index(what)
     cdef cnp.ndarray out = np.empty(design.c.nrows if wanted != NOTHING else 0)
-    cdef Request request = Request(&solution.c, solution.link, wanted, check, <double*>out.data)
+    cdef Request request = Request(&solution.c, wanted, check, <double*>out.data)
     cdef int flags = (tile_flags(&solution.c) if wanted != NOTHING else 0) | (0 if check else STREAMED)
     cdef Pass task = Pass(write_rows, &request, solution.c.shift, flags, 1, 4)
     cdef double total[2]

@@ -3,14 +3,12 @@
 # The working columns are z = x − shift. With H = ZᵀWZ, `root` is the lower triangular matrix with
 # H⁻¹ = rootᵀ·root. A column that is left out (collinear, or the constant of a model with no intercept)
 # has zeros in `coef` and in its row and column of `root`, and NaN in `params` and `bse`.
+from fastreg.kernels.families.family cimport Family
 from fastreg.kernels.runtime.work cimport Status
 
 
-cdef enum Link:
-    LOGIT, PROBIT, IDENTITY
-
 cdef struct Statistics:
-    double nobs  # rows of positive weight; for binary models, the sum of the counts
+    double nobs  # observations of positive weight
     double weight_sum, log_weights
     double digest  # of the data, under `shift`
     double rank
@@ -18,17 +16,23 @@ cdef struct Statistics:
     double inflation  # the largest Hⱼⱼ·(H⁻¹)ⱼⱼ: the digits that a product with H⁻¹ loses
     double centred  # whether the columns span a constant
     double ssr, ess  # least squares: the residual and the explained sum of squares
-    double llf, llnull, iterations  # binary models
+    double llf, llnull, iterations  # likelihoods, as are the rest; Tweedie's two are NaN
+    double deviance, null_deviance, pearson
+    double shares  # whether some binomial response is neither 0 nor 1
+    double theta_se  # if θ was estimated, and 0 if not
 
 cdef struct Estimate:
     Py_ssize_t m
+    Family family
     Statistics* stats
     double* params  # on the user's columns
     double* bse  # classical
     double* coef  # on the working columns: the linear predictor is shift[m] + z·(coef + coef_lo)
     double* coef_lo
     double* origin  # root·(1, −shift): the intercept's column of the root for the user's columns
-    double* effects  # least squares: root·ZᵀWy, whose squares are the sequential sums of squares
+    # Least squares: root·ZᵀWy, whose squares are the sequential sums of squares. A likelihood: the vector e for
+    # which the classical covariance is dispersion·rootᵀ·(I + e·eᵀ)·root, which is zero unless θ was estimated.
+    double* effects
     double* shift  # m + 1 entries
     double* means  # m + 1 entries: the working columns' means, weighted as in H
     double* root  # m × m, row-major
@@ -36,27 +40,22 @@ cdef struct Estimate:
     const double* input_rounding  # while factorising: as from moments.input_rounding, or NULL
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil
-# Lay an estimate over `estimate_doubles(m)` values, which are left as they are.
+# Lay an estimate over `estimate_doubles(m)` values, which are left as they are. It is of least squares.
 cdef void open_estimate(Estimate*, Py_ssize_t m, double* buffer) noexcept nogil
 # Set `params` from `coef`, and `bse` as σ times the norms of the root. Returns OK or COLLINEAR.
 cdef Status publish(Estimate*, bint intercept, double sigma) noexcept nogil
+# Pearson's estimate; or 1, if the family has no dispersion.
+cdef double dispersion(const Estimate*) noexcept nogil
 
 
 # R², or McFadden's.
-cdef inline double rsquared(const Statistics* stats, bint binary) noexcept nogil:
-    return 1 - stats.llf / stats.llnull if binary else stats.ess / (stats.ess + stats.ssr)
-
-
-cdef inline int require_binary(Link link) except -1:
-    if not 0 <= link < IDENTITY:
-        raise ValueError("the link must be logit or probit")
-    return 0
+cdef inline double rsquared(const Statistics* stats, bint likelihood) noexcept nogil:
+    return 1 - stats.llf / stats.llnull if likelihood else stats.ess / (stats.ess + stats.ssr)
 
 
 cdef class Solution:
     cdef Estimate c
     cdef readonly object buffer
-    cdef readonly Link link
     cdef readonly bint intercept
     cdef readonly Status status
 

@@ -5,7 +5,10 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_IsSubtype
 from libc.math cimport NAN, sqrt
 
+from fastreg.kernels.families.arrays cimport Likelihood, unwrap, wrap
+from fastreg.kernels.families.family cimport has_dispersion, is_least_squares
 from fastreg.kernels.linalg.dd cimport DD, add, dd, multiply, two_sum
+from fastreg.kernels.linalg.simd cimport GAUSSIAN
 from fastreg.kernels.runtime.work cimport COLLINEAR, OK
 
 import numpy as np
@@ -15,15 +18,13 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     object PyArray_New(PyTypeObject*, int, cnp.npy_intp*, int, cnp.npy_intp*, void*, int, int, PyObject*)
 
-LINKS = {"logit": LOGIT, "probit": PROBIT, "identity": IDENTITY}
-
 
 cdef Py_ssize_t estimate_doubles(Py_ssize_t m) noexcept nogil:
     return sizeof(Statistics) // sizeof(double) + 8 * m + 2 + m * m
 
 
 cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept nogil:
-    fit.m, fit.stats = m, <Statistics*>buffer
+    fit.m, fit.family, fit.stats = m, Family(0, GAUSSIAN, 0), <Statistics*>buffer
     fit.params = <double*>(fit.stats + 1)
     fit.bse, fit.coef, fit.coef_lo = fit.params + m, fit.params + 2 * m, fit.params + 3 * m
     fit.origin, fit.effects, fit.shift = fit.params + 4 * m, fit.params + 5 * m, fit.params + 6 * m
@@ -54,23 +55,34 @@ cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
     return OK if rank == m - 1 + intercept else COLLINEAR
 
 
+cdef double dispersion(const Estimate* fit) noexcept nogil:
+    cdef double df_resid = fit.stats.nobs - fit.stats.rank
+    if not has_dispersion(&fit.family):
+        return 1
+    cdef double squares = fit.stats.ssr if is_least_squares(&fit.family) else fit.stats.pearson
+    return squares / df_resid if df_resid > 0 else NAN
+
+
 @cython.final
 cdef class Solution:
-    """An Estimate and its memory. The arrays are read-only views; see solution.pxd for their meaning."""
+    """An Estimate and its memory. The arrays are read-only views; see solution.pxd for their meaning.
 
-    def __cinit__(self, Py_ssize_t ncols, Link link, bint intercept, buffer=None, Status status=OK):
+    A family of None is least squares.
+    """
+
+    def __cinit__(self, Py_ssize_t ncols, Likelihood family, bint intercept, buffer=None, Status status=OK):
         cdef cnp.npy_intp size = estimate_doubles(ncols + 1)
         if buffer is None:
             self.buffer = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
         else:
             self.buffer = np.array(buffer, np.float64)
-            if ncols < 0 or self.buffer.shape != (size,) or not LOGIT <= link <= IDENTITY:
+            if ncols < 0 or self.buffer.shape != (size,):
                 raise ValueError(f"this is not a solution for {ncols} columns")
         open_estimate(&self.c, ncols + 1, <double*>cnp.PyArray_DATA(self.buffer))
-        self.link, self.intercept, self.status = link, intercept, status
+        self.c.family, self.intercept, self.status = unwrap(family), intercept, status
 
     def __reduce__(self):
-        return Solution, (self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+        return Solution, (self.c.m - 1, self.family, self.intercept, self.buffer, self.status)
 
     cdef object view(self, double* start, Py_ssize_t count, kind=cnp.ndarray):
         cdef cnp.npy_intp size = count
@@ -93,9 +105,9 @@ cdef class Solution:
         return self.labelled(self.c.bse, kind, names)
 
     @staticmethod
-    def assemble(Py_ssize_t ncols, Link link, bint intercept, Statistics stats, arrays):
+    def assemble(Py_ssize_t ncols, Likelihood family, bint intercept, Statistics stats, arrays):
         """A solution from its statistics and from its arrays by name."""
-        cdef Solution solution = Solution(ncols, link, intercept)
+        cdef Solution solution = Solution(ncols, family, intercept)
         solution.c.stats[0] = stats
         solution.c.params[0] = solution.c.bse[0] = NAN
         for name, values in arrays.items():
@@ -109,7 +121,7 @@ cdef class Solution:
 
     def with_coef(self, const double[:] coef not None):
         """A copy whose linear predictor is z·coef."""
-        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer)
+        cdef Solution other = Solution(self.c.m - 1, self.family, self.intercept, self.buffer)
         cdef Py_ssize_t j
         if coef.shape[0] != self.c.m:
             raise ValueError("the coefficients and the solution have different columns")
@@ -118,9 +130,13 @@ cdef class Solution:
         other.c.shift[self.c.m] = 0
         return other
 
+    def with_family(self, Likelihood family):
+        """A copy that is read as a fit of another family."""
+        return Solution(self.c.m - 1, family, self.intercept, self.buffer, self.status)
+
     def with_stats(self, **changes):
         """A copy with other values for some statistics."""
-        cdef Solution other = Solution(self.c.m - 1, self.link, self.intercept, self.buffer, self.status)
+        cdef Solution other = Solution(self.c.m - 1, self.family, self.intercept, self.buffer, self.status)
         other.c.stats[0] = self.stats | changes
         return other
 
@@ -134,6 +150,19 @@ cdef class Solution:
             total = add(total, multiply(two_sum(row[j - first], -self.c.shift[j]),
                                         dd(self.c.coef[j], self.c.coef_lo[j])))
         return total.hi
+
+    @property
+    def family(self):
+        """With the estimate of θ, if there is one."""
+        return wrap(self.c.family)
+
+    @property
+    def shares(self):
+        return self.c.stats.shares != 0
+
+    @property
+    def dispersion(self):
+        return dispersion(&self.c)
 
     @property
     def stats(self):

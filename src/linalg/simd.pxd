@@ -30,17 +30,50 @@ cdef extern from "simd/leaves.h" nogil:
         const double* value
         Py_ssize_t rows
 
-    # `wrong`, `far` and `fractional` are non-zero if any row is: predicted wrongly; so well predicted
-    # that score²/curvature <= floor; neither 0 nor 1, which makes the other outputs meaningless.
-    ctypedef struct Tally:
-        double loglik, wrong, far, fractional
+    # The families' formulas; families/family.pxd is the way to call them.
+    ctypedef enum Distribution:
+        GAUSSIAN, BINOMIAL, POISSON, NEGBIN, GAMMA, INVERSE_GAUSSIAN, TWEEDIE
 
-    # Each row's weighted score and curvature with respect to eta. Adds to the tally.
-    ctypedef void (*Likelihood)(const double* eta, const double* y, const double* weight, Py_ssize_t rows,
-                                double floor, double* score, double* curvature, Tally*, Ahead*) noexcept nogil
-    # F(eta), F′(eta) and F″(eta). `mean` may be `eta`.
-    ctypedef void (*Mean)(const double* eta, Py_ssize_t rows, double* mean, double* density,
-                          double* bend) noexcept nogil
+    enum:
+        CONCAVE  # no observed curvature is negative
+        CANONICAL  # the observed curvature is the expected one
+        SYMMETRIC  # binomial: μ(−η) = 1 − μ(η)
+        LOG_LINK
+        POWER_LINK  # μ is a power of η, which therefore has units
+
+    # Two sums; the rest are non-zero if any row is so.
+    ctypedef struct Tally:
+        double deviance, pearson
+        double invalid  # its response is outside the family's range
+        double outside  # its η has no valid mean, though its deviance may be finite
+        double shares  # a binomial response that is neither 0 nor 1
+        double wrong  # η is not on its open side
+        double far  # the information that holds its η is below the floor
+
+    ctypedef struct Observations:
+        const double* eta
+        const double* y
+        const double* weight
+        Py_ssize_t rows
+        double parameter, floor
+        int expected
+        double* score
+        double* curvature
+
+    # μ, 1 − μ, μ′ and μ″.
+    ctypedef struct Means:
+        double* mean
+        double* complement
+        double* slope
+        double* curvature
+
+    ctypedef struct Formulas:
+        Distribution distribution
+        const char* link_name
+        void (*likelihood)(const Observations*, Tally*, Ahead*) noexcept nogil
+        void (*means)(const double* eta, Py_ssize_t rows, Means out) noexcept nogil
+        double (*link)(double mean) noexcept nogil
+        int traits
 
     ctypedef struct Leaves:
         const char* name
@@ -109,9 +142,13 @@ cdef extern from "simd/leaves.h" nogil:
                            Py_ssize_t cols, const double* v_hi, const double* v_lo, double* out_hi,
                            double* out_lo) noexcept nogil
 
-        # Indexed by Link.
-        Likelihood likelihood[2]
-        Mean mean[2]
+        # `out` may be `x`.
+        void (*exps)(const double* x, Py_ssize_t rows, double* out) noexcept nogil
+        void (*logs)(const double* x, Py_ssize_t rows, double* out) noexcept nogil
+        # The first two derivatives of −deviance/2 in θ, summed; and each row's negated one in log θ and η.
+        void (*negbin_theta)(const double* mean, const double* y, const double* weight, Py_ssize_t rows,
+                             double theta, double* mixed, double* sums) noexcept nogil
+        const Formulas* families  # ends at one with no `link_name`
 
 
 cdef const Leaves* leaves

@@ -5,9 +5,20 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport combine, project
 from fastreg.kernels.data.sweep cimport Pass, sweep
-from fastreg.kernels.data.tiles cimport Block, Columns, Tile, load_product, read_codes, tile_shape
-from fastreg.kernels.estimates.solution cimport IDENTITY, Link, Solution
-from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.data.tiles cimport (
+    EXPAND,
+    Block,
+    Columns,
+    Tile,
+    borrow,
+    give_back,
+    load_product,
+    read_codes,
+    tile_shape,
+)
+from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.families.family cimport Family, is_least_squares, means
+from fastreg.kernels.linalg.simd cimport Means, leaves
 from fastreg.kernels.runtime.work cimport Job
 
 import numpy as np
@@ -23,7 +34,7 @@ cdef struct Change:
     Py_ssize_t start, stop, scenarios
 
 cdef struct Request:
-    Link link
+    Family family
     Py_ssize_t m, nchanges, nsums  # the entries' sums come first in the output
     const double* coef  # m values for the fit, then m for each change
     const Change* changes
@@ -40,9 +51,9 @@ cdef inline double dot(Tile* tile, const double* a, const double* b) noexcept no
 
 cdef void visit_entries(const Request* request, const Change* change, Py_ssize_t scenario, Tile* tile,
                         double* v, double* sums) noexcept nogil:
-    """v += D·β for a scenario's entries D; or, if `sums` is given, sums += Dᵀv. Uses the last two spare vectors."""
-    cdef double* value = tile.spare + 6 * tile.ld
-    cdef int64_t* codes = <int64_t*>(value + tile.ld)
+    """v += D·β for a scenario's entries D; or, if `sums` is given, sums += Dᵀv."""
+    cdef double* value = borrow(tile)
+    cdef int64_t* codes = <int64_t*>borrow(tile)
     cdef const double* coef
     cdef const Entry* entry
     cdef const Block* block
@@ -70,84 +81,97 @@ cdef void visit_entries(const Request* request, const Change* change, Py_ssize_t
             term = coef[0]
             for i in range(tile.rows):
                 v[i] += value[i] * term
+    give_back(tile, value)
 
 
-cdef void add_slope(const Request* request, const Change* change, Tile* tile, double* sums,
-                    double* out) noexcept nogil:
-    """With s = ∂η/∂x: Σ w·F′·s, then Σ w·F″·s·z. The first two spare vectors hold w·F′ and w·F″."""
-    cdef double* density = tile.spare
-    cdef double* bend = density + tile.ld
-    cdef double* slope = bend + tile.ld
+cdef Means borrow_means(Tile* tile) noexcept nogil:
+    cdef Means at
+    at.mean = borrow(tile)
+    at.complement, at.slope, at.curvature = borrow(tile), borrow(tile), borrow(tile)
+    return at
+
+
+cdef void predict(Tile* tile, const double* coef, double* eta) noexcept nogil:
+    cdef Py_ssize_t i
+    combine(tile, coef, NULL, eta, NULL)
+    if tile.offset != NULL:
+        for i in range(tile.rows):
+            eta[i] += tile.offset[i]
+
+
+cdef void weighted_means(const Family* family, Tile* tile, Means at) noexcept nogil:
+    """From η in `at.mean`. The two derivatives are weighted, and a row of no weight is kept finite."""
+    cdef const double* weight = tile.weight
     cdef Py_ssize_t i
     for i in range(tile.rows):
-        slope[i] = 0
-    visit_entries(request, change, 0, tile, slope, NULL)
-    visit_entries(request, change, 0, tile, density, sums)
-    out[0] += dot(tile, slope, density)
+        at.mean[i] = 1 if weight[i] == 0 else at.mean[i]
+    means(family, at.mean, tile.rows, at)
     for i in range(tile.rows):
-        slope[i] *= bend[i]
+        at.slope[i] *= weight[i]
+    for i in range(tile.rows):
+        at.curvature[i] *= weight[i]
+
+
+cdef void add_slope(const Request* request, const Change* change, Means fitted, Tile* tile, double* sums,
+                    double* out) noexcept nogil:
+    """With s = ∂η/∂x: Σ w·μ′·s, then Σ w·μ″·s·z."""
+    cdef double* slope = borrow(tile)
+    cdef Py_ssize_t i
+    memset(slope, 0, tile.rows * sizeof(double))
+    visit_entries(request, change, 0, tile, slope, NULL)
+    visit_entries(request, change, 0, tile, fitted.slope, sums)
+    out[0] += dot(tile, slope, fitted.slope)
+    for i in range(tile.rows):
+        slope[i] *= fitted.curvature[i]
     project(tile, slope, out + 1, NULL)
+    give_back(tile, slope)
 
 
-cdef void add_contrasts(const Request* request, const Change* change, const double* coef, Tile* tile,
+cdef void add_contrasts(const Request* request, const Change* change, const double* coef, Means base, Tile* tile,
                         double* sums, double* out) noexcept nogil:
-    """For each scenario after the first: Σ w·(F − F₀), then Σ w·(F′ − F₀′)·z."""
-    cdef Py_ssize_t s, i, ld = tile.ld
-    cdef double* rest = tile.spare
-    cdef double* sign = rest + ld
-    cdef double* base_mean = rest + 2 * ld
-    cdef double* base_density = rest + 3 * ld
-    cdef double* mean
-    cdef double* density
-    combine(tile, coef, NULL, rest, NULL)
+    """For each scenario after the first: Σ w·(μ − μ₀), then Σ w·(μ′ − μ₀′)·z. `base` is scratch."""
+    cdef double* rest = borrow(tile)
+    cdef Means at, other = borrow_means(tile)
+    cdef Py_ssize_t s, i
+    cdef double of_means, of_complements
+    predict(tile, coef, rest)
     for s in range(change.scenarios):
-        mean = rest + 4 * ld if s else base_mean
-        density = mean + ld
-        memcpy(mean, rest, tile.rows * sizeof(double))
-        visit_entries(request, change, s, tile, mean, NULL)
-        # F(a) − F(b) = F(−b) − F(−a): the nearer tail keeps the digits of a small difference.
+        at = other if s else base
+        memcpy(at.mean, rest, tile.rows * sizeof(double))
+        visit_entries(request, change, s, tile, at.mean, NULL)
+        weighted_means(&request.family, tile, at)
+        visit_entries(request, change, s, tile, at.slope, sums)
         if not s:
-            for i in range(tile.rows):
-                sign[i] = -1.0 if mean[i] > 0 else 1.0
+            continue
+        for i in range(tile.rows):  # The smaller pair keeps the digits of a small difference.
+            of_means, of_complements = at.mean[i] - base.mean[i], base.complement[i] - at.complement[i]
+            at.mean[i] = of_complements if base.complement[i] < base.mean[i] else of_means
         for i in range(tile.rows):
-            mean[i] *= sign[i]
-        leaves.mean[<int>request.link](mean, tile.rows, mean, density, rest + 6 * ld)
-        for i in range(tile.rows):
-            density[i] *= tile.weight[i]
-        visit_entries(request, change, s, tile, density, sums)
-        if s:
-            for i in range(tile.rows):
-                mean[i] = (mean[i] - base_mean[i]) * sign[i]
-            for i in range(tile.rows):
-                density[i] -= base_density[i]
-            out[0] += dot(tile, mean, tile.weight)
-            project(tile, density, out + 1, NULL)
-            out += request.m + 1
+            at.slope[i] -= base.slope[i]
+        out[0] += dot(tile, at.mean, tile.weight)
+        project(tile, at.slope, out + 1, NULL)
+        out += request.m + 1
+    give_back(tile, rest)
 
 
 cdef void add_effects(const void* args, Tile* tile, double* sums, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
     cdef const Change* change
-    cdef Py_ssize_t c, i, m = request.m
-    cdef double* density = tile.spare
-    cdef double* bend = density + tile.ld
-    cdef double* eta = bend + tile.ld
+    cdef Py_ssize_t c, m = request.m
+    cdef Means fitted = borrow_means(tile)
     cdef double* out = sums + request.nsums + 1
     sums[request.nsums] += dot(tile, tile.z, tile.weight)
-    combine(tile, request.coef, NULL, eta, NULL)
-    leaves.mean[<int>request.link](eta, tile.rows, eta, density, bend)
-    for i in range(tile.rows):
-        density[i] *= tile.weight[i]
-        bend[i] *= tile.weight[i]
-    out[0] += dot(tile, tile.z, density)
-    project(tile, bend, out + 1, NULL)
+    predict(tile, request.coef, fitted.mean)
+    weighted_means(&request.family, tile, fitted)
+    out[0] += dot(tile, tile.z, fitted.slope)
+    project(tile, fitted.curvature, out + 1, NULL)
     out += m + 1
     for c in range(request.nchanges):
         change = &request.changes[c]
         if change.scenarios == 1:
-            add_slope(request, change, tile, sums, out)
+            add_slope(request, change, fitted, tile, sums, out)
         else:
-            add_contrasts(request, change, request.coef + (c + 1) * m, tile, sums, out)
+            add_contrasts(request, change, request.coef + (c + 1) * m, fitted, tile, sums, out)
         out += (m + 1) * max(change.scenarios - 1, 1)
 
 
@@ -164,21 +188,22 @@ def average_effects(Design design not None, Solution solution not None, const do
                     const Py_ssize_t[:, ::1] changes not None, Design imagined not None,
                     const Py_ssize_t[:, ::1] entries not None, const double[::1] entry_coef not None,
                     threads=None):
-    """Weighted means over the rows of a binary model: the entries' sums, and a row for each effect.
+    """Weighted means over the rows of a likelihood: the entries' sums, and a row for each effect.
 
     A row is the effect, then the part of its gradient that comes through the design's own columns. The
     first row is for a slope of 1. Derivatives must come before discrete changes, and a discrete change's
     row of `coef` leaves out the columns that its entries replace.
     """
     cdef Py_ssize_t c, m = design.c.ncols + 1, effects = 1, nsums = entry_coef.shape[0]
-    if (solution.link == IDENTITY or solution.c.m != m or imagined.c.nrows != design.c.nrows
+    if (is_least_squares(&solution.c.family) or solution.c.m != m or imagined.c.nrows != design.c.nrows
             or imagined.length != design.length or imagined.c.nblocks != len(entries)
             or len(coef) != len(changes) + 1 or coef.shape[1] != m):
         raise ValueError("the designs, the solution and the changes do not belong together")
     for c in range(changes.shape[0]):
         effects += max(changes[c, 2] - 1, 1)
-    cdef Request request = Request(solution.link, m, changes.shape[0], nsums, &coef[0, 0], NULL, NULL,
-                                   &imagined.c, NULL)
+    cdef Request request
+    request.family, request.m, request.nchanges, request.nsums = solution.c.family, m, changes.shape[0], nsums
+    request.coef, request.imagined = &coef[0, 0], &imagined.c
     if len(changes):
         request.changes = <const Change*>&changes[0, 0]
     if len(entries):
@@ -186,9 +211,9 @@ def average_effects(Design design not None, Solution solution not None, const do
     dense, slots = tile_shape(&design.c, 0)
     cdef double cycles = effects * (10 + dense / 4.0 + 3 * slots) + 3 * len(entries)
     cdef Pass task = Pass(add_effects, &request, solution.c.shift, 0, nsums + 1 + effects * (m + 1), cycles)
-    means = total(&design.c, task, threads)
-    means /= means[nsums]
-    return means[:nsums], means[nsums + 1:].reshape(effects, m + 1)
+    averages = total(&design.c, task, threads)
+    averages /= averages[nsums]
+    return averages[:nsums], averages[nsums + 1:].reshape(effects, m + 1)
 
 
 cdef void add_columns(const void* args, Tile* tile, double* sums, double* lo) noexcept nogil:
@@ -209,7 +234,7 @@ def column_means(Design design not None, const double[::1] shift=None, threads=N
 cdef void count_other_values(const void* args, Tile* tile, double* counts, double* lo) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef const double* x
-    cdef double* other = tile.spare
+    cdef double* other = borrow(tile)
     for j in range(1, tile.dense):
         x = tile.z + j * tile.ld
         if counts[tile.place[j]] == 0:
@@ -222,7 +247,7 @@ def indicators(Design design not None, threads=None):
     """The positions among the regressors, none of them coded, of those that hold only 0 and 1 in the
     rows of positive weight."""
     cdef Columns head = design.c
-    cdef Pass task = Pass(count_other_values, NULL, NULL, 0, design.c.ncols + 1, 2)
+    cdef Pass task = Pass(count_other_values, NULL, NULL, EXPAND, design.c.ncols + 1, 2)
     # The first rows usually rule out every column, which saves the pass.
     head.nrows = min(head.nrows, 256)
     counts = total(&head, task, 1)[1:]

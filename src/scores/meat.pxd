@@ -1,6 +1,6 @@
 # The meat of the sandwich, whitened: V = rootᵀ·meat·root.
 from fastreg.kernels.data.tiles cimport Columns
-from fastreg.kernels.estimates.solution cimport Estimate, Link
+from fastreg.kernels.estimates.solution cimport Estimate
 from fastreg.kernels.runtime.work cimport Status, Work
 
 
@@ -9,5 +9,4 @@ cdef enum Errors:
 
 # Sets an m × m meat, and the estimate's `bse` from it. A leverage of 1 leaves HC2 and HC3 undefined, which
 # is TOO_FEW_ROWS.
-cdef Status robust_errors(const Columns*, Estimate*, Link, bint expected, Errors, double* meat,
-                          Work*) noexcept nogil
+cdef Status robust_errors(const Columns*, Estimate*, bint expected, Errors, double* meat, Work*) noexcept nogil

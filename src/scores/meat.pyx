@@ -9,11 +9,12 @@ from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair, read_codes
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
-from fastreg.kernels.estimates.residuals cimport residual, tile_flags
-from fastreg.kernels.estimates.solution cimport IDENTITY, Solution, Statistics
+from fastreg.kernels.estimates.residuals cimport linear_predictor, residual, tile_flags
+from fastreg.kernels.estimates.solution cimport Solution, Statistics
+from fastreg.kernels.families.family cimport Outcomes, derivatives, empty_tally, is_least_squares, outcomes
 from fastreg.kernels.linalg.blas cimport apply_root, whiten_square
+from fastreg.kernels.linalg.simd cimport BINOMIAL, Tally
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
-from fastreg.kernels.solvers.likelihood cimport Outcomes, outcomes
 
 import numpy as np
 
@@ -28,7 +29,6 @@ cdef double EXTREME_SCALE = 1e20
 
 cdef struct Scoring:
     const Estimate* fit
-    Link link
     bint expected
     int power  # of 1 − leverage, which divides each squared score
     double scale  # a power of two that brings the scores near 1, so that their squares stay in range
@@ -83,35 +83,68 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
         out[i] *= discount(w[i] * form[i], scoring.power)
 
 
-cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
-    """Each trial is an observation, with its own score and leverage."""
-    cdef Outcomes sides = outcomes(tile, scoring.fit, scoring.link, scoring.expected)
+cdef void likelihood_terms(const Estimate* fit, Tile* tile, bint expected, double* score,
+                           double* curvature) noexcept nogil:
+    cdef double* eta = borrow_pair(tile)
+    cdef Tally ignored = empty_tally()
+    linear_predictor(tile, fit, eta)
+    derivatives(&fit.family, eta, tile.y, tile.weight, tile.rows, expected, score, curvature, &ignored, &tile.ahead)
+
+
+cdef void square_scores(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
+    """Each repeat of a row is an observation, with its share of the row's score and leverage."""
+    cdef double* curvature = borrow(tile)
     cdef double* form = borrow(tile)
-    cdef double* success = sides.success
-    cdef double* failure = sides.failure
+    cdef double scale = scoring.scale
     cdef Py_ssize_t i
+    likelihood_terms(scoring.fit, tile, scoring.expected and scoring.power, out, curvature)
     for i in range(tile.rows):
-        success[i] *= success[i] * tile.weight[i] * tile.y[i]
-        failure[i] *= failure[i] * tile.weight[i] * (1 - tile.y[i])
+        out[i] = (out[i] * scale) * (out[i] * scale)
+    if tile.design.counts.data != NULL:
+        for i in range(tile.count):
+            out[i], curvature[i] = out[i] / max(tile.repeats[i], 1), curvature[i] / max(tile.repeats[i], 1)
     if scoring.power:
         evaluate_form(tile, &scoring.form, form)
         for i in range(tile.count):
-            if success[i]:
-                success[i] *= discount(sides.success_curvature[i] * form[i], scoring.power)
-            if failure[i]:
-                failure[i] *= discount(sides.failure_curvature[i] * form[i], scoring.power)
+            if curvature[i]:
+                out[i] *= discount(curvature[i] * form[i], scoring.power)
+
+
+cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
+    """A share of a count stands for successes and failures, each with its own score and leverage."""
+    cdef Outcomes trial = Outcomes(borrow(tile), borrow(tile), borrow(tile), borrow(tile))
+    cdef double* form = borrow(tile)
+    cdef Py_ssize_t i
+    cdef double w
+    linear_predictor(tile, scoring.fit, out)
+    outcomes(&scoring.fit.family, out, tile.rows, scoring.expected, trial)
     for i in range(tile.rows):
-        out[i] = success[i] + failure[i]
+        w = tile.weight_each[i] if tile.weight[i] > 0 else 0
+        trial.success[i] = (trial.success[i] * w * scoring.scale) ** 2 * tile.repeats[i] * tile.y[i]
+        trial.failure[i] = (trial.failure[i] * w * scoring.scale) ** 2 * tile.repeats[i] * (1 - tile.y[i])
+        trial.success_curvature[i] *= w
+        trial.failure_curvature[i] *= w
+    if scoring.power:
+        evaluate_form(tile, &scoring.form, form)
+        for i in range(tile.count):
+            if trial.success[i]:
+                trial.success[i] *= discount(trial.success_curvature[i] * form[i], scoring.power)
+            if trial.failure[i]:
+                trial.failure[i] *= discount(trial.failure_curvature[i] * form[i], scoring.power)
+    for i in range(tile.rows):
+        out[i] = trial.success[i] + trial.failure[i]
 
 
 cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Scoring* scoring = <const Scoring*>args
     cdef int flags = tile.flags
     cdef double* squared_score = borrow_pair(tile)
-    if scoring.link == IDENTITY:
+    if is_least_squares(&scoring.fit.family):
         square_residuals(scoring, tile, squared_score)
-    else:
+    elif scoring.fit.family.distribution == BINOMIAL and tile.design.counts.data != NULL:
         square_outcomes(scoring, tile, squared_score)
+    else:
+        square_scores(scoring, tile, squared_score)
     if not scoring.power and scoring.form.root != NULL:
         apply_root(tile.z, tile.ld, tile.rows, tile.dense, scoring.form.root)
     tile.flags &= ~PRECISE  # Only the scores need it.
@@ -121,8 +154,10 @@ cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noex
 
 cdef double score_scale(const Scoring* scoring) noexcept nogil:
     cdef const Statistics* stats = scoring.fit.stats
-    cdef double typical = sqrt(stats.ssr / stats.nobs) * sqrt(stats.weight_sum / stats.nobs)
-    return ldexp(1, -ilogb(typical)) if scoring.link == IDENTITY and 0 < typical < INFINITY else 1
+    cdef double typical = stats.weight_sum / stats.nobs
+    if is_least_squares(&scoring.fit.family):
+        typical = sqrt(stats.ssr / stats.nobs) * sqrt(typical)
+    return ldexp(1, -ilogb(typical)) if 0 < typical < INFINITY else 1
 
 
 cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, Work* work) noexcept nogil:
@@ -163,11 +198,11 @@ cdef double standard_error(const Estimate* fit, const double* meat, Py_ssize_t j
     return sqrt(variance)
 
 
-cdef Status robust_errors(const Columns* design, Estimate* fit, Link link, bint expected, Errors errors,
+cdef Status robust_errors(const Columns* design, Estimate* fit, bint expected, Errors errors,
                           double* meat, Work* work) noexcept nogil:
     cdef Scoring scoring
     cdef Py_ssize_t j, m = fit.m
-    scoring.fit, scoring.link, scoring.expected, scoring.level_weights = fit, link, expected, NULL
+    scoring.fit, scoring.expected, scoring.level_weights = fit, expected, NULL
     scoring.power = max(errors - HC1, 0)
     cdef Status status = sum_squares(design, &scoring, meat, work)
     if status != OK:
@@ -184,7 +219,7 @@ cdef Scoring open_scoring(Design design, Solution solution, bint expected) excep
     cdef Scoring scoring
     if design.c.ncols + 1 != solution.c.m:
         raise ValueError("the design and the solution have different columns")
-    scoring.fit, scoring.link, scoring.expected = &solution.c, solution.link, expected
+    scoring.fit, scoring.expected = &solution.c, expected
     scoring.power, scoring.level_weights, scoring.out = 0, NULL, NULL
     scoring.whitens = whitens_rows(&solution.c)
     return scoring
@@ -212,16 +247,13 @@ cdef void add_scores(const void* args, Tile* tile, double* hi, double* lo) noexc
     cdef const Estimate* fit = scoring.fit
     cdef double* score = borrow_pair(tile)
     cdef double* out
-    cdef Outcomes sides
     cdef Py_ssize_t i, j
-    if scoring.link == IDENTITY:
+    if is_least_squares(&fit.family):
         residual(tile, fit, score)
-    else:
-        sides = outcomes(tile, fit, scoring.link, False)
         for i in range(tile.rows):
-            score[i] = tile.y[i] * sides.success[i] + (1 - tile.y[i]) * sides.failure[i]
-    for i in range(tile.rows):
-        score[i] *= tile.weight[i]
+            score[i] *= tile.weight[i]
+    else:
+        likelihood_terms(fit, tile, False, score, borrow(tile))
     if scoring.whitens:
         apply_root(tile.z, tile.ld, tile.rows, tile.dense, fit.root)
     if scoring.out == NULL:

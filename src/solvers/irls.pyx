@@ -1,164 +1,251 @@
-"""Logit and probit: which columns to fit, and where to start."""
-from libc.math cimport M_LN2, sqrt
+"""A whole fit by maximum likelihood: which columns to fit, which start to try, and what to report."""
+from libc.math cimport INFINITY, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.moments cimport choose_shift
+from fastreg.kernels.data.moments cimport choose_shift, input_rounding
 from fastreg.kernels.data.sweep cimport gram_cycles
 from fastreg.kernels.data.tiles cimport tile_shape
-from fastreg.kernels.estimates.solution cimport Link, Solution, publish, require_binary
+from fastreg.kernels.estimates.cholesky cimport unwhiten, whiten
+from fastreg.kernels.estimates.solution cimport Solution, dispersion, publish
+from fastreg.kernels.families.arrays cimport unwrap, wrap
+from fastreg.kernels.families.family cimport is_least_squares
+from fastreg.kernels.linalg.simd cimport BINOMIAL, GAUSSIAN
 from fastreg.kernels.runtime.work cimport (
     COLLINEAR,
     INTERRUPTED,
-    INVALID,
     NO_MEMORY,
     NONFINITE,
     NOT_CONVERGED,
     OK,
     Job,
     Mark,
-    doubles,
     release,
+    zeros,
 )
+from fastreg.kernels.solvers.existence cimport rule_out_separation
+from fastreg.kernels.solvers.firth cimport climb_with_penalty
+from fastreg.kernels.solvers.goodness cimport measure_goodness
 from fastreg.kernels.solvers.likelihood cimport evaluate, sums_doubles
-from fastreg.kernels.solvers.newton cimport DISCRIMINANT, GIVEN, ROUGH, Search, climb, null_loglik, open_search
+from fastreg.kernels.solvers.newton cimport (
+    CLOSE,
+    EXACT,
+    GIVEN,
+    ROUGH,
+    Aim,
+    Search,
+    Source,
+    Start,
+    climb,
+    open_search,
+    take_information,
+)
 from fastreg.kernels.solvers.ols cimport least_squares, open_skip
+from fastreg.kernels.solvers.starts cimport choose_start
+from fastreg.kernels.solvers.theta cimport climb_with_theta, publish_theta
 
-# A subsample has at least this many rows, and this many for each column; and at least this share.
-cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COLUMN = 40, SPARSEST = 16
+# A subsample has at least this many rows, and this many for each column. It takes one tile in 4 to 16.
+cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COLUMN = 40, DENSEST = 4, SPARSEST = 16
+
+cdef struct Problem:
+    Search search
+    const Model* model
+    bint free_theta
+    char* skip
+    double* constant  # as `choose_start` takes it
 
 
-cdef Status read_design(void* rows, const Estimate* fit, const Model* model, int wanted, double* hi, double* lo,
+cdef void open_problem(Problem* problem, const Model* model, Estimate* fit, bint intercept, Source source,
+                       void* rows, bint has_offset, Work* work) noexcept nogil:
+    problem.model, problem.free_theta = model, isnan(model.family.parameter)
+    problem.skip = open_skip(fit.m, intercept, work)
+    problem.constant = NULL if intercept else zeros(work, fit.m)
+    open_search(&problem.search, fit, problem.skip, source, rows, has_offset, work)
+    problem.search.hooks.confirm_maximum = rule_out_separation
+
+
+cdef Status read_design(void* rows, const Estimate* fit, int wanted, double* hi, double* lo,
                         Work* work) noexcept nogil:
-    return evaluate(<const Columns*>rows, fit, model.link, wanted, hi, lo, work)
+    return evaluate(<const Columns*>rows, fit, wanted, hi, lo, work)
 
 
-cdef Status climb_from_zero(Search* s, bint shortcut, bint rough, Work* work) noexcept nogil:
-    memset(s.fit.coef, 0, 2 * s.fit.m * sizeof(double))
-    s.fit.stats.precise = False
-    return climb(s, DISCRIMINANT if shortcut and not s.skip[0] else GIVEN, rough, work)
-
-
-cdef Status climb_from_subsample(Search* s, const Columns* design, bint rough, Work* work) noexcept nogil:
-    """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
-    cdef Estimate* fit = s.fit
-    cdef Columns subsample = design[0]
-    cdef Py_ssize_t j, rows = design.nrows // design.every
-    cdef Py_ssize_t every = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COLUMN * fit.m), SPARSEST)
-    cdef Status status = NOT_CONVERGED
-    if every >= 4:
-        subsample.every *= every
-        status = climb_from_subsample(s, &subsample, True, work)
+cdef void use_rows(Search* s, const Columns* design) noexcept nogil:
+    """A pass without the Hessian takes about 12 cycles a row and 2 a column; factorising takes m³/10."""
+    cdef double m = s.fit.m, rows = max(design.nrows // design.every, 1)
     s.rows = <void*>design
-    s.price = 1.1 + ((gram_cycles(design, 0) + 0.1 * fit.m * fit.m * fit.m / max(rows, 1))
-                     / (12 + 2 * tile_shape(design, 0)[0]))
+    s.price = 1.1 + (gram_cycles(design, 0) + 0.1 * m * m * m / rows) / (12 + 2 * tile_shape(design, 0)[0])
+
+
+cdef Status climb_model(Problem* problem, Start start, Aim aim, Work* work) noexcept nogil:
+    if problem.free_theta:
+        return climb_with_theta(&problem.search, start, aim, work)
+    return climb(&problem.search, start, aim, work)
+
+
+cdef Status climb_from_nothing(Problem* problem, bint bold, Aim aim, Work* work) noexcept nogil:
+    cdef Search* s = &problem.search
+    s.fit.family = problem.model.family
+    if problem.free_theta:
+        s.fit.family.parameter = INFINITY
+    cdef Status status = choose_start(s, problem.constant, bold, work)
+    if status == OK:
+        status = climb_model(problem, GIVEN, aim, work)
+    s.hooks.reshape_first_step = NULL
+    return status
+
+
+cdef Status climb_from_subsample(Problem* problem, const Columns* design, Aim aim, Work* work) noexcept nogil:
+    """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
+    cdef Search* s = &problem.search
+    cdef Columns subsample = design[0]
+    cdef Py_ssize_t j, m = s.fit.m, rows = design.nrows // design.every
+    cdef Py_ssize_t every = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COLUMN * m), SPARSEST)
+    cdef Status status = NOT_CONVERGED
+    if every >= DENSEST:
+        subsample.every *= every
+        status = climb_from_subsample(problem, &subsample, ROUGH, work)
+    use_rows(s, design)
     if status >= NONFINITE:
         return status
     if status == OK:
-        for j in range(fit.m * fit.m):
-            fit.root[j] /= sqrt(every)
-        s.staleness = sqrt(<double>fit.m * every / rows)
-        status = climb(s, ROUGH, rough, work)
-        if status != NOT_CONVERGED:
+        for j in range(m * m):
+            s.fit.root[j] /= sqrt(every)
+        s.staleness = sqrt(<double>m * every / rows)
+        status = climb_model(problem, CLOSE, aim, work)
+        # At the subsample's estimate, the mean of an outlier that it lacks may overflow.
+        if status != NOT_CONVERGED and status != NONFINITE:
             return status
-    return climb_from_zero(s, True, rough, work)
+    return climb_from_nothing(problem, True, aim, work)
 
 
-cdef Status climb_from(Search* s, const double* start, Work* work) noexcept nogil:
-    memcpy(s.fit.coef, start, 2 * s.fit.m * sizeof(double))
-    s.fit.stats.precise = False
-    return climb(s, GIVEN, False, work)
-
-
-cdef Status penalise(Search* s, const Model* model, Status plain, Work* work) noexcept nogil:
-    """Firth's penalty is not concave, and an outlier can make a false summit near zero. So climb from zero
-    and from where the climb without it ended, and keep the higher."""
-    cdef Py_ssize_t size = 2 * s.fit.m
-    cdef double* second = doubles(work, 2 * size)
-    if plain >= NONFINITE or work.failed:
-        return NO_MEMORY if work.failed else plain
-    cdef double* first = second + size
-    memcpy(second, s.base, size * sizeof(double))
-    s.model = model
-    cdef Status status = climb_from_zero(s, False, False, work), other
-    cdef double height = s.objective
-    if status >= NONFINITE:
-        return status
-    memcpy(first, s.fit.coef, size * sizeof(double))
-    other = climb_from(s, second, work)
-    if other > INVALID or status != OK or (other == OK and s.objective >= height - 1e-9):
-        return NOT_CONVERGED if other == NONFINITE else other
-    return climb_from(s, first, work)
-
-
-cdef void adopt_columns(Estimate* fit, char* skip) noexcept nogil:
+cdef void adopt_columns(Problem* problem) noexcept nogil:
     """Leave out what least squares, whose solution the estimate holds, has left out."""
+    cdef Estimate* fit = problem.search.fit
+    cdef double* whitened = problem.search.scratch
     cdef Py_ssize_t j, m = fit.m
     for j in range(m):
-        skip[j] = fit.root[j * m + j] == 0
+        problem.skip[j] = fit.root[j * m + j] == 0
+    if problem.constant != NULL:  # the regression of 1 on the columns
+        whiten(fit, fit.means, NULL, whitened)
+        for j in range(m):
+            whitened[j] *= fit.stats.weight_sum
+        unwhiten(fit, whitened, problem.constant, NULL)
     fit.shift[m] = fit.stats.ssr = fit.stats.ess = 0
+    problem.search.surveyed = True
 
 
-cdef Status finish(Search* s, const Model* model, Status status, Work* work) noexcept nogil:
-    """Given how the quick, unpenalised climb ended."""
+cdef void widen_errors(Estimate* fit) noexcept nogil:
+    """Add the variance that comes from estimating θ."""
+    cdef Py_ssize_t i, j, m = fit.m
+    cdef double reach
+    for j in range(m):
+        reach = 0
+        for i in range(j, m):
+            reach += fit.effects[i] * (fit.root[i * m + j] if j else fit.origin[i])
+        fit.bse[j] = sqrt(fit.bse[j] * fit.bse[j] + reach * reach)
+
+
+cdef Status report(Problem* problem, Work* work) noexcept nogil:
+    """After an exact climb."""
+    cdef Search* s = &problem.search
     cdef Estimate* fit = s.fit
-    if model.firth:
-        status = penalise(s, model, status, work)
-    elif status == NOT_CONVERGED:
-        status = climb_from_zero(s, False, False, work)
+    cdef Py_ssize_t j
+    if problem.free_theta:
+        publish_theta(s, problem.model.expected)
+    cdef Status status = take_information(s, problem.model.expected, work)
+    if status == OK:
+        status = measure_goodness(s, problem.free_theta, work)
     if status != OK:
         return status
-    cdef double trials = s.counts.trials
-    fit.stats.nobs = fit.stats.weight_sum = trials
-    fit.stats.llf = s.loglik
-    fit.stats.llnull = null_loglik(s.counts.successes, trials) if fit.stats.centred else -M_LN2 * trials
-    fit.means[fit.m] = s.counts.successes / trials
-    memset(fit.effects, 0, fit.m * sizeof(double))
-    return publish(fit, not s.skip[0], 1)
+    if problem.model.expected or not problem.free_theta:
+        memset(fit.effects, 0, fit.m * sizeof(double))
+    fit.means[fit.m], fit.stats.rank = s.counts.totals.response / s.counts.totals.weight, 0
+    for j in range(fit.m):
+        fit.stats.rank += not s.skip[j]
+    status = publish(fit, not s.skip[0], sqrt(dispersion(fit)))
+    if problem.free_theta:
+        widen_errors(fit)
+    return status
 
 
-cdef Status search_design(Search* s, const Columns* design, const Model* model, char* skip,
-                          Work* work) noexcept nogil:
-    cdef Estimate* fit = s.fit
+cdef Status finish(Problem* problem, Status status, Work* work) noexcept nogil:
+    """Given how the quick, unpenalised climb ended."""
+    if problem.model.firth:
+        status = climb_with_penalty(&problem.search, status, work)
+    elif status == NOT_CONVERGED and problem.model.family.distribution == BINOMIAL:
+        status = climb_from_nothing(problem, False, EXACT, work)
+    return report(problem, work) if status == OK else status
+
+
+cdef Status search_design(Problem* problem, const Columns* design, Work* work) noexcept nogil:
+    cdef Estimate* fit = problem.search.fit
     cdef Status status = COLLINEAR
-    if design.intercept and not model.firth:
+    if design.intercept and not problem.model.firth:
         # Most designs are far from collinear, which the Hessians themselves show.
         status = choose_shift(design, fit.shift, work)
-        fit.shift[fit.m], fit.stats.centred, s.surveyed = 0, True, False
+        fit.shift[fit.m], fit.stats.centred = 0, True
         if status == OK:
-            status = climb_from_subsample(s, design, False, work)
-    if status == COLLINEAR or status == NOT_CONVERGED:
-        status = least_squares(design, fit, NULL, work)
-        if status > COLLINEAR:
+            status = climb_from_subsample(problem, design, EXACT, work)
+        if status == OK:
+            status = report(problem, work)
+        if status != COLLINEAR and status != NOT_CONVERGED:
             return status
-        adopt_columns(fit, skip)
-        s.surveyed = True
-        status = climb_from_subsample(s, design, False, work)
-    return finish(s, model, status, work)
+    cdef const double* rounding = fit.input_rounding
+    fit.family = Family(0, GAUSSIAN, 0)
+    status = least_squares(design, fit, NULL, work)
+    fit.family, fit.input_rounding = problem.model.family, rounding
+    if status > COLLINEAR:
+        return status
+    adopt_columns(problem)
+    return finish(problem, climb_from_subsample(problem, design, EXACT, work), work)
 
 
 cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, Work* work) noexcept nogil:
     cdef Mark mark = work.top
-    cdef char* skip = open_skip(fit.m, design.intercept, work)
-    cdef Search s
-    cdef Model plain = Model(model.link, model.expected, False)
-    s.source, s.model, s.fit, s.skip = read_design, &plain, fit, skip
-    open_search(&s, fit.m, work)
-    cdef Status status = NO_MEMORY if work.failed else search_design(&s, design, model, skip, work)
+    cdef Problem problem
+    open_problem(&problem, model, fit, design.intercept, read_design, NULL, design.offset.data != NULL, work)
+    fit.family, fit.input_rounding = model.family, input_rounding(design, work)
+    cdef Status status = NO_MEMORY if work.failed else search_design(&problem, design, work)
+    fit.input_rounding = NULL
     release(work, mark)
     return status
 
 
-cdef Model binary_model(Link link, bint expected, bint firth) except *:
-    require_binary(link)
-    return Model(link, expected, firth)
+cdef Status maximize_from(const Columns* design, const Model* model, Estimate* fit, double staleness,
+                          Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef Problem problem
+    cdef Status status = NO_MEMORY
+    open_problem(&problem, model, fit, True, read_design, NULL, design.offset.data != NULL, work)
+    if not problem.free_theta:
+        fit.family = model.family
+    fit.input_rounding = input_rounding(design, work)
+    if not work.failed:
+        use_rows(&problem.search, design)
+        problem.search.staleness, fit.stats.centred, fit.stats.precise = staleness, True, False
+        status = climb_model(&problem, CLOSE, EXACT, work)
+    if status == OK:
+        status = report(&problem, work)
+    fit.input_rounding = NULL
+    release(work, mark)
+    return status
 
 
-def fit(Design design not None, Link link, bint expected, bint firth, threads=None):
+cdef Model checked_model(Likelihood family, bint expected, bint firth) except *:
+    cdef Model model
+    model.family, model.expected, model.firth = unwrap(family), expected, firth
+    if firth and model.family.distribution != BINOMIAL:
+        raise ValueError("Firth's penalty is for the binomial family")
+    return model
+
+
+def fit(Design design not None, Likelihood family not None, bint expected, bint firth, threads=None):
     """Fit a design."""
-    cdef Model model = binary_model(link, expected, firth)
-    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, link, design.c.intercept)
+    cdef Model model = checked_model(family, expected, firth)
+    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, family, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
+    if is_least_squares(&model.family):
+        raise ValueError("least squares has a solver of its own")
     job.begin()
     with nogil:
         solution.status = maximize(&design.c, &model, &solution.c, &job.work)
@@ -166,44 +253,42 @@ def fit(Design design not None, Link link, bint expected, bint firth, threads=No
     return solution
 
 
-cdef Status call_back(void* rows, const Estimate* fit, const Model* model, int wanted, double* hi, double* lo,
-                      Work* work) noexcept nogil:
+cdef Status call_back(void* rows, const Estimate* fit, int wanted, double* hi, double* lo,
+                      Work* work) noexcept with gil:
     cdef Py_ssize_t size = sums_doubles(fit.m, wanted)
     cdef const double[:, ::1] totals
-    with gil:
-        one_pass, solution, job = <tuple>rows
-        try:
-            totals = one_pass(Solution(fit.m - 1, model.link, solution.intercept, solution.buffer), wanted)
-            if totals.shape[0] != 2 or totals.shape[1] != size:
-                raise ValueError("the pass returned the sums of another model")
-        except BaseException as error:
-            (<Job>job).error = error
-            return INTERRUPTED
-        memcpy(hi, &totals[0, 0], size * sizeof(double))
-        if lo != NULL:
-            memcpy(lo, &totals[1, 0], size * sizeof(double))
+    cdef Solution trial
+    one_pass, intercept, job = <tuple>rows
+    try:
+        trial = Solution(fit.m - 1, wrap(fit.family), intercept)
+        memcpy(trial.c.stats, fit.stats, trial.buffer.nbytes)
+        totals = one_pass(trial, wanted)
+        if totals.shape[0] != 2 or totals.shape[1] != size:
+            raise ValueError("the pass returned the sums of another model")
+    except BaseException as error:
+        (<Job>job).error = error
+        return INTERRUPTED
+    memcpy(hi, &totals[0, 0], size * sizeof(double))
+    if lo != NULL:
+        memcpy(lo, &totals[1, 0], size * sizeof(double))
     return OK
 
 
-def fit_passes(one_pass, Solution linear not None, Link link, bint expected, bint firth):
+def fit_passes(one_pass, Solution linear not None, Likelihood family not None, bint expected, bint firth,
+               bint has_offset=False):
     """Fit rows that are not in memory, given their least-squares solution.
 
     `one_pass(solution, wanted)` returns the total of `likelihood.sums` over all of them.
     """
-    cdef Model model = binary_model(link, expected, firth)
-    cdef Py_ssize_t m = linear.c.m
-    cdef Solution solution = Solution(m - 1, link, linear.intercept, linear.buffer)
-    cdef Job job = Job(1, 1, m)
-    cdef char* skip
-    cdef Search s
-    cdef Model plain = Model(link, expected, False)
-    context = (one_pass, solution, job)
+    cdef Model model = checked_model(family, expected, firth)
+    cdef Solution solution = Solution(linear.c.m - 1, family, linear.intercept, linear.buffer)
+    cdef Job job = Job(1, 1, linear.c.m)
+    cdef Problem problem
+    context = (one_pass, linear.intercept, job)
     with job, nogil:
-        skip = open_skip(m, solution.intercept, &job.work)
-        open_search(&s, m, &job.work)
+        open_problem(&problem, &model, &solution.c, solution.intercept, call_back, <void*>context, has_offset,
+                     &job.work)
         if not job.work.failed:
-            s.source, s.rows, s.model, s.fit, s.skip = call_back, <void*>context, &plain, &solution.c, skip
-            s.surveyed, s.price = True, 1
-            adopt_columns(s.fit, skip)
-            solution.status = finish(&s, &model, climb_from_zero(&s, True, False, &job.work), &job.work)
+            adopt_columns(&problem)
+            solution.status = finish(&problem, climb_from_nothing(&problem, True, EXACT, &job.work), &job.work)
     return solution

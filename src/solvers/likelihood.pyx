@@ -1,169 +1,198 @@
-"""The binary likelihood, summed over rows."""
-from libc.math cimport NAN, fabs, isfinite
-from libc.string cimport memcpy, memset
+"""The likelihood of any family, summed over rows."""
+from libc.math cimport fabs
+from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport take_census
 from fastreg.kernels.data.products cimport combine, gram, project, term_sizes
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, load
+from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, Tile, borrow, borrow_pair, load
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
-from fastreg.kernels.estimates.residuals cimport predictor, tile_flags
-from fastreg.kernels.estimates.solution cimport IDENTITY, LOGIT, Solution
-from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.estimates.residuals cimport linear_predictor, predictor, tile_flags
+from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.families.family cimport (
+    Family,
+    derivatives,
+    empty_tally,
+    formulas,
+    information_slopes,
+    is_least_squares,
+    open_side,
+)
+from fastreg.kernels.families.saturated cimport saturated_sum, theta_derivatives
+from fastreg.kernels.linalg.simd cimport CONCAVE, GAUSSIAN, leaves
 from fastreg.kernels.runtime.work cimport NO_MEMORY, Job, Mark, release
 
 import numpy as np
 
 # A row's z·d counts as zero below this share of its terms.
 cdef double CANCELLED = 1e-11
+# After a step this short in a row's η, the next would be below 1e-8.
+cdef double SETTLED = 1e-4
+# Roughly what the formulas cost for one row, in processor cycles.
+cdef double FORMULA_CYCLES = 12
 
 cdef struct Request:
     const Estimate* fit
-    Link link
     int wanted
     Form form
     double* out
 
 
 cdef Py_ssize_t sums_doubles(Py_ssize_t m, int wanted) noexcept nogil:
-    return HEAD + m + (m * m if wanted & HESSIAN else 0)
+    return sizeof(Sums) // sizeof(double) + m + (m * m if wanted & HESSIAN else 0) + (m if wanted & THETA else 0)
 
 
-cdef Outcomes both_sides(Tile* tile, Link link, const double* on_success, const double* on_failure,
-                         Tally* tally) noexcept nogil:
-    """With η in spare vector 4, and a weight for each side."""
-    cdef Py_ssize_t ld = tile.ld
-    cdef Outcomes sides = Outcomes(tile.spare, tile.spare + ld, tile.spare + 2 * ld, tile.spare + 3 * ld)
-    cdef double* eta = tile.spare + 4 * ld
-    cdef double* nought = tile.spare + 5 * ld
-    memset(nought, 0, tile.rows * sizeof(double))
-    leaves.likelihood[<int>link](eta, tile.z, on_success, tile.rows, far_floor(), sides.success,
-                                 sides.success_curvature, tally, NULL)
-    leaves.likelihood[<int>link](eta, nought, on_failure, tile.rows, far_floor(), sides.failure,
-                                 sides.failure_curvature, tally, NULL)
-    return sides
+cdef inline double weighted_sum(Tile* tile, const double* values) noexcept nogil:
+    cdef double total
+    leaves.project(values, tile.ld, tile.rows, 1, tile.weight, &total, NULL)
+    return total
 
 
-cdef Outcomes outcomes(Tile* tile, const Estimate* fit, Link link, bint expected) noexcept nogil:
-    cdef Tally tally = Tally(0, 0, 0, 0)
+cdef void count_rows(Tile* tile, const Family* family, Sums* sums) noexcept nogil:
+    cdef double response = weighted_sum(tile, tile.y)
     cdef Py_ssize_t i
-    predictor(tile, fit, tile.spare + 4 * tile.ld)
-    cdef Outcomes sides = both_sides(tile, link, tile.z, tile.z, &tally)
-    # F′²/(F·(1 − F)) is the product of the two slopes.
-    if expected:
-        for i in range(tile.rows):
-            sides.success_curvature[i] = sides.failure_curvature[i] = -sides.success[i] * sides.failure[i]
-    return sides
+    take_census(tile, &sums.census)
+    sums.totals.weight += weighted_sum(tile, tile.z)
+    sums.totals.response += response
+    if family.distribution == GAUSSIAN:
+        for i in range(tile.count):
+            sums.totals.magnitude += tile.weight[i] * fabs(tile.y[i])
+    else:
+        sums.totals.magnitude += response
 
 
-cdef void split_proportions(Tile* tile, Link link, Sums* sums) noexcept nogil:
-    """The score and the curvature, in the first two spare vectors, of a tile that is not all 0 and 1."""
-    cdef double* successes = tile.spare + 6 * tile.ld
-    cdef double* failures = successes + tile.ld
+cdef void add_survey(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    cdef const Family* family = &(<const Request*>args).fit.family
+    cdef Sums* sums = <Sums*>hi
+    cdef double* exposure = borrow(tile)
+    count_rows(tile, family, sums)
+    derivatives(family, tile.z, tile.y, tile.weight, tile.rows, False, borrow(tile), borrow(tile), &sums.tally,
+                NULL)
+    if tile.offset != NULL:
+        leaves.exps(tile.offset, tile.rows, exposure)
+        sums.totals.offset += weighted_sum(tile, tile.offset)
+        sums.totals.exposure += weighted_sum(tile, exposure)
+
+
+cdef void negate(double* values, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double y
-    cdef bint counted = tile.design.weights.data != NULL
+    for i in range(count if values != NULL else 0):
+        values[i] = -values[i]
+
+
+cdef void signed_gram(Tile* tile, double* weight, Py_ssize_t m, double* hi, double* lo) noexcept nogil:
+    """`gram` takes no negative weights, so the rows that have them are loaded again and subtracted."""
+    cdef double* negative = borrow(tile)
+    cdef Py_ssize_t i
     for i in range(tile.rows):
-        y = tile.y[i]
-        successes[i], failures[i] = tile.weight[i] * y, tile.weight[i] * (1 - y)
-        if not isfinite(y):
-            successes[i] = NAN
-        elif y < 0 or y > 1 or (0 < y < 1 and not counted):
-            sums.invalid += 1
-    cdef Outcomes sides = both_sides(tile, link, successes, failures, &sums.tally)
-    for i in range(tile.rows):
-        sides.success[i] += sides.failure[i]
-        sides.success_curvature[i] += sides.failure_curvature[i]
+        negative[i], weight[i] = -weight[i] if weight[i] < 0 else 0, 0 if weight[i] < 0 else weight[i]
+    gram(tile, weight, False, hi, lo)
+    load(tile, tile.start, tile.count)
+    negate(hi, m * m)
+    negate(lo, m * m)
+    gram(tile, negative, False, hi, lo)
+    negate(hi, m * m)
+    negate(lo, m * m)
 
 
 cdef void add_likelihood(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
+    cdef const Family* family = &request.fit.family
     cdef Sums* sums = <Sums*>hi
-    cdef Py_ssize_t i, ld = tile.ld, m = request.fit.m
-    cdef double* score = tile.spare
-    cdef double* curvature = tile.spare + ld
-    cdef double* eta = tile.spare + 4 * ld
-    cdef double totals[2]
-    cdef Tally tally = sums.tally
-    cdef Outcomes sides
+    cdef Py_ssize_t m = request.fit.m
+    cdef int wanted = request.wanted
     cdef bint precise = tile.flags & PRECISE
-    if request.wanted & COUNT:
-        take_census(tile, &sums.census)
-        leaves.project(tile.z, tile.dense * ld, tile.rows, 2, tile.weight, totals, NULL)
-        sums.trials += totals[0]
-        sums.successes += totals[1]
-    if request.wanted & DIGEST:
+    cdef double* eta = borrow_pair(tile)
+    cdef double* score = borrow(tile)
+    cdef double* curvature = borrow(tile)
+    cdef double shares = sums.tally.shares
+    if wanted & COUNT:
+        count_rows(tile, family, sums)
+    if wanted & DIGEST:
         sums.census.digest += digest(tile)
-    predictor(tile, request.fit, eta)
-    leaves.likelihood[<int>request.link](eta, tile.y, tile.weight, tile.rows, far_floor(), score, curvature,
-                                         &tally, &tile.ahead)
-    if tally.fractional:
-        split_proportions(tile, request.link, sums)
+    if wanted & SATURATED:
+        sums.saturated += saturated_sum(family, tile.y, tile.weight, tile.rows, 1)
+    if wanted & ALL_SUCCESSES:
+        predictor(tile, request.fit, eta)
     else:
-        sums.tally = tally
-    project(tile, score, hi + HEAD, lo + HEAD if precise else NULL)
-    if request.wanted & EXPECTED:
-        sides = outcomes(tile, request.fit, request.link, True)
-        for i in range(tile.rows):
-            curvature[i] = tile.weight[i] * sides.success_curvature[i]
-    if request.wanted & HESSIAN:
-        gram(tile, curvature, False, hi + HEAD + m, lo + HEAD + m if precise else NULL)
+        linear_predictor(tile, request.fit, eta)
+        sums.tally.wrong += tile.offset != NULL  # The signs of η then say nothing about the regressors.
+    derivatives(family, eta, tile.z if wanted & ALL_SUCCESSES else tile.y, tile.weight, tile.rows,
+                wanted & EXPECTED, score, curvature, &sums.tally, &tile.ahead)
+    if wanted & COUNT and sums.tally.shares != shares and tile.design.counts.data == NULL:
+        sums.totals.shares += saturated_sum(family, tile.y, tile.weight, tile.rows, 1)
+    project(tile, score, score_in(hi), score_in(lo) if precise else NULL)
+    if wanted & THETA:
+        theta_derivatives(family, eta, tile.y, tile.weight, tile.rows, score, &sums.theta)
+        project(tile, score, mixed_in(hi, m), mixed_in(lo, m) if precise else NULL)
+    if wanted & HESSIAN and (wanted & EXPECTED or formulas(family).traits & CONCAVE):
+        gram(tile, curvature, False, hessian_in(hi, m), hessian_in(lo, m) if precise else NULL)
+    elif wanted & HESSIAN:
+        signed_gram(tile, curvature, m, hessian_in(hi, m), hessian_in(lo, m) if precise else NULL)
 
 
 cdef void add_penalty(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     """The gradient of ½·log|I| is Σ ½·w·W′(η)·(zᵀI⁻¹z)·z, where W is one trial's information."""
     cdef const Request* request = <const Request*>args
-    cdef double* form = tile.spare + 6 * tile.ld
+    cdef double* eta = borrow_pair(tile)
+    cdef double* form = borrow(tile)
+    cdef double* slope = borrow(tile)
     cdef Py_ssize_t i
     evaluate_form(tile, &request.form, form)
     if request.form.root != NULL:
         load(tile, tile.start, tile.count)
-    cdef Outcomes sides = outcomes(tile, request.fit, request.link, False)
+    linear_predictor(tile, request.fit, eta)
+    information_slopes(&request.fit.family, eta, tile.rows, slope)
     for i in range(tile.rows):
-        form[i] *= 0.5 * tile.weight[i] * (sides.success_curvature[i] * sides.failure[i]
-                                           + sides.failure_curvature[i] * sides.success[i])
-    project(tile, form, hi + HEAD, lo + HEAD if tile.flags & PRECISE else NULL)
+        form[i] *= 0.5 * tile.weight[i] * slope[i]
+    project(tile, form, score_in(hi), score_in(lo) if tile.flags & PRECISE else NULL)
 
 
 cdef void find_moved(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
-    cdef const Request* request = <const Request*>args
-    cdef double* eta = tile.spare
-    cdef double* change = tile.spare + 2 * tile.ld
-    cdef double vanishing = 746 if request.link == LOGIT else 39
-    cdef bint counts
+    """A row with an open side is unsettled if the step might cancel its score. A score that has underflowed is
+    in no sum, so it cannot be cancelled."""
+    cdef const Estimate* fit = (<const Request*>args).fit
+    cdef double* eta = borrow_pair(tile)
+    cdef double* change = borrow_pair(tile)
+    cdef double* score = borrow(tile)
+    cdef double* curvature = borrow(tile)
+    cdef Tally ignored = empty_tally()
+    cdef bint unsettled
     cdef Py_ssize_t i
-    predictor(tile, request.fit, eta)
-    combine(tile, request.fit.effects, NULL, change, change + tile.ld)
+    linear_predictor(tile, fit, eta)
+    derivatives(&fit.family, eta, tile.y, tile.weight, tile.rows, False, score, curvature, &ignored, NULL)
+    combine(tile, fit.effects, NULL, change, change + tile.ld)
     for i in range(tile.rows):
-        # A score that has underflowed is in neither sum. For both links, curvature/slope is at most |η| + 1.
-        counts = tile.weight[i] > 0 and not (tile.y[i] == (eta[i] > 0) and fabs(eta[i]) > vanishing)
-        if counts and not fabs(change[i]) * (fabs(eta[i]) + 1) < 0.5:
-            (<Sums*>hi).moved += 1
+        if open_side(&fit.family, tile.y[i]):
+            unsettled = score[i] != 0 and not fabs(change[i] * (curvature[i] / score[i])) < 0.25
         else:
-            change[i] = 0
-    project(tile, change, hi + HEAD, lo + HEAD if tile.flags & PRECISE else NULL)
+            unsettled = tile.weight[i] > 0 and not fabs(change[i]) < SETTLED
+        (<Sums*>hi).moved += unsettled
+        change[i] = change[i] if unsettled else 0
+    project(tile, change, score_in(hi), score_in(lo) if tile.flags & PRECISE else NULL)
 
 
-cdef double* agreement(Tile* tile, const double* direction) noexcept nogil:
-    """For each row, z·d over the size of its terms: positive if d favours the row's outcome, and 0 if the
-    row has no weight or rounding can explain it."""
-    cdef Py_ssize_t i, ld = tile.ld
-    cdef double* change = tile.spare
-    cdef double* size = tile.spare + 2 * ld
-    combine(tile, direction, NULL, change, change + ld)
+cdef double* agreement(Tile* tile, const Family* family, const double* direction) noexcept nogil:
+    """For each row, |z·d| over the size of its terms: positive if d takes the row to its open side, negative if d
+    moves it otherwise, and 0 if the row has no weight or rounding can explain it."""
+    cdef double* change = borrow_pair(tile)
+    cdef double* size = borrow(tile)
+    cdef Py_ssize_t i
+    combine(tile, direction, NULL, change, change + tile.ld)
     term_sizes(tile, direction, size)
     for i in range(tile.count):
         if tile.weight[i] == 0 or fabs(change[i]) <= CANCELLED * size[i]:
             change[i] = 0
         else:
-            change[i] = (1 if tile.y[i] == (change[i] > 0) else -1) * fabs(change[i]) / size[i]
+            change[i] = (1 if open_side(family, tile.y[i]) * change[i] > 0 else -1) * fabs(change[i]) / size[i]
     return change
 
 
 cdef void judge_direction(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
-    cdef const double* agrees = agreement(tile, request.fit.effects if request.out == NULL else request.fit.coef)
+    cdef const Estimate* fit = request.fit
+    cdef const double* agrees = agreement(tile, &fit.family, fit.effects if request.out == NULL else fit.coef)
     cdef Py_ssize_t i
     for i in range(tile.count):
         (<Sums*>hi).moved += agrees[i] > 0
@@ -172,24 +201,30 @@ cdef void judge_direction(const void* args, Tile* tile, double* hi, double* lo) 
         memcpy(request.out + tile.start, agrees, tile.count * sizeof(double))
 
 
-cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int wanted, double* hi, double* lo,
+cdef Status evaluate(const Columns* design, const Estimate* fit, int wanted, double* hi, double* lo,
                      Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef Request request
+    cdef Columns constant = design[0]
     cdef int flags = tile_flags(fit)
-    cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), 12)
-    request.fit, request.link, request.wanted, request.out = fit, link, wanted, NULL
+    cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), FORMULA_CYCLES)
+    request.fit, request.wanted, request.out = fit, wanted, NULL
+    if wanted & SURVEY or fit.m == 1:
+        constant.nblocks, constant.ncols, design, task.shift = 0, 0, &constant, NULL
     if wanted <= COUNT:
         task.flags |= STREAMED
     if wanted & HESSIAN:
         task.cycles += gram_cycles(design, flags)
+    if wanted & SURVEY:
+        task.visit = add_survey
     if wanted & MOVED:
         task.visit = find_moved
     if wanted & DIRECTION:
         task.visit = judge_direction
     if wanted & PENALTY:
         open_form(&request.form, design, fit, NULL, work)
-        task.visit, task.flags, task.cycles = add_penalty, flags | request.form.flags, 30 + request.form.cycles
+        task.visit, task.flags = add_penalty, flags | request.form.flags
+        task.cycles = 2.5 * FORMULA_CYCLES + request.form.cycles
     cdef Status status = NO_MEMORY if work.failed else sweep(design, &task, hi, lo, work)
     release(work, mark)
     return status
@@ -197,13 +232,13 @@ cdef Status evaluate(const Columns* design, const Estimate* fit, Link link, int 
 
 def sums(Design design not None, Solution solution not None, int wanted, threads=None):
     """One pass over some of the rows, for `irls.fit_passes`: the high and the low parts of its sums."""
-    if design.c.ncols + 1 != solution.c.m or solution.link == IDENTITY:
-        raise ValueError("the solution is not a binary model of this design")
+    if solution.c.m not in (1, design.c.ncols + 1) or is_least_squares(&solution.c.family):
+        raise ValueError("the solution is not a likelihood of this design")
     totals = np.empty((2, sums_doubles(solution.c.m, wanted)))
     cdef double[:, ::1] out = totals
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
     with job, nogil:
-        evaluate(&design.c, &solution.c, solution.link, wanted, &out[0, 0], &out[1, 0], &job.work)
+        evaluate(&design.c, &solution.c, wanted, &out[0, 0], &out[1, 0], &job.work)
     return totals
 
 
@@ -218,7 +253,7 @@ def add_sums(const double[:, ::1] first not None, const double[:, ::1] second no
 
 
 def agreements(Design design not None, Solution solution not None, threads=None):
-    """How far the solution's coefficients, as a direction, favour each row's outcome: from −1 to 1."""
+    """How far the solution's coefficients, as a direction, take each row to its open side: from −1 to 1."""
     if design.c.ncols + 1 != solution.c.m or not design.c.nrows:
         raise ValueError("the solution is not one of this design")
     values = np.empty(design.c.nrows)
@@ -226,7 +261,7 @@ def agreements(Design design not None, Solution solution not None, threads=None)
     cdef Request request
     cdef Sums totals
     request.fit, request.out = &solution.c, &out[0]
-    cdef Pass task = Pass(judge_direction, &request, solution.c.shift, 0, HEAD, 2 * solution.c.m)
+    cdef Pass task = Pass(judge_direction, &request, solution.c.shift, 0, sums_doubles(0, 0), 2 * solution.c.m)
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
     with job, nogil:
         sweep(&design.c, &task, <double*>&totals, NULL, &job.work)

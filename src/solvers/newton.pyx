@@ -1,74 +1,106 @@
-from libc.math cimport INFINITY, ceil, exp, fabs, isfinite, log, log1p, pow, sqrt
+from libc.math cimport INFINITY, ceil, fabs, fmax, isfinite, log, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 from fastreg.kernels.data.moments cimport unusable_column
 from fastreg.kernels.data.products cimport symmetrize
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
-from fastreg.kernels.estimates.solution cimport PROBIT
+from fastreg.kernels.families.family cimport Mean, formulas, has_dispersion, link_at, mean_at, variance
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.dd cimport accumulate, dd
-from fastreg.kernels.runtime.work cimport (
-    COLLINEAR,
-    INVALID,
-    NONFINITE,
-    NOT_CONVERGED,
-    OK,
-    SEPARATED,
-    doubles,
-)
+from fastreg.kernels.linalg.simd cimport CANONICAL, CONCAVE, LOG_LINK, POWER_LINK
+from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, NONFINITE, NOT_CONVERGED, OK, SEPARATED, doubles
 from fastreg.kernels.solvers.likelihood cimport (
     COUNT,
     DIGEST,
-    DIRECTION,
     EXPECTED,
-    HEAD,
     HESSIAN,
-    MOVED,
-    PENALTY,
-    far_floor,
+    THETA,
+    hessian_in,
+    score_in,
     sums_doubles,
 )
 from fastreg.kernels.solvers.secant cimport PAIRS, corrected_step, remember
 
+# Far from the maximum, a step may move η by only 1; a start from a subsample is not worth that wait.
 cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
+# After a maximum could not be confirmed, the passes until it is tried again.
+cdef int PASSES_BETWEEN_PROOFS = 10
 # The relative error that float64 may leave in the variances.
 cdef double VARIANCE_TOLERANCE = 2e-10
+# The decrement that ends a climb, in standard errors: this times √rows, within the next two. With a penalty,
+# whose curvature the Hessian lacks, the last step gains less, so it is the first alone.
+cdef double TOLERANCE = 1e-10, SMALLEST_TOLERANCE = 1e-9, LARGEST_TOLERANCE = 1e-8
+# The relative rounding of a sum of deviances.
+cdef double OBJECTIVE_ROUNDING = 1e-12
+# What a log-determinant is taken to gain at most for each column, and the size of its terms.
+cdef double PENALTY_GAIN = 5, PENALTY_SIZE = 1e3
+# A step that promises more than this many times the whole of what is left to gain is too long.
+cdef double LONGEST_PROMISE = 4
+# Below these prices, the Hessian is taken in every pass, and in the first from a close start. Measured on logit.
+cdef double FREE_HESSIAN = 1.25, CHEAP_HESSIAN = 1.8
+# Newton's method takes a decrement d to about this times d²/√information. Measured on logit.
+cdef double NONLINEARITY = 0.6
+# The most that a fresh Hessian is taken to be off by, one step later.
+cdef double FRESH_STALENESS = 0.3
+
+# What a climb carries from one pass to the next.
+cdef struct Progress:
+    Aim aim
+    int passes
+    int wanted  # from the next pass
+    bint digested
+    double eta_size  # what the rounding of η is relative to
+    double information  # about a change of that size in every η
+    double goal  # for the decrement
+    double rounding  # of the decrement
+    bint polished  # one step has been taken from within rounding of the maximum
+    int next_proof
 
 
-cdef void open_search(Search* s, Py_ssize_t m, Work* work) noexcept nogil:
-    cdef Py_ssize_t size = sums_doubles(m, HESSIAN)
-    s.hi = doubles(work, 2 * size + m * (m + 6 + 2 * PAIRS) + 2 * HEAD)
+cdef void open_search(Search* s, Estimate* fit, const char* skip, Source source, void* rows, bint has_offset,
+                      Work* work) noexcept nogil:
+    cdef Py_ssize_t m = fit.m, size = sums_doubles(m, HESSIAN | THETA)
+    memset(s, 0, sizeof(Search))
+    s.fit, s.skip, s.source, s.rows, s.has_offset, s.price = fit, skip, source, rows, has_offset, 1
+    s.hi = doubles(work, 2 * size + m * (4 + 2 * PAIRS) + m * m + 2 * sums_doubles(m, 0))
     if s.hi != NULL:
         s.lo, s.base = s.hi + size, s.hi + 2 * size
-        s.score, s.step, s.secants.pairs = s.base + 2 * m, s.base + 4 * m, s.base + 5 * m
+        s.score, s.step, s.secants.pairs = s.base + 2 * m, s.base + 3 * m, s.base + 4 * m
         s.scratch = s.secants.pairs + 2 * PAIRS * m
 
 
-cdef Status look(Search* s, int wanted, Work* work) noexcept nogil:
-    cdef double* lo = s.lo if s.fit.stats.precise else NULL
+cdef Status evaluate_at(Search* s, int wanted, Work* work) noexcept nogil:
+    cdef bint precise = s.fit.stats.precise != 0
     cdef Py_ssize_t m = s.fit.m
-    cdef Status status = s.source(s.rows, s.fit, s.model, wanted, s.hi, lo, work)
+    cdef Status status = s.source(s.rows, s.fit, wanted, s.hi, s.lo if precise else NULL, work)
     if status == OK and wanted & HESSIAN:
-        symmetrize(s.hi + HEAD + m, lo + HEAD + m if lo != NULL else NULL, m)
+        symmetrize(hessian_in(s.hi, m), hessian_in(s.lo, m) if precise else NULL, m)
     return status
 
 
 cdef Status check_rows(Search* s, int wanted) noexcept nogil:
     cdef Py_ssize_t j, m = s.fit.m
     s.counts = (<Sums*>s.hi)[0]
-    if s.counts.census.negative or s.counts.invalid:
+    if not isfinite(s.counts.totals.response + s.counts.totals.offset):
+        return NONFINITE
+    if s.counts.census.negative or s.counts.tally.invalid:
         return INVALID
     for j in range(m):
-        if not isfinite(s.hi[HEAD + j]):
+        if not isfinite(score_in(s.hi)[j]):
             return NONFINITE
-    return NONFINITE if wanted & HESSIAN and unusable_column(s.hi + HEAD + m, m) >= 0 else OK
+    return NONFINITE if wanted & HESSIAN and unusable_column(hessian_in(s.hi, m), m) >= 0 else OK
 
 
-cdef Status factor(Search* s, int wanted, Work* work) noexcept nogil:
+cdef double mean_weight(const Search* s) noexcept nogil:
+    return s.counts.totals.weight / s.counts.census.positive
+
+
+cdef Status factor_hessian(Search* s, int wanted, Work* work) noexcept nogil:
     """Set the root from the last pass. If float64 will not do, repeat the pass in double-double."""
     cdef Estimate* fit = s.fit
     cdef Py_ssize_t j, m = fit.m
-    cdef double* hessian = s.hi + HEAD + m
+    cdef double* hessian = hessian_in(s.hi, m)
+    cdef char* left_out = <char*>s.scratch
     cdef Status status
     for j in range(m):
         fit.means[j] = hessian[j] / hessian[0]
@@ -78,59 +110,70 @@ cdef Status factor(Search* s, int wanted, Work* work) noexcept nogil:
         if not s.surveyed:
             return COLLINEAR
         fit.stats.precise = True
-        status = look(s, wanted, work)
+        status = evaluate_at(s, wanted, work)
         if status != OK:
             return status
-    memcpy(s.scratch, s.skip, m)
-    status = factor_precisely(hessian, s.lo + HEAD + m, m, <char*>s.scratch, fit, NULL, NULL, work)
-    return NOT_CONVERGED if status == OK and memcmp(s.scratch, s.skip, m) else status
+    memcpy(left_out, s.skip, m)
+    status = factor_precisely(hessian, hessian_in(s.lo, m), m, left_out, fit, NULL, NULL, work)
+    return NOT_CONVERGED if status == OK and memcmp(left_out, s.skip, m) else status
 
 
-cdef double penalty(const Estimate* fit) noexcept nogil:
-    """½·log|I|"""
-    cdef double total = 0
-    cdef Py_ssize_t j
-    for j in range(fit.m):
-        if fit.root[j * fit.m + j] != 0:
-            total -= log(fit.root[j * fit.m + j])
-    return total
+cdef bint uses_scoring(const Search* s) noexcept nogil:
+    """Fisher's scoring steps by the expected information, which is positive where the observed may not be."""
+    return s.hooks.penalty != NULL or not formulas(&s.fit.family).traits & CONCAVE
 
 
-cdef Status add_penalty_score(Search* s, Work* work) noexcept nogil:
-    cdef Py_ssize_t j, m = s.fit.m
-    cdef double* hi = s.scratch
-    cdef double* lo = hi + HEAD + m if s.fit.stats.precise else NULL
-    cdef Status status = s.source(s.rows, s.fit, s.model, PENALTY, hi, lo, work)
-    if status == OK:
-        for j in range(HEAD, HEAD + m):
-            if lo != NULL:
-                accumulate(s.hi, s.lo, j, dd(hi[j], lo[j]))
-            else:
-                s.hi[j] += hi[j]
+cdef int with_hessian(const Search* s) noexcept nogil:
+    return HESSIAN | s.also | (EXPECTED if uses_scoring(s) else 0)
+
+
+cdef void learn_scales(const Search* s, Progress* p) noexcept nogil:
+    """From a row whose mean is that of the responses."""
+    cdef int traits = formulas(&s.fit.family).traits
+    cdef double eta = link_at(&s.fit.family, s.counts.totals.magnitude / s.counts.totals.weight)
+    cdef Mean typical = mean_at(&s.fit.family, eta)
+    cdef double slope = typical.slope * (eta if traits & POWER_LINK else 1)
+    cdef double each = slope * slope / variance(&s.fit.family, typical.mean, typical.complement)
+    p.information = fmax(each * s.counts.totals.weight, 0) + mean_weight(s)
+    p.eta_size = fabs(eta) if traits & POWER_LINK else 1
+    if traits & LOG_LINK and isfinite(eta):
+        p.eta_size = max(fabs(eta), 1)
+
+
+cdef Status evaluate_trial(Search* s, Progress* p, Work* work) noexcept nogil:
+    """The first pass also counts and checks the rows, and the first exact one with a Hessian hashes them."""
+    cdef bint hashes = p.wanted & HESSIAN and p.aim == EXACT and not p.digested
+    cdef Status status = evaluate_at(s, p.wanted | (DIGEST if hashes else 0) | (0 if p.passes else COUNT), work)
+    if status == OK and hashes:
+        s.fit.stats.digest, p.digested = (<Sums*>s.hi).census.digest, True
+    if status == OK and not p.passes:
+        status = check_rows(s, p.wanted)
+        learn_scales(s, p)
     return status
 
 
-cdef void choose_step(Search* s, bint exact) noexcept nogil:
-    """Accept the point of the last pass, and find the step from it."""
-    cdef Estimate* fit = s.fit
-    cdef Py_ssize_t m = fit.m
-    cdef const double* score = s.hi + HEAD
-    if exact or not fit.stats.iterations:
-        s.secants.count = 0
-    else:
-        remember(&s.secants, m, s.step, s.score, score)
-    memcpy(s.base, fit.coef, 2 * m * sizeof(double))
-    memcpy(s.score, score, m * sizeof(double))
-    whiten(fit, score, s.lo + HEAD if fit.stats.precise else NULL, s.scratch)
-    s.decrement = sqrt(dot(s.scratch, s.scratch, m))
-    if s.secants.count:
-        corrected_step(&s.secants, fit, score, s.step, s.scratch)
-    else:
-        memset(s.step, 0, m * sizeof(double))
-        unwhiten(fit, s.scratch, s.step, NULL)
+cdef double objective_rounding(const Search* s, const Progress* p) noexcept nogil:
+    cdef double size = fabs(s.objective) + (PENALTY_SIZE * mean_weight(s) + s.deviance if s.hooks.penalty else 0)
+    return OBJECTIVE_ROUNDING * size + p.rounding * (sqrt(fabs(s.deviance)) + p.rounding)
 
 
-cdef void move(Search* s, double share) noexcept nogil:
+cdef Status judge_trial(Search* s, const Progress* p, double* objective, bint* accepted, Work* work) noexcept nogil:
+    """Whether the last pass's point is as good as the base. If it is, and has a Hessian, that is factorised."""
+    cdef double least = s.objective - objective_rounding(s, p)
+    cdef Status status = OK
+    objective[0] = -(<Sums*>s.hi).tally.deviance / 2
+    if s.hooks.penalty != NULL:
+        status = factor_hessian(s, p.wanted, work)
+        objective[0] = objective[0] + s.hooks.penalty(s) if status == OK else -INFINITY
+        if status == NOT_CONVERGED and p.passes:  # A singular information is only a step too far.
+            status = OK
+    accepted[0] = isfinite(objective[0]) and objective[0] >= least
+    if s.hooks.penalty == NULL and accepted[0] and p.wanted & HESSIAN:
+        status = factor_hessian(s, p.wanted, work)
+    return status
+
+
+cdef void take_step(Search* s, double share) noexcept nogil:
     """Shorten the step to a share of itself, and take it from the base."""
     cdef Estimate* fit = s.fit
     cdef Py_ssize_t j, m = fit.m
@@ -143,171 +186,166 @@ cdef void move(Search* s, double share) noexcept nogil:
             fit.coef[j] += s.step[j]
 
 
-cdef double null_loglik(double successes, double trials) noexcept nogil:
-    cdef double rarer = min(successes, trials - successes)
-    return rarer * log(rarer / trials) + (trials - rarer) * log1p(-rarer / trials) if rarer > 0 else 0
+cdef void backtrack(Search* s, double objective) noexcept nogil:
+    """To the top of the parabola through what is known, but between a tenth and a half of the step."""
+    cdef double slope = dot(s.step, s.score, s.fit.m)
+    cdef double share = slope / (2 * (slope + s.objective - objective))
+    take_step(s, min(share, 0.5) if share > 0.1 else 0.1)
 
 
-cdef inline double rough_probit(double p) noexcept nogil:
-    """Tukey's lambda distribution is close enough to the normal for a start."""
-    return 4.91 * (pow(p, 0.14) - pow(1 - p, 0.14))
-
-
-cdef inline double probit_per_logit(double p) noexcept nogil:
-    """The derivative of that with respect to the log odds."""
-    return 4.91 * 0.14 * (pow(p, 0.14) * (1 - p) + pow(1 - p, 0.14) * p)
-
-
-cdef void discriminate(Search* s) noexcept nogil:
-    """Newton's step from zero is least squares in disguise. Rescaled, that is the estimate for normal
-    regressors (Haggstrom, 1983). The step then starts from the model with a constant alone."""
+cdef void choose_step(Search* s, bint true_hessian) noexcept nogil:
+    """Make the point of the last pass the base, and find the step from it. Unless the root is that of the
+    objective's own Hessian there, recent steps correct it."""
     cdef Estimate* fit = s.fit
-    cdef Py_ssize_t j, m = fit.m
-    cdef double n = s.counts.trials, p = s.counts.successes / n
-    cdef double unexplained = (1 - s.decrement * s.decrement / n) / 4  # RSS/n
-    cdef double rsquared = 1 - unexplained / (p * (1 - p))
-    if not (0 < p < 1 and rsquared < 0.9):
-        return
-    cdef double null = log(p / (1 - p)), centre = null - rsquared * (0.5 - p) / unexplained
-    cdef double scale = 1 / (4 * unexplained), q = 1 / (1 + exp(-centre))
-    if s.model.link == PROBIT:
-        # Probit's first step is logit's over 4·φ(0) = 1.596.
-        null, centre, scale = rough_probit(p), rough_probit(q), scale * 1.596 * probit_per_logit(q)
-    s.base[0], s.step[0] = null, centre - null
-    for j in range(1, m):
-        s.step[j] *= scale
-        s.step[0] -= s.step[j] * fit.means[j]
-    s.objective = null_loglik(s.counts.successes, n) * (1.01 if s.model.link == PROBIT else 1)
+    cdef Py_ssize_t m = fit.m
+    cdef const double* score = score_in(s.hi)
+    cdef double* whitened = s.scratch
+    if true_hessian or not fit.stats.iterations:
+        s.secants.count = 0
+    else:
+        remember(&s.secants, m, s.step, s.score, score)
+    memcpy(s.base, fit.coef, 2 * m * sizeof(double))
+    memcpy(s.score, score, m * sizeof(double))
+    whiten(fit, score, score_in(s.lo) if fit.stats.precise else NULL, whitened)
+    s.decrement = sqrt(dot(whitened, whitened, m))
+    if s.secants.count:
+        corrected_step(&s.secants, fit, score, s.step, s.scratch)
+    else:
+        memset(s.step, 0, m * sizeof(double))
+        unwhiten(fit, whitened, s.step, NULL)
+    fit.stats.iterations += 1
 
 
-cdef double tolerance(const Search* s) noexcept nogil:
-    """The decrement that ends the climb: 1e-9 to 1e-8 standard errors, or what rounding allows."""
+cdef double decrement_rounding(const Search* s, const Progress* p) noexcept nogil:
+    """How long a step the rounding of η can ask for, given the last pass's Hessian."""
     cdef const Estimate* fit = s.fit
-    cdef const double* hessian = s.hi + HEAD + fit.m
-    cdef double rows = s.counts.census.positive, noise = hessian[0]
+    cdef const double* hessian = hessian_in(s.hi, fit.m)
+    cdef double noise = hessian[0] * p.eta_size * p.eta_size
     cdef Py_ssize_t j
     if not fit.stats.precise:
         noise *= fit.stats.inflation
         for j in range(fit.m):
             noise += fit.coef[j] * (fit.coef[j] * hessian[j * fit.m + j])
-    cdef double wanted = 1e-10 if s.model.firth else min(max(1e-10 * sqrt(rows), 1e-9), 1e-8)
-    return max(wanted * sqrt(min(s.counts.trials / rows, 1)), 4 * gram_rounding() * sqrt(noise))
+    return 4 * gram_rounding() * sqrt(noise)
 
 
-cdef bint worth_a_hessian(const Search* s, double goal, double bend) noexcept nogil:
+cdef double decrement_goal(const Search* s, Aim aim) noexcept nogil:
+    """In units that the scales of the weights and of the response do not change."""
+    cdef double rows = s.counts.census.positive, dispersion = fabs(s.deviance) / rows
+    if aim == ROUGH:
+        dispersion = dispersion if has_dispersion(&s.fit.family) else max(dispersion, mean_weight(s))
+        return sqrt(s.fit.m * dispersion) / 2
+    if not formulas(&s.fit.family).traits & (LOG_LINK | POWER_LINK):  # A probability has no scale.
+        dispersion = mean_weight(s)
+    elif not has_dispersion(&s.fit.family):
+        dispersion = min(dispersion, mean_weight(s))
+    if s.hooks.penalty != NULL:
+        return TOLERANCE * sqrt(dispersion)
+    return min(max(TOLERANCE * sqrt(rows), SMALLEST_TOLERANCE), LARGEST_TOLERANCE) * sqrt(dispersion)
+
+
+cdef bint is_stationary(const Search* s, Progress* p) noexcept nogil:
+    """Whether the base meets the goal. Where only rounding stands in the way, one more step is taken first."""
+    if p.aim == ROUGH:
+        return s.decrement <= max(p.goal, p.rounding) and (p.wanted & HESSIAN or p.passes)
+    if not p.wanted & HESSIAN or p.passes < p.next_proof or not s.decrement <= max(p.goal, p.rounding):
+        return False
+    if s.decrement <= p.goal or p.polished:
+        return True
+    p.polished = True
+    return False
+
+
+cdef bint worth_a_hessian(const Search* s, double goal, double nonlinearity) noexcept nogil:
     """Whether a fresh Hessian at the next point saves more passes than it costs. Newton's method takes a
-    decrement d to bend·d²; a stale Hessian takes it to staleness·d."""
+    decrement d to nonlinearity·d²/2; a stale Hessian takes it to staleness·d."""
     cdef double stale = min(s.staleness, 0.9), expected = s.decrement * stale
     if expected * min(s.price, 3) <= goal:  # The last pass must have one. If it is dear, be sure.
         return True
-    cdef double digits = log(goal / max(expected, 2 * goal)), fresh = min(2 * bend * expected, 0.5)
+    cdef double digits = log(goal / max(expected, 2 * goal)), fresh = min(nonlinearity * expected, 0.5)
     return s.price - 1 + ceil(digits / log(fresh)) <= ceil(digits / log(stale))
 
 
-cdef Status rule_out_separation(Search* s, Work* work) noexcept nogil:
-    """At the maximum, the scores after one more step sum to zero along every column. If each keeps its
-    sign, no direction separates (Stiemke's lemma); and a step of d standard errors can turn only a score
-    whose square is below d²·curvature."""
-    cdef Estimate* fit = s.fit
-    cdef Sums* sums = <Sums*>s.hi
-    cdef Py_ssize_t j
-    cdef double largest = 0
-    if not sums.tally.far and 4 * s.decrement * s.decrement < far_floor():
-        return OK
-    memcpy(fit.effects, s.step, fit.m * sizeof(double))
-    cdef Status status = look(s, MOVED, work)
-    if status != OK or not sums.moved:
-        return status
-    # Perhaps the step is a separating direction, once the parts that only rounding moves are gone.
-    for j in range(fit.m):
-        largest = max(largest, fabs(s.step[j] * s.hi[HEAD + j]))
-    for j in range(fit.m):
-        fit.effects[j] *= fabs(s.step[j] * s.hi[HEAD + j]) > 1e-12 * largest
-    status = look(s, DIRECTION, work)
-    if status != OK or sums.against or not sums.moved:
-        return NOT_CONVERGED if status == OK else status
-    memcpy(fit.coef, fit.effects, fit.m * sizeof(double))
-    return SEPARATED
+cdef int plan_next_pass(Search* s, const Progress* p, double last_decrement) noexcept nogil:
+    cdef double nonlinearity = NONLINEARITY / sqrt(p.information)
+    if p.wanted & HESSIAN and not (p.passes and uses_scoring(s)):
+        s.staleness = min(nonlinearity * s.decrement, FRESH_STALENESS)
+    elif p.passes:
+        s.staleness = max(s.decrement / last_decrement, 1e-12)
+    # A rough climb hands its root on, so that must come from near the top and not from the start.
+    if s.hooks.penalty != NULL or s.also or s.price < FREE_HESSIAN or (p.aim == ROUGH and not p.passes):
+        return with_hessian(s)
+    return with_hessian(s) if worth_a_hessian(s, max(p.goal, p.rounding), nonlinearity) else 0
 
 
-cdef Status conclude(Search* s, Work* work) noexcept nogil:
-    cdef int wanted = HESSIAN | (EXPECTED if s.model.expected else 0)
+cdef double trusted_share(const Search* s, const Progress* p) noexcept nogil:
+    """Of the step. No step can gain more than the deviance that is left."""
+    cdef double promise = dot(s.step, s.score, s.fit.m), room = fabs(s.deviance) / 2 + objective_rounding(s, p)
+    if s.hooks.penalty != NULL:
+        room += PENALTY_GAIN * s.fit.m * mean_weight(s)
+    return 1 if promise <= LONGEST_PROMISE * room else LONGEST_PROMISE * room / promise
+
+
+cdef Status accept_trial(Search* s, Progress* p, double objective, Work* work) noexcept nogil:
+    cdef const Sums* sums = <const Sums*>s.hi
+    s.deviance, s.pearson, s.objective = sums.tally.deviance, sums.tally.pearson, objective
+    cdef Status status = OK if s.hooks.penalty == NULL else s.hooks.add_penalty_score(s, work)
+    if status == OK:
+        choose_step(s, p.wanted & HESSIAN and not uses_scoring(s))
+        p.goal = decrement_goal(s, p.aim)
+        if p.wanted & HESSIAN:
+            p.rounding = decrement_rounding(s, p)
+    return status
+
+
+cdef Status climb(Search* s, Start start, Aim aim, Work* work) noexcept nogil:
+    cdef const Sums* sums = <const Sums*>s.hi
+    cdef Progress p
+    cdef double objective, last_decrement, share
+    cdef bint accepted
     cdef Status status
-    move(s, 1)
-    if s.model.link == PROBIT and s.model.expected != s.model.firth:
-        status = look(s, wanted, work)
-        return factor(s, wanted, work) if status == OK else status
-    return OK
-
-
-cdef Status climb(Search* s, Start start, bint rough, Work* work) noexcept nogil:
-    cdef Estimate* fit = s.fit
-    cdef Sums* sums = <Sums*>s.hi
-    cdef bint firth = s.model.firth, exact, digesting, digested = False
-    cdef int full = HESSIAN | (EXPECTED if firth and s.model.link == PROBIT else 0), passes, wanted
-    cdef int next_check = 0
-    cdef double objective, slope, room, before, goal = sqrt(fit.m) / 2 if rough else 1e-8, bend = 0
-    cdef Status status
-    wanted = COUNT | (full if start != ROUGH or s.price < 1.8 else 0)
-    memcpy(s.base, fit.coef, 2 * fit.m * sizeof(double))
-    s.loglik, s.objective, s.decrement, fit.stats.iterations = 0, -INFINITY, INFINITY, 0
-    for passes in range(MAX_ROUGH_PASSES if rough else MAX_PASSES):
-        digesting = wanted & HESSIAN and not (digested or rough)
-        status = look(s, wanted | (DIGEST if digesting else 0), work)
-        if status == OK and digesting:
-            fit.stats.digest, digested = sums.census.digest, True
-        if status == OK and passes == 0:
-            status = check_rows(s, wanted)
-            bend = 0.6 / sqrt(s.counts.successes * (1 - s.counts.successes / s.counts.trials) + 1)
+    memset(&p, 0, sizeof(Progress))
+    p.aim, p.wanted = aim, with_hessian(s) if start == GIVEN or s.also or s.price < CHEAP_HESSIAN else 0
+    memcpy(s.base, s.fit.coef, 2 * s.fit.m * sizeof(double))
+    s.deviance, s.objective, s.decrement, s.fit.stats.iterations = 0, -INFINITY, INFINITY, 0
+    for p.passes in range(MAX_ROUGH_PASSES if aim == ROUGH else MAX_PASSES):
+        status = evaluate_trial(s, &p, work)
         if status != OK:
             return status
-        objective = sums.tally.loglik
-        if passes and not firth and not sums.tally.wrong and isfinite(objective):
-            return SEPARATED
-        if wanted & HESSIAN and (firth or objective >= s.objective * (1 + 1e-12)):
-            status = factor(s, wanted, work)
-            if status != OK and not (firth and passes and status == NOT_CONVERGED):
-                return status
-            objective = (objective + penalty(fit) if firth else objective) if status == OK else -INFINITY
-        if not objective >= s.objective - 1e-12 * (fabs(s.objective) + firth * (1e3 + fabs(s.loglik))):
-            if passes == 0:
-                return NOT_CONVERGED
-            # Back off to the top of the parabola through what is known, within limits.
-            slope = dot(s.step, s.score, fit.m)
-            slope /= 2 * (slope + s.objective - objective)
-            move(s, min(slope, 0.5) if slope > 0.1 else 0.1)
-            wanted = full
+        if p.passes and s.hooks.penalty == NULL and not sums.tally.wrong and isfinite(sums.tally.deviance):
+            return SEPARATED  # Every row is on its open side.
+        status = judge_trial(s, &p, &objective, &accepted, work)
+        if status != OK or not (accepted or p.passes):
+            return status if status != OK else NOT_CONVERGED
+        if not accepted:
+            backtrack(s, objective)
+            p.wanted = with_hessian(s)
             continue
 
-        s.loglik, s.objective, before = sums.tally.loglik, objective, s.decrement
-        status = add_penalty_score(s, work) if firth else OK
+        last_decrement = s.decrement
+        status = accept_trial(s, &p, objective, work)
         if status != OK:
             return status
-        exact = wanted & HESSIAN
-        choose_step(s, exact and not firth)
-        fit.stats.iterations += 1
-        if exact and not rough:
-            goal = tolerance(s)
-        if s.decrement <= goal and rough and (exact or passes):
-            move(s, 1)
-            return OK
-        if s.decrement <= goal and exact and passes >= next_check:
-            status = OK if firth else rule_out_separation(s, work)
+        if is_stationary(s, &p):
+            if aim == EXACT and sums.tally.outside:  # The maximum over the valid means is on their edge.
+                return NOT_CONVERGED
+            status = s.hooks.confirm_maximum(s, work) if aim == EXACT and s.hooks.confirm_maximum else OK
+            if status == OK:
+                take_step(s, 1)
             if status != NOT_CONVERGED:
-                return conclude(s, work) if status == OK else status
+                return status
             # A huge outlier can flatten the climb for a while, just as separation does.
-            next_check = passes + 10
-        if exact:
-            s.staleness = min(bend * s.decrement, 0.3)
-        elif passes:
-            s.staleness = max(s.decrement / before, 1e-12)
-        # A rough climb hands its root on, so that must come from near the top and not from the start.
-        wanted = full if (firth or s.price < 1.25 or (rough and passes == 0)
-                          or worth_a_hessian(s, goal, bend / 2)) else 0
-        slope = dot(s.step, s.score, fit.m)
-        if passes == 0 and start == DISCRIMINANT:
-            discriminate(s)
-        # The log-likelihood cannot rise above zero, so a step that promises far more is too long.
-        room = 4 * (5 * firth * fit.m - s.loglik)
-        move(s, 1 if slope <= room else room / slope)
+            p.next_proof = p.passes + PASSES_BETWEEN_PROOFS
+        p.wanted, share = plan_next_pass(s, &p, last_decrement), trusted_share(s, &p)
+        if not p.passes and s.hooks.reshape_first_step != NULL:
+            s.hooks.reshape_first_step(s)
+        take_step(s, share)
     return NOT_CONVERGED
+
+
+cdef Status take_information(Search* s, bint expected, Work* work) noexcept nogil:
+    cdef int wanted = HESSIAN | (EXPECTED if expected else 0)
+    if formulas(&s.fit.family).traits & CANONICAL or expected == uses_scoring(s):
+        return OK
+    cdef Status status = evaluate_at(s, wanted, work)
+    return factor_hessian(s, wanted, work) if status == OK else status

@@ -19,7 +19,7 @@ from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Tile, borrow, borrow_pair, load, open_tile
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.estimates.residuals cimport residual, tile_flags
-from fastreg.kernels.estimates.solution cimport IDENTITY, Solution, estimate_doubles, open_estimate, publish
+from fastreg.kernels.estimates.solution cimport Solution, estimate_doubles, open_estimate, publish
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.dd cimport DD, add, dd, divide, multiply, negate
 from fastreg.kernels.runtime.work cimport (
@@ -344,7 +344,7 @@ def chunk_moments(Design design not None, threads=None):
 
 def fit(Design design not None, threads=None):
     """Fit a design."""
-    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, IDENTITY, design.c.intercept)
+    cdef Solution solution = Solution.__new__(Solution, design.c.ncols, None, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
     job.begin()
     with nogil:
@@ -355,7 +355,7 @@ def fit(Design design not None, threads=None):
 
 def suffice(Moments moments not None, bint intercept):
     """Whether moments that were summed in float64 are precise enough for their own rows' fit."""
-    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Solution solution = Solution(moments.ncols, None, intercept)
     cdef Py_ssize_t m = solution.c.m
     cdef Job job = Job(1, 1, m)
     cdef const State* state = &moments.c
@@ -371,7 +371,7 @@ def suffice(Moments moments not None, bint intercept):
 
 def solve(Moments moments not None, bint intercept):
     """Fit merged moments."""
-    cdef Solution solution = Solution(moments.ncols, IDENTITY, intercept)
+    cdef Solution solution = Solution(moments.ncols, None, intercept)
     cdef Job job = Job(1, moments.c.side, moments.c.side)
     cdef const double[::1] rounding = moments.rounding
     solution.c.input_rounding = &rounding[0]

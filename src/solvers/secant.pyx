@@ -3,13 +3,16 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.estimates.cholesky cimport unwhiten, whiten
 from fastreg.kernels.linalg.blas cimport dot
 
+# A step along which the score fell by less than this share says too little about the curvature.
+cdef double LEAST_FALL = 1e-3
+
 
 cdef void remember(Secants* secants, Py_ssize_t m, const double* step, const double* score_before,
                    const double* score_after) noexcept nogil:
     cdef double* pair = secants.pairs + secants.count % PAIRS * 2 * m
     cdef double before = dot(step, score_before, m)
     cdef Py_ssize_t j
-    if before - dot(step, score_after, m) > 1e-3 * before > 0:
+    if before - dot(step, score_after, m) > LEAST_FALL * before > 0:
         for j in range(m):
             pair[j], pair[m + j] = step[j], score_before[j] - score_after[j]
         secants.count += 1

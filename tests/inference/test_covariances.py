@@ -78,7 +78,7 @@ def test_hac_with_counts_equals_the_repeated_rows():
     data = frame("logit")
     repeated = data.loc[data.index.repeat(data["f"] % 3)]
     assert_same_fit(
-        fr.logit("y ~ x", data, weights=data["f"] % 3, vcov="HAC"), fr.logit("y ~ x", repeated, vcov="HAC")
+        fr.logit("y ~ x", data, counts=data["f"] % 3, vcov="HAC"), fr.logit("y ~ x", repeated, vcov="HAC")
     )
 
 

@@ -3,13 +3,15 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-_Array = TypeVar("_Array", bound=np.ndarray)
+from fastreg.kernels.families.arrays import Likelihood
 
-LINKS: dict[str, int]
+_Array = TypeVar("_Array", bound=np.ndarray)
 
 class Solution:
     buffer: np.ndarray
-    link: int
+    family: Likelihood
+    dispersion: float
+    shares: bool
     intercept: bool
     status: int
     stats: dict[str, float]
@@ -23,14 +25,24 @@ class Solution:
     means: np.ndarray
     root: np.ndarray
     def __init__(
-        self, ncols: int, link: int, intercept: bool, buffer: ArrayLike | None = None, status: int = 0
+        self,
+        ncols: int,
+        family: Likelihood | None,
+        intercept: bool,
+        buffer: ArrayLike | None = None,
+        status: int = 0,
     ) -> None: ...
     @staticmethod
     def assemble(
-        ncols: int, link: int, intercept: bool, stats: dict[str, float], arrays: dict[str, np.ndarray]
+        ncols: int,
+        family: Likelihood | None,
+        intercept: bool,
+        stats: dict[str, float],
+        arrays: dict[str, np.ndarray],
     ) -> Solution: ...
     def named_params(self, kind: type[_Array], names: tuple[str, ...]) -> _Array: ...
     def named_bse(self, kind: type[_Array], names: tuple[str, ...]) -> _Array: ...
     def with_coef(self, coef: np.ndarray) -> Solution: ...
+    def with_family(self, family: Likelihood | None) -> Solution: ...
     def with_stats(self, **changes: float) -> Solution: ...
     def predictor(self, row: list[float]) -> float: ...

@@ -4,8 +4,16 @@ import numpy as np
 
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.families.arrays import Likelihood
 
-def fit(design: Design, link: int, expected: bool, firth: bool, threads: int | None = None) -> Solution: ...
+def fit(
+    design: Design, family: Likelihood, expected: bool, firth: bool, threads: int | None = None
+) -> Solution: ...
 def fit_passes(
-    one_pass: Callable[[Solution, int], np.ndarray], linear: Solution, link: int, expected: bool, firth: bool
+    one_pass: Callable[[Solution, int], np.ndarray],
+    linear: Solution,
+    family: Likelihood,
+    expected: bool,
+    firth: bool,
+    has_offset: bool = False,
 ) -> Solution: ...

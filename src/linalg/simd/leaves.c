@@ -1,8 +1,13 @@
 /* Compiled once for each instruction set, with ISA naming it. */
 #include "vector.h"
 
-#include "lanes.h"
+/* Each of these builds on the ones before it. */
+#include "elementary.h"
 #include "links.h"
+#include "binomial.h"
+#include "likelihoods.h"
+
+#include "lanes.h"
 #include "pack.h"
 #include "precise.h"
 #include "products.h"
@@ -16,11 +21,11 @@
     .pack_rows = pack_rows, .pack_column = pack_column, .digest = digest, .weigh = weigh,               \
     .combine = combine, .project = project, .scale_by_root = scale_by_root, .row_norms = row_norms,     \
     .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
-    .dd_axpy = dd_axpy, .dd_project = dd_project, .likelihood = {logit_likelihood, probit_likelihood},  \
+    .dd_axpy = dd_axpy, .dd_project = dd_project, .exps = exps, .logs = logs, .families = families,     \
     .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
     .combine_lanes = combine_lanes, .project_lanes = project_lanes,                                     \
     .combine_entries = combine_entries, .project_entries = project_entries,                             \
     .invert_factor = invert_factor, .root_square = root_square,                                         \
-    .combine_rows = combine_rows, .project_rows = project_rows, .mean = {logit_mean, probit_mean}
+    .combine_rows = combine_rows, .project_rows = project_rows, .negbin_theta = negbin_theta
 
 TABLE(ISA);

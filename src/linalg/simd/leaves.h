@@ -30,13 +30,7 @@ typedef struct {
     Size rows;
 } Entries;
 
-typedef struct {
-    double loglik, wrong, far, fractional;
-} Tally;
-
-typedef void (*Likelihood)(const double *eta, const double *y, const double *weight, Size rows, double floor,
-                           double *score, double *curvature, Tally *tally, Ahead *ahead);
-typedef void (*Mean)(const double *eta, Size rows, double *mean, double *density, double *bend);
+#include "families.h"
 
 typedef struct {
     const char *name;
@@ -77,8 +71,11 @@ typedef struct {
     void (*dd_project)(const double *z_hi, const double *z_lo, Size ld, Size rows, Size cols, const double *v_hi,
                        const double *v_lo, double *out_hi, double *out_lo);
 
-    Likelihood likelihood[2];
-    Mean mean[2];
+    void (*exps)(const double *x, Size rows, double *out);
+    void (*logs)(const double *x, Size rows, double *out);
+    void (*negbin_theta)(const double *mean, const double *y, const double *weight, Size rows, double theta,
+                         double *mixed, double *sums);
+    const Formulas *families;
 } Leaves;
 
 /* The i-th table that this processor can run, fastest first; NULL after the last. */

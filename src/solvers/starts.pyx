@@ -1,0 +1,119 @@
+from libc.math cimport exp, fabs, isfinite, log, log1p
+from libc.string cimport memset
+
+from fastreg.kernels.estimates.solution cimport Estimate
+from fastreg.kernels.families.family cimport Family, find_family, formulas, link_at, mean_at
+from fastreg.kernels.linalg.simd cimport BINOMIAL, LOG_LINK, POWER_LINK, SYMMETRIC
+from fastreg.kernels.runtime.work cimport NONFINITE, OK, SEPARATED
+from fastreg.kernels.solvers.likelihood cimport ALL_SUCCESSES, SURVEY, Sums, Totals
+from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, check_rows, climb, evaluate_at
+
+# Past this R², the discriminant estimate overshoots.
+cdef double LARGEST_RSQUARED = 0.9
+# A link's inverse may be only approximate, so the deviance at the constant is allowed this much more.
+cdef double LINK_SLACK = 1.01
+# A start whose means are not all valid is multiplied by 4, at most this often.
+cdef int MAX_RAISES = 40
+
+
+cdef double binomial_null_deviance(double successes, double trials) noexcept nogil:
+    cdef double rarer = min(successes, trials - successes)
+    return -2 * (rarer * log(rarer / trials) + (trials - rarer) * log1p(-rarer / trials)) if rarer > 0 else 0
+
+
+cdef void discriminate(Search* s) noexcept nogil:
+    """Under a symmetric link, Newton's step from zero is least squares in disguise. Rescaled, that is the estimate
+    for normal regressors (Haggstrom, 1983). The step then starts from the model with a constant alone."""
+    cdef Estimate* fit = s.fit
+    cdef const Family* family = &fit.family
+    cdef double n = s.counts.totals.weight, p = s.counts.totals.response / n
+    cdef double unexplained = (1 - s.decrement * s.decrement / n) / 4  # RSS/n
+    cdef double rsquared = 1 - unexplained / (p * (1 - p))
+    cdef Py_ssize_t j
+    if not (0 < p < 1 and rsquared < LARGEST_RSQUARED):
+        return
+    cdef double log_odds = log(p / (1 - p)) - rsquared * (0.5 - p) / unexplained  # at the mean row
+    cdef double q = 1 / (1 + exp(-log_odds)), centre = link_at(family, q)
+    # From the step to least squares, from that to log odds, and from those to η.
+    cdef double scale = mean_at(family, 0).slope / unexplained * q * (1 - q) / mean_at(family, centre).slope
+    if not isfinite(scale):
+        return
+    s.base[0] = link_at(family, p)
+    s.step[0] = centre - s.base[0]
+    for j in range(1, fit.m):
+        s.step[j] *= scale
+        s.step[0] -= s.step[j] * fit.means[j]
+    s.objective = -LINK_SLACK * binomial_null_deviance(s.counts.totals.response, n) / 2
+
+
+cdef double constant_level(const Family* family, const Totals* totals) noexcept nogil:
+    """The constant that gives the mean response: exactly with no offset, and for Poisson's log link."""
+    cdef int traits = formulas(family).traits
+    cdef double eta = link_at(family, totals.response / totals.weight)
+    if not isfinite(eta):
+        eta = link_at(family, totals.magnitude / totals.weight)
+    if not isfinite(eta):
+        return 0
+    if traits & LOG_LINK and totals.exposure > 0 and isfinite(totals.exposure):
+        return eta - log(totals.exposure / totals.weight)
+    return eta - totals.offset / totals.weight
+
+
+cdef Status check_means(Search* s, bint* valid, Work* work) noexcept nogil:
+    cdef Status status = evaluate_at(s, 0, work)
+    valid[0] = isfinite((<Sums*>s.hi).tally.deviance) and not (<Sums*>s.hi).tally.outside
+    return status
+
+
+cdef Status find_positive_direction(Search* s, Work* work) noexcept nogil:
+    """Coefficients that make every z·β positive separate a logit in which all the rows are successes."""
+    cdef Family family = s.fit.family
+    memset(s.fit.coef, 0, 2 * s.fit.m * sizeof(double))
+    s.fit.family, s.also = find_family(BINOMIAL, "logit", 0), ALL_SUCCESSES
+    cdef Search plain = s[0]
+    plain.hooks.confirm_maximum = NULL
+    cdef Status status = climb(&plain, GIVEN, EXACT, work)
+    s.fit.family, s.also = family, 0
+    return status
+
+
+cdef Status raise_start(Search* s, bint intercept, double size, Work* work) noexcept nogil:
+    """Where η must be positive, and an offset or the lack of an intercept keeps it from being constant."""
+    cdef bint valid
+    cdef Py_ssize_t j, raises = 0
+    cdef Status status = check_means(s, &valid, work)
+    if status == OK and not valid and intercept:
+        s.fit.coef[0] = fabs(s.fit.coef[0]) + size
+    elif status == OK and not valid:
+        status = find_positive_direction(s, work)
+        if status != SEPARATED:
+            return status if status >= NONFINITE else OK
+        status = OK
+    while status == OK and not valid and raises < MAX_RAISES:
+        for j in range(2 * s.fit.m if raises else 0):
+            s.fit.coef[j] *= 4
+        status, raises = check_means(s, &valid, work), raises + 1
+    return status
+
+
+cdef Status choose_start(Search* s, const double* constant, bint bold, Work* work) noexcept nogil:
+    cdef Estimate* fit = s.fit
+    cdef int traits = formulas(&fit.family).traits
+    cdef Py_ssize_t j
+    memset(fit.coef, 0, 2 * fit.m * sizeof(double))
+    fit.stats.precise = False
+    if traits & SYMMETRIC and not s.has_offset:
+        if bold and constant == NULL:
+            s.hooks.reshape_first_step = discriminate
+        return OK
+    cdef Status status = evaluate_at(s, SURVEY, work)
+    if status == OK:
+        status = check_rows(s, SURVEY)
+    if status != OK:
+        return status
+    cdef double level = constant_level(&fit.family, &s.counts.totals)
+    for j in range(fit.m):
+        fit.coef[j] = level * constant[j] if constant != NULL else 0 if j else level
+    if traits & POWER_LINK and (s.has_offset or constant != NULL):
+        return raise_start(s, constant == NULL, fabs(level + s.counts.totals.offset / s.counts.totals.weight), work)
+    return OK
