@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.core.errors import CHANGED, DataError, FormulaError
+from fastreg.data.instruments import joint_design, take_instruments
 from fastreg.formula.arrays import ArraySpec, array_spec, read_design
 from fastreg.formula.blocks import Block, Coded, Product, Sparse, arrays_of
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import multiply
+from fastreg.formula.instruments import USAGE
 from fastreg.formula.learning import Mode, categorical_variables, learn_spec, numeric_spec
 from fastreg.formula.parser import Formula, has_dot, parse
 from fastreg.formula.shifts import read_shifted
@@ -199,6 +201,7 @@ def prepare(
     roles: Mapping[str, Any] | None = None,
     binary: bool = False,
     mode: Mode = "single",
+    instrumented: bool = False,
 ) -> Sample:
     """Read ``(X, y)``, ``(formula, data)`` or ``(a FormulaSpec, data)``, which reuses what the spec learned.
 
@@ -206,6 +209,7 @@ def prepare(
     non-finite value calls `Sample.without_nonfinite`.
 
     `roles` maps "weights", "counts", and labels such as "cluster", to columns or names, or to None.
+    `instrumented` says that the design has instruments, which the formula or the roles name.
     `binary` says that a response of two labels becomes 0 and 1. `mode` is one of:
 
     - "single": one fit of all the rows.
@@ -218,7 +222,7 @@ def prepare(
     """
     simple = (
         missing is data is None
-        and not roles
+        and not (roles or instrumented)
         and mode not in ("batch", "penalized")
         and type(intercept) is bool
     )
@@ -228,14 +232,17 @@ def prepare(
     check_options(intercept, None if mode == "batch" and missing == "keep" else missing)
     labels = dict(roles) if roles else {}
     weights, counts = labels.pop("weights", None), labels.pop("counts", None)
+    instruments = take_instruments(labels) if instrumented else None
     if not isinstance(first, str | FormulaSpec):
-        options = _Options(missing or "raise", weights, counts, labels, binary, mode)
+        options = _Options(missing or "raise", weights, counts, labels, binary, mode, instruments)
         return _from_arrays(first, second, data, bool(intercept), options)
     if (second is None) == (data is None):
         raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
+    if instruments:
+        raise TypeError(f"endog= and instruments= are for arrays; a formula names them itself, {USAGE}")
     if not intercept:
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
-    options = _Options(missing or "drop", weights, counts, labels, binary, mode)
+    options = _Options(missing or "drop", weights, counts, labels, binary, mode, instruments)
     return _from_formula(first, Frame(data if second is None else second), options)
 
 
@@ -254,6 +261,7 @@ class _Options(NamedTuple):
     labels: Mapping[str, Any]
     binary: bool
     mode: Mode
+    instruments: Mapping[str, Any] | None  # None unless the model has instruments
 
 
 def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) -> Sample:
@@ -264,12 +272,17 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     name = y if isinstance(y, str) else getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
     frame = Frame()
-    spec, blocks = read_design(
-        X, intercept and "absorb" not in options.labels, name, frame, options.mode == "penalized"
-    )
+    intercept, instrumented = intercept and "absorb" not in options.labels, options.instruments is not None
+    if instrumented and X is None:
+        spec, blocks = array_spec(0, True, name), []
+    else:
+        spec, blocks = read_design(X, intercept or instrumented, name, frame, options.mode == "penalized")
     if data is not None:
         nrows, frame = frame.nrows, Frame(data)
-        frame.align(X, nrows or 0, "X")
+        if X is not None:
+            frame.align(X, nrows or 0, "X")
+    if options.instruments is not None:
+        spec, blocks = joint_design(spec, blocks, intercept, frame, options.instruments)
     column = frame.argument(y, "y")[0]
     if options.binary and isinstance(column, Labels):
         column, outcomes = code_outcomes(column, name)
@@ -353,6 +366,10 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
         taken = [value for value in roles if isinstance(value, str)]
         dot = tuple(name for name in frame.keys if name not in taken)
     parsed = parse(text, dot)
+    if parsed.endogenous and options.instruments is None:
+        raise FormulaError("the formula has instruments, which this model does not take; use fastreg.iv")
+    if options.instruments is not None and not parsed.endogenous:
+        raise FormulaError(f"the formula names no instruments; give the endogenous terms theirs, {USAGE}")
     if parsed.response is None and options.mode != "design":
         raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
     if options.mode == "stream":

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastreg.core.errors import DataError
 from fastreg.core.limits import MAX_COLUMNS
 from fastreg.formula.blocks import Block, Entry, Sparse
 from fastreg.formula.sparse import SparseColumns, sparse_blocks
-from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width
+from fastreg.formula.spec import INTERCEPT, Instrumented, Term, check_distinct, check_width
 from fastreg.frames.columns import Column, as_array, library, numeric, read_numeric
 from fastreg.frames.factors import Labels
 from fastreg.frames.frame import Frame, as_frame, is_frame
@@ -30,6 +30,14 @@ class ArraySpec:
     response: str = "y"
     named: bool = False  # the names are the user's, so new frames must have them
     outcomes: tuple[Any, ...] = ()
+    instrumented: Instrumented = Instrumented()  # noqa: RUF009
+
+    @property
+    def structural(self) -> "ArraySpec":
+        excluded, endogenous = self.instrumented
+        end = len(self.names) - endogenous
+        names = self.names[: end - excluded] + self.names[end:]
+        return replace(self, names=names, instrumented=Instrumented(0, endogenous))
 
     @property
     def formula(self) -> None:
@@ -118,14 +126,15 @@ class ArraySpec:
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": "arrays", "names": list(self.names), "intercept": self.intercept,
-                "response": self.response, "named": self.named,
+                "response": self.response, "named": self.named, "instrumented": list(self.instrumented),
                 "outcomes": list(map(dump_level, self.outcomes))}  # fmt: skip
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "ArraySpec":
         """The inverse of `to_dict`."""
         outcomes = tuple(map(load_level, saved.get("outcomes", ())))
-        return cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"], outcomes)
+        spec = cls(tuple(saved["names"]), saved["intercept"], saved["response"], saved["named"], outcomes)
+        return replace(spec, instrumented=Instrumented(*map(int, saved.get("instrumented", ()))))
 
 
 @functools.lru_cache(maxsize=256)

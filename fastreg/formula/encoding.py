@@ -15,7 +15,7 @@ from fastreg.formula.expressions import STEPS, ZERO, bind, compile_row, evaluate
 from fastreg.formula.layout import Layout, Part, Piece, is_factor, lay_out
 from fastreg.formula.parser import Formula, parse, variables_of
 from fastreg.formula.shifts import Panel, select_shifted
-from fastreg.formula.spec import Spec, Term, override
+from fastreg.formula.spec import Instrumented, Spec, Term, override
 from fastreg.formula.syntax import Node, names_in, walk
 from fastreg.formula.values import Values, positions
 from fastreg.frames.columns import Column, numeric
@@ -99,6 +99,14 @@ class FormulaSpec:
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.layout.terms
+
+    @property
+    def instrumented(self) -> Instrumented:
+        return self.layout.instrumented
+
+    @cached_property
+    def structural(self) -> "FormulaSpec":
+        return replace(self, parsed=self.parsed.structural)
 
     @property
     def response(self) -> str:
@@ -316,6 +324,7 @@ class FormulaSpec:
             "kind": "formula",
             "formula": self.parsed.text,
             "dot": list(self.parsed.dot),
+            "structural": bool(self.parsed.endogenous and not self.parsed.instruments),
             "categorical": sorted(self.categorical),
             "levels": _convert(self.levels, dump_level),
             "declared": _convert(self.declared, dump_level),
@@ -330,6 +339,7 @@ class FormulaSpec:
     def from_dict(cls, saved: Mapping[str, Any]) -> "FormulaSpec":
         """The inverse of `to_dict`."""
         parsed = parse(saved["formula"], tuple(saved["dot"]))
+        parsed = parsed.structural if saved.get("structural") else parsed
         levels, declared = (_convert(saved[key], load_level) for key in ("levels", "declared"))
         constants = (tuple(map(float, values)) for values in saved["learned"])
         learned = dict(zip(parsed.learners, constants, strict=True))

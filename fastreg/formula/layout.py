@@ -1,5 +1,6 @@
 """The columns of a formula, once its levels and constants are known."""
 
+import copy
 import functools
 import itertools
 import math
@@ -15,7 +16,7 @@ from fastreg.formula.bases import Basis
 from fastreg.formula.coding import Cells, cell_columns, code_term
 from fastreg.formula.expressions import bind, number, power
 from fastreg.formula.parser import Formula
-from fastreg.formula.spec import INTERCEPT, Term, check_distinct, check_width, column_limit
+from fastreg.formula.spec import INTERCEPT, Instrumented, Term, check_distinct, check_width, column_limit
 from fastreg.formula.syntax import Node
 
 
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
     parts: tuple[Part, ...]
     pieces: tuple[Piece, ...]
     reduced: frozenset[str]  # the factors whose base level lacks a column somewhere
+    instrumented: Instrumented
 
 
 def is_factor(atom: Atom, categorical: frozenset[str]) -> bool:
@@ -93,7 +95,13 @@ def lay_out(
     if formula.intercept or absorbed:
         builder.spanned[frozenset()].add(frozenset())
     shown = dict(indexed)
-    terms = [builder.add_term(term, shown) for term in formula.terms]
+    terms = [builder.add_term(term, shown) for term in formula.exogenous]
+    # The instruments and the endogenous terms are each coded as if they alone followed the exogenous ones.
+    widths, spanned = [], builder.spanned
+    for part in formula.instruments, formula.endogenous:
+        start, builder.spanned = len(builder.names), copy.deepcopy(spanned) if part else spanned
+        terms += [builder.add_term(term, shown) for term in part]
+        widths.append(len(builder.names) - start)
     check_distinct(builder.names)
     return Layout(
         tuple(builder.names),
@@ -101,6 +109,7 @@ def lay_out(
         tuple(builder.parts),
         tuple(builder.pieces),
         frozenset(builder.reduced),
+        Instrumented(*widths),
     )
 
 

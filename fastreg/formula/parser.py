@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastreg.core.errors import FormulaError
 from fastreg.core.limits import MAX_COLUMNS
 from fastreg.formula.atoms import BASES, Atom, read_atoms
+from fastreg.formula.instruments import CLAUSE, Clause, cut_clause
 from fastreg.formula.syntax import Node, Reader, Token, names_in, walk
 
 MAX_ORDER = 20  # atoms in one interaction
@@ -27,6 +28,23 @@ class Formula:
     terms: tuple[tuple[Atom, ...], ...]  # by order of interaction, then as typed
     mentioned: tuple[str, ...]  # every variable, even one that is only subtracted
     shifts: Mapping[str, Node]  # the variables that are lags or differences, inner ones first
+    # With instruments, `terms` has the exogenous ones, then these, and then the endogenous ones.
+    instruments: tuple[tuple[Atom, ...], ...] = ()
+    endogenous: tuple[tuple[Atom, ...], ...] = ()
+
+    @property
+    def exogenous(self) -> tuple[tuple[Atom, ...], ...]:
+        return self.terms[: len(self.terms) - len(self.instruments) - len(self.endogenous)]
+
+    @functools.cached_property
+    def structural(self) -> "Formula":
+        """The formula without the excluded instruments. It keeps its text."""
+        formula = replace(self, terms=self.exogenous + self.endogenous, instruments=())
+        needed = set(formula.inputs)
+        for name, shift in reversed(list(self.shifts.items())):
+            needed.update(names_in(shift) if name in needed else ())
+        shifts = {name: shift for name, shift in self.shifts.items() if name in needed}
+        return replace(formula, shifts=shifts, mentioned=columns_behind(formula.inputs, shifts))
 
     @functools.cached_property
     def atoms(self) -> tuple[Atom, ...]:
@@ -117,6 +135,7 @@ class _TermReader(Reader):
         self.products = 0
 
     def formula(self) -> Formula:
+        clause = cut_clause(self)
         if not self.accept("~") and any(token.kind == "~" for token in self.tokens):
             self.response = self._response()
         terms = self._sum()
@@ -126,7 +145,10 @@ class _TermReader(Reader):
             self.fail('options are keywords of the fit, as in vcov="HC1"; terms are joined with +')
         if self.next.kind != "end":
             self.expected("an operator (+ - : * /)")
-        ordered = self._ordered(terms)
+        instruments, endogenous = self._clause(clause, terms) if clause else ({}, {})
+        parts = self._ordered(instruments), self._ordered(endogenous)
+        ordered = self._ordered(terms) + parts[0] + parts[1]
+        terms |= instruments | endogenous
         if not ordered and not self.intercept:
             raise FormulaError("the formula has no terms and no intercept, so there is nothing to fit")
         response = self.response
@@ -135,7 +157,37 @@ class _TermReader(Reader):
         shifts = {name: shift for shift, name in self.shifts.items()}
         named = variables_of([response, *self.atoms] if response else self.atoms)
         mentioned = columns_behind(named, shifts)
-        return Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts)
+        formula = Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts)
+        return replace(formula, instruments=parts[0], endogenous=parts[1])
+
+    def _clause(self, clause: Clause, exogenous: Terms) -> tuple[Terms, Terms]:
+        """The excluded instruments and the endogenous terms. A "." among the others stands for neither."""
+        dotted, constants = any(token.kind == "." for token in self.tokens), self.constants
+        endogenous, instruments = (self._side(tokens) for tokens in clause)
+        if self.constants > constants or not (endogenous and instruments):
+            self.fail("each side of this ~ needs terms, and no 0 or 1", clause.endogenous[-1])
+        for term in (endogenous | instruments) if dotted else ():
+            exogenous.pop(term, None)
+        for other, role in (exogenous, "an exogenous regressor"), (instruments, "an instrument"):
+            for term in self._ordered({term: None for term in endogenous if term in other}):
+                name = ":".join(atom.label for atom in term)
+                raise FormulaError(f"{name!r} is both endogenous and {role}; remove it from one place")
+        # Every exogenous regressor is its own instrument, whether or not it is listed as one.
+        if not (instruments := {term: None for term in instruments if term not in exogenous}):
+            self.fail(
+                "these are all regressors too; an instrument must be left out of the model",
+                clause.instruments[0],
+            )
+        return instruments, endogenous
+
+    def _side(self, tokens: list[Token]) -> Terms:
+        self.tokens, self.position = tokens, 0
+        terms = self._sum()
+        if self.next.kind == "|":
+            self.fail("the fixed effects come before the instruments, as in y ~ x | g | p ~ z")
+        if self.next.kind != "end":
+            self.expected("an operator (+ - : * /)")
+        return terms
 
     def _ordered(self, terms: Terms) -> tuple[tuple[Atom, ...], ...]:
         """The two atoms of i(t, x) count as one, and t comes first."""
@@ -219,6 +271,8 @@ class _TermReader(Reader):
             terms = self._sum()
             self.close()
             return terms
+        if self.accept(CLAUSE):
+            return {}
         if self.accept("number"):
             if token.text not in ("0", "1"):
                 self.fail("only 0 and 1 can be terms; put arithmetic in I(), or a name in `backticks`", token)

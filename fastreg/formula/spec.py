@@ -22,6 +22,13 @@ class Term(NamedTuple):
     atoms: frozenset[str]
 
 
+class Instrumented(NamedTuple):
+    """How many of a design's last columns are excluded instruments, and then endogenous regressors."""
+
+    excluded: int = 0
+    endogenous: int = 0
+
+
 class Spec(Protocol):
     """An immutable recipe for the design. It holds no rows, and its blocks never include the intercept."""
 
@@ -64,6 +71,14 @@ class Spec(Protocol):
     @property
     def stepped(self) -> frozenset[str]:
         """The variables that enter through a comparison or another step."""
+
+    @property
+    def instrumented(self) -> Instrumented:
+        """The columns of a model with instruments that are not exogenous regressors."""
+
+    @property
+    def structural(self) -> "Spec":
+        """The same design without the excluded instruments."""
 
     def columns_of(self, variable: str) -> list[int]:
         """The positions of the columns that involve a variable."""

@@ -126,7 +126,7 @@ def test_any_other_name_works_in_backticks(name):
         ("y ~ y + a", "also on the right"),
         ("y + a ~ b", "one response"),
         ("y ~ 0", "nothing to fit"),
-        ("y ~ a ~ b", "expected an operator"),
+        ("y ~ a ~ b", "a second ~ belongs to the instruments"),
         ("y ~ (a", r"expected '\)'"),
         ("y ~ `a", "never closed"),
         ("y ~ poly(a, 0)", "degree"),
