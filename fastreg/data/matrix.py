@@ -8,7 +8,9 @@ from fastreg.data.sample import prepare
 from fastreg.kernels.data.designs import Design
 
 
-def design_matrix(formula: str, data: Any, *, missing: str = "drop") -> tuple[np.ndarray, list[str]]:
+def design_matrix(
+    formula: str, data: Any, *, missing: str = "drop", unit: Any = None, time: Any = None
+) -> tuple[np.ndarray, list[str]]:
     """The design matrix of a formula, and the names of its columns.
 
     Parameters
@@ -18,6 +20,8 @@ def design_matrix(formula: str, data: Any, *, missing: str = "drop") -> tuple[np
     data : data frame or dict of columns
     missing : {"drop", "raise"}
         Whether a row with a missing value is left out, as in a fit, or is an error.
+    unit, time : column, optional
+        The panel's structure, for lags and differences.
 
     Examples
     --------
@@ -31,7 +35,7 @@ def design_matrix(formula: str, data: Any, *, missing: str = "drop") -> tuple[np
     """
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
-    sample = prepare(formula, data, missing=missing, mode="design")
+    sample = prepare(formula, data, missing=missing, roles={"unit": unit, "time": time}, mode="design")
     sample = sample.without_nonfinite() or sample
     design = Design(sample.blocks, sample.nrows, intercept=sample.spec.intercept, rows=sample.rows)
     return design.dense(), list(sample.spec.names)

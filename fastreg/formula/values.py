@@ -62,10 +62,13 @@ class Values:
 
     def _part(self, part: Part) -> Factors:
         if part.contrast is not None:
-            # The last entry is for the code −1. float32 is the smallest type that has a NaN.
-            table = np.zeros(len(self.spec.levels[part.contrast]) + 1, np.float32)
-            table[[part.position, -2, -1]] = 1, -1, np.nan
-            return (table[self.cells((part.contrast,))],)
+            codes = self.cells((part.contrast,))
+            table = np.zeros(len(self.spec.levels[part.contrast]), np.int8)
+            table[[part.position, -1]] = 1, -1
+            # A missing level has the code −1, and needs a type that has a NaN.
+            return (
+                (table if codes.min(initial=0) >= 0 else np.append(table, np.float32(np.nan))).take(codes),
+            )
         return (self._basis(part),) if part.basis else as_factors(part.node, self.columns, self.nrows)
 
     def slope(self, part: Part, variable: str) -> Factors | None:

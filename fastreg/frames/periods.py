@@ -25,7 +25,7 @@ def _whole_numbers(time: Labels) -> np.ndarray:
     if levels.dtype.kind == "O" and all(hasattr(level, "ordinal") for level in levels):  # pandas' periods
         return np.array([level.ordinal for level in levels], np.int64)
     if levels.dtype.kind == "O" and all(type(plain(level)) is int for level in levels):
-        levels = np.array(levels.tolist(), np.float64)
+        levels = np.array(list(map(plain, levels)))
     if levels.dtype.kind in "iuf" and (np.abs(levels) < 2**62).all() and (levels == np.floor(levels)).all():
         return levels.astype(np.int64)
     raise DataError(

@@ -8,8 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from fastreg.data.training import Source, Training
-from fastreg.frames.factors import Labels, check_spelling, cross
+from fastreg.frames.factors import Declared, Labels, check_spelling, cross
 from fastreg.frames.levels import plain
+from fastreg.frames.spelling import check_levels
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
 
@@ -22,6 +23,7 @@ class Totals:
     order: int  # how many labels make a group
     places: dict[Hashable, int]
     table: np.ndarray  # it may have spare rows
+    declared: bool = False  # the labels are categories
 
     @property
     def sums(self) -> np.ndarray:
@@ -39,6 +41,8 @@ def score_totals(solution: Solution, source: Source, roles: Sequence[str]) -> li
     totals = source.reduce(partial(_chunk_totals, solution, roles), _add_totals)
     for total in totals:
         check_spelling(total.places, total.name)
+        if total.order == 1:  # two spellings of a label may lie in different chunks
+            check_levels(total.places, total.name, total.declared)
     return totals
 
 
@@ -55,7 +59,8 @@ def _chunk_totals(solution: Solution, roles: Sequence[str], rows: Training) -> l
             labels = ([own[code] for code in column] for own, column in zip(names, codes, strict=True))
             keys = list(zip(*labels, strict=True))
         sums = meat.scores(rows.design, solution, groups.codes, len(keys), rows.threads)
-        totals.append(Totals(groups.name, len(ways), {key: place for place, key in enumerate(keys)}, sums))
+        places = {key: place for place, key in enumerate(keys)}
+        totals.append(Totals(groups.name, len(ways), places, sums, isinstance(groups, Declared)))
     return totals
 
 

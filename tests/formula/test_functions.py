@@ -145,6 +145,11 @@ def test_a_gap_in_the_branch_not_taken_drops_no_row(extra):
     wage = np.where(working & (np.arange(N) != working.argmax()), x, np.nan)
     fit = fr.ols(f"y ~ ifelse(working, wage, 0){extra}", DATA | {"working": working, "wage": wage})
     assert fit.ndropped == 1
+    assert_allclose(fit.predict(DATA | {"working": working, "wage": wage}), fit.align(fit.fittedvalues))
+    effects = fit.marginal_effects(variables=["wage", "working"])["estimate"]
+    assert_allclose(
+        effects, [fit.params[1] * working[fit.rows].mean(), np.nan]
+    )  # the idle have no wage to earn
     assert_allclose(fit.params, fr.ols(f"y ~ v{extra}", DATA | {"v": np.where(working, wage, 0)}).params)
 
 
@@ -221,3 +226,11 @@ def test_only_a_likely_name_is_suggested(typed, meant):
     with pytest.raises(fr.DataError) as error:
         fr.ols("lwage ~ educ", WAGES, weights=typed)
     assert str(error.value).partition("did you mean ")[2] == (f"{meant!r}?" if meant else "")
+
+
+def test_a_linear_probability_model_and_a_batch_take_two_labels():
+    data = DATA | {"y": np.where(DATA["y"], "yes", "no")}
+    assert_allclose(fr.lpm("y ~ x", data).params, fr.lpm("y ~ x", DATA).params)
+    assert_allclose(
+        fr.batch.logit("y ~ x", data, by="g").params, fr.batch.logit("y ~ x", DATA, by="g").params
+    )

@@ -119,3 +119,8 @@ def test_what_cannot_be_lagged_is_explained(formula, options, message):
 def test_a_stream_refuses_lags():
     with pytest.raises(fr.FormulaError, match=r"lag\(x\) reads other rows"):
         fr.stream.ols("y ~ lag(x)", [SMALL])
+
+
+def test_the_design_matrix_shows_lags_by_times_that_float64_would_round():
+    data = {"x": [1, 2, 4, 8, 16], "t": [2**60, 2**60 + 1, 2**60 + 2, None, 2**60 + 4]}
+    assert_array_equal(fr.design_matrix("0 + lag(x) + diff(x)", data, time="t")[0], [[1, 1], [2, 2]])

@@ -25,6 +25,7 @@ USES = {
     "absorb": lambda data: fr.ols("y ~ x", data, absorb="g"),
     "by": lambda data: fr.batch.ols("y ~ x", data, by="g"),
     "effects": lambda data: fr.ols("y ~ x", data).marginal_effects(by="g"),
+    "stream cluster": lambda data: fr.stream.ols("y ~ x", halves(data), cluster="g"),
     "stream": lambda data: fr.stream.ols("y ~ g", halves(data)),
 }
 
