@@ -1,7 +1,9 @@
-"""Why a binary model has no estimate: a separating direction, found or checked by linear programming.
+"""Why a likelihood has no maximum: a separating direction, found or checked by linear programming.
 
-A direction d separates if z·d ≥ 0 on every success and z·d ≤ 0 on every failure, strictly on some row. The
-programme asks for the shortest such d on a working set of rows, and adds the rows that its answer gets wrong.
+A row's open side is the way in which its η can run off while its likelihood rises: up for a success, and down
+for a failure or for a count of zero under the log link. A direction d separates if z·d lies on the open side of
+some rows and is zero on all the others. The programme asks for the shortest such d on a working set of rows, and
+adds the rows that its answer gets wrong.
 """
 
 import operator
@@ -30,13 +32,11 @@ MAX_NAMED = 8
 
 def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firth: bool) -> ValueError:
     """The error for a climb that `failed` on rows whose least-squares solution is `linear`."""
-    columns = None if firth else separating_columns(source, linear, failed)
+    binomial = failed.family.distribution == "binomial"
+    columns = separating_columns(source, linear, failed) if binomial and not firth else None
     if columns is None:
         return ConvergenceError(
-            "the likelihood is too flat for its maximum to be found, as it is when some columns almost "
-            "separate the response; look for rare dummies and extreme outliers"
-            + ", or pass firth=True"
-            * (not firth)
+            _no_maximum(failed.family) + ", or pass firth=True" * (binomial and not firth)
         )
     advice = "so the maximum-likelihood estimate does not exist; pass firth=True for finite estimates"
     if not columns:
@@ -47,6 +47,50 @@ def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firt
         f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation), "
         f"{advice}, or drop those columns or rows"
     )
+
+
+def _no_maximum(family: Likelihood) -> str:
+    if family.distribution == "binomial":
+        return (
+            "the likelihood is too flat for its maximum to be found, as it is when some columns almost "
+            "separate the response; look for rare dummies and extreme outliers"
+        )
+    if family.link != "log" and family.distribution != "gaussian":
+        return (
+            f"no maximum was found at which the {family.link} link gives every row a positive mean; the "
+            'likelihood is highest at the edge of that range, so use link="log", or change the terms'
+        )
+    cause = (
+        "groups whose mean response is not positive" if family.distribution == "gaussian" else "rare dummies"
+    )
+    return f"the likelihood is too flat for its maximum to be found; look for {cause} and extreme outliers"
+
+
+def drops_separated(family: Likelihood) -> bool:
+    """Whether separated rows are left out. They are fitted exactly, by a mean of zero, whatever the rest do."""
+    return family.link == "log" and family.open_sides(np.zeros(1))[0] != 0
+
+
+def separating_direction(source: Source, linear: Solution, failed: Solution) -> Solution | None:
+    """A solution whose coefficients separate some rows, for `separated_rows`; or None if there is none.
+
+    It need not separate all the rows that can be. Drop those that it does, fit again, and repeat.
+    """
+    if failed.status == Status.SEPARATED:
+        verified = failed.with_coef(failed.coef)
+        if source.reduce(partial(count_separated, verified), operator.add):
+            return verified
+    found = _Programme(source, linear.with_family(failed.family)).direction([])
+    return found if found and source.reduce(partial(count_separated, found), operator.add) else None
+
+
+def separated_rows(direction: Solution, rows: Training) -> np.ndarray:
+    """The input positions of the rows that a direction takes to their open side."""
+    return rows.rows[likelihood.agreements(rows.design, direction, rows.threads) > 0]
+
+
+def count_separated(direction: Solution, rows: Training) -> int:
+    return len(separated_rows(direction, rows))
 
 
 def _culprits(spec: Spec, columns: list[int]) -> list[str]:
@@ -91,13 +135,18 @@ def _support(scaled: np.ndarray) -> list[int]:
 class _Programme:
     def __init__(self, source: Source, linear: Solution) -> None:
         self.source, self.linear = source, linear
-        squares, signed = source.reduce(partial(_column_sums, linear.shift), operator.add)
+        squares, signed = source.reduce(partial(_column_sums, linear), operator.add)
         self.usable = np.diag(linear.root) != 0
         self.scale = np.sqrt(np.where(self.usable, squares / squares[0], 1))
         self.aim = signed / self.scale  # aim·d = Σ ±z·d, which is positive if d separates
         self.rows = np.empty((0, len(squares)))
 
     def shortest(self, banned: list[int]) -> list[int] | None:
+        """The regressors of the shortest direction that does without the banned ones."""
+        found = self.direction(banned)
+        return found and _support(found.coef * self.scale)
+
+    def direction(self, banned: list[int]) -> Solution | None:
         from scipy.optimize import linprog
 
         free = self.usable.copy()
@@ -120,7 +169,7 @@ class _Programme:
             trial = self.linear.with_coef(direction / self.scale)
             wrong = self.source.reduce(partial(_worst_rows, trial), partial(_keep_worst, trial))
             if not len(wrong):
-                return _support(direction)
+                return trial
             wrong = wrong / self.scale
             known, wrong = len(self.rows), wrong / np.abs(wrong).max(axis=1, keepdims=True)
             self.rows = np.unique(np.vstack([self.rows, wrong]), axis=0)
@@ -129,14 +178,15 @@ class _Programme:
         return None
 
 
-def _column_sums(shift: np.ndarray, rows: Training) -> np.ndarray:
-    """Σ w·z² and Σ w·(2y − 1)·z, for the constant and each working column."""
-    moments = Moments.of(rows.design, False, rows.threads).shifted(np.append(shift[:-1], 0.5))
-    return np.array([np.diag(moments.hi)[:-1], 2 * moments.hi[-1, :-1]])
+def _column_sums(linear: Solution, rows: Training) -> np.ndarray:
+    """Σ w·z² and Σ ±w·z, for the constant and each working column. Rows with no open side may have any sign."""
+    moments = Moments.of(rows.design, False, rows.threads).shifted(np.append(linear.shift[:-1], 0.5))
+    binomial = linear.family.distribution == "binomial"
+    return np.array([np.diag(moments.hi)[:-1], 2 * moments.hi[-1, :-1] if binomial else -moments.hi[0, :-1]])
 
 
 def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
-    """The working columns of rows that the direction takes from their outcome, negated for failures."""
+    """The working columns of rows that the direction moves wrongly, signed so that z·d is negative."""
     agreement, sample = likelihood.agreements(rows.design, trial, rows.threads), rows.sample
     wrong = np.flatnonzero(agreement < 0)
     if len(wrong) > (most := _batch(trial)):

@@ -18,6 +18,7 @@ from fastreg.kernels.runtime.work cimport (
     NONFINITE,
     NOT_CONVERGED,
     OK,
+    TOO_FEW_ROWS,
     Job,
     Mark,
     release,
@@ -51,13 +52,14 @@ cdef struct Problem:
     Search search
     const Model* model
     bint free_theta
+    bint trimmed  # separated rows were dropped, so that fewer rows than columns may be left
     char* skip
     double* constant  # as `choose_start` takes it
 
 
 cdef void open_problem(Problem* problem, const Model* model, Estimate* fit, bint intercept, Source source,
                        void* rows, bint has_offset, Work* work) noexcept nogil:
-    problem.model, problem.free_theta = model, isnan(model.family.parameter)
+    problem.model, problem.free_theta, problem.trimmed = model, isnan(model.family.parameter), False
     problem.skip = open_skip(fit.m, intercept, work)
     problem.constant = NULL if intercept else zeros(work, fit.m)
     open_search(&problem.search, fit, problem.skip, source, rows, has_offset, work)
@@ -194,21 +196,26 @@ cdef Status search_design(Problem* problem, const Columns* design, Work* work) n
     fit.family = Family(0, GAUSSIAN, 0)
     status = least_squares(design, fit, NULL, work)
     fit.family, fit.input_rounding = problem.model.family, rounding
-    if status > COLLINEAR:
+    if status > COLLINEAR and not (status == TOO_FEW_ROWS and problem.trimmed and fit.stats.nobs):
         return status
     adopt_columns(problem)
     return finish(problem, climb_from_subsample(problem, design, EXACT, work), work)
 
 
-cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, Work* work) noexcept nogil:
+cdef Status fit_rows(const Columns* design, const Model* model, Estimate* fit, bint trimmed,
+                     Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef Problem problem
     open_problem(&problem, model, fit, design.intercept, read_design, NULL, design.offset.data != NULL, work)
-    fit.family, fit.input_rounding = model.family, input_rounding(design, work)
+    fit.family, fit.input_rounding, problem.trimmed = model.family, input_rounding(design, work), trimmed
     cdef Status status = NO_MEMORY if work.failed else search_design(&problem, design, work)
     fit.input_rounding = NULL
     release(work, mark)
     return status
+
+
+cdef Status maximize(const Columns* design, const Model* model, Estimate* fit, Work* work) noexcept nogil:
+    return fit_rows(design, model, fit, False, work)
 
 
 cdef Status maximize_from(const Columns* design, const Model* model, Estimate* fit, double staleness,
@@ -239,8 +246,9 @@ cdef Model checked_model(Likelihood family, bint expected, bint firth) except *:
     return model
 
 
-def fit(Design design not None, Likelihood family not None, bint expected, bint firth, threads=None):
-    """Fit a design."""
+def fit(Design design not None, Likelihood family not None, bint expected, bint firth, threads=None,
+        bint trimmed=False):
+    """Fit a design. If it is `trimmed` of separated rows, columns past its last row count as collinear."""
     cdef Model model = checked_model(family, expected, firth)
     cdef Solution solution = Solution.__new__(Solution, design.c.ncols, family, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
@@ -248,7 +256,7 @@ def fit(Design design not None, Likelihood family not None, bint expected, bint 
         raise ValueError("least squares has a solver of its own")
     job.begin()
     with nogil:
-        solution.status = maximize(&design.c, &model, &solution.c, &job.work)
+        solution.status = fit_rows(&design.c, &model, &solution.c, trimmed, &job.work)
     job.end()
     return solution
 

@@ -7,7 +7,12 @@ from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
 
 def fit(
-    design: Design, family: Likelihood, expected: bool, firth: bool, threads: int | None = None
+    design: Design,
+    family: Likelihood,
+    expected: bool,
+    firth: bool,
+    threads: int | None = None,
+    trimmed: bool = False,
 ) -> Solution: ...
 def fit_passes(
     one_pass: Callable[[Solution, int], np.ndarray],
