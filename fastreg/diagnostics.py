@@ -186,6 +186,8 @@ def vif(fit: Fit) -> Table:
 def _checked(fit: Any) -> LinearFit:
     if not isinstance(fit, LinearFit):
         raise TypeError(f"this test takes a fit from fastreg.ols or fastreg.lpm, not a {type(fit).__name__}")
+    if fit.estimate.provenance.weighting.counted_shares:
+        raise DataError("this test needs each observation's residual, so it cannot take shares of counts")
     fit.estimate.checked_training()
     return fit
 

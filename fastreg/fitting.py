@@ -52,7 +52,7 @@ def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:
 def fit_sample(method: Method, sample: Sample, warn: bool = True) -> Any:
     """Fit rows in memory. `warn` is for collinear columns."""
     estimate = estimate_sample(method, sample, warn)
-    return fit_of(with_covariance(estimate, estimate.training) if method.robust else estimate)
+    return fit_of(with_covariance(estimate, estimate.training) if estimate.method.robust else estimate)
 
 
 def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
@@ -75,7 +75,7 @@ def with_fast_path(model: Model) -> Callable[[Function], Function]:
             if small and (not others or (others.keys() <= known and Options(model, **others).plain)):
                 spec = array_spec(width, intercept)
                 solution = solve(Design((X,), len(X), y, None, intercept), method, threads)
-                if not solution.status:
+                if not (solution.status or solution.shares):
                     return kind(Estimate(method, spec, solution, (X, y, threads)))
             return function(X, y, intercept=intercept, threads=threads, **others)
 

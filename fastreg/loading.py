@@ -28,6 +28,7 @@ def load(
     data: Any = None,
     *,
     weights: Any = None,
+    counts: Any = None,
     absorb: Any = None,
     cluster: Any = None,
 ) -> Any:
@@ -38,7 +39,7 @@ def load(
     path : str, path or open file
     data : frame or (X, y), optional
         The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
-    weights, absorb, cluster : column, optional
+    weights, counts, absorb, cluster : column, optional
         With `data`, what the fit was given. An absorbed factor is looked up by its name. Only
         `diagnostics.reset` needs the clusters.
     """
@@ -57,7 +58,13 @@ def load(
     if absorb is None and item.absorbed is not None:
         absorb = item.absorbed.name
     options = Options(
-        item.model, item.spec.intercept, missing="drop", weights=weights, absorb=absorb, cluster=cluster
+        item.model,
+        item.spec.intercept,
+        missing="drop",
+        weights=weights,
+        counts=counts,
+        absorb=absorb,
+        cluster=cluster,
     )
     return fit_of(_with_rows(item, _sample(item, data, options)))
 
@@ -65,8 +72,11 @@ def load(
 def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
     """The data under the spec that was saved."""
     spec = estimate.spec
-    if estimate.provenance.weighted and options.weights is None:
+    weighting = estimate.provenance.weighting
+    if weighting.weights and options.weights is None:
         raise DataError("the fit was weighted, so pass its weights= along with data=")
+    if weighting.counts and options.counts is None and (weighting.weights or options.weights is None):
+        raise DataError("the fit had counts, so pass its counts= along with data=")
     if isinstance(spec, FormulaSpec):
         return options._replace(intercept=True).sample(spec, data)
     if not (isinstance(data, tuple | list) and len(data) == 2):
@@ -74,16 +84,31 @@ def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
     return replace(options.sample(*data), spec=spec, blocks=spec.encode(data[0])[0])
 
 
+def _with_counts(estimate: Estimate, sample: Sample) -> Sample:
+    """Format 1 called a binary model's counts weights. Any that are not whole can only stay weights."""
+    weights = sample.weights
+    if not estimate.provenance.weighting.counts or sample.counts is not None or weights is None:
+        return sample
+    return sample if (weights > np.floor(weights)).any() else replace(sample, weights=None, counts=weights)
+
+
 def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
     """A loaded estimate with its rows, if fitting them gives the same answer."""
+    sample = _with_counts(estimate, sample)
     fresh = estimate_sample(estimate.method.classical, sample, warn=False)
     ours, theirs = estimate.solution, fresh.solution
     same_errors = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
-    if not (math.isclose(fresh.nobs, estimate.nobs) and agree(theirs, ours.params) and same_errors):
+    uncounted = estimate.provenance.weighting.counts and sample.counts is None
+    nobs = theirs.stats["weight_sum"] if uncounted else fresh.nobs
+    if not (math.isclose(nobs, estimate.nobs) and agree(theirs, ours.params) and same_errors):
         raise DataError(
             f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
         )
+    weighting = estimate.provenance.weighting._replace(shares=fresh.provenance.weighting.shares)
     digest = rowwise(fresh.training.design, ours, None, True)[1]
     return estimate._replace(
-        solution=ours.with_stats(digest=digest), absorbed=fresh.absorbed, rows=fresh.rows
+        provenance=estimate.provenance._replace(weighting=weighting),
+        solution=ours.with_stats(digest=digest),
+        absorbed=fresh.absorbed,
+        rows=fresh.rows,
     )

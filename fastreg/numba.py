@@ -159,7 +159,7 @@ def ols(X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int =
 def logit(
     X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int = CLASSICAL, firth: bool = False
 ) -> Result:
-    """A logit fit. The weights are counts."""
+    """A logit fit. For sampling weights or a fractional response, ask for a robust `vcov`."""
     return _fit(1, X, y, weights, intercept, vcov, False, firth)
 
 

@@ -110,7 +110,7 @@ class _Classifier(ClassifierMixin, _Estimator):
         *,
         fit_intercept: bool = True,
         firth: bool = False,
-        vcov: str = "classical",
+        vcov: str | None = None,
         information: str = "observed",
         threads: int | None = None,
     ) -> None:

@@ -67,7 +67,7 @@ def test_probabilities_are_not_clipped(isa):
         np.repeat([-1, -1, 1, 1, 15], [50, 950, 950, 50, 1]),
         np.repeat([1, 0, 1, 0, 0], [50, 950, 950, 50, 1]),
     )
-    for fit in fr.probit(x, y), fr.probit([-1, 1, 15], [0.05, 0.95, 0], weights=[1000, 1000, 1]):
+    for fit in fr.probit(x, y), fr.probit([-1, 1, 15], [0.05, 0.95, 0], counts=[1000, 1000, 1]):
         assert_allclose(fit.params, [-0.02569915123, 1.175591747], 1e-9)
 
 
@@ -301,4 +301,5 @@ def test_the_linear_probability_model():
 def test_a_huge_row_of_weight_zero_changes_nothing(model, outcome, isa):
     X, y = simulated(500, 2, "logit")
     X[-1, 1], y[-1], fit = 1e200, outcome, getattr(fr, model)
-    assert_same_fit(fit(X, y, weights=np.arange(500) < 499), fit(X[:-1], y[:-1]))
+    assert_same_fit(fit(X, y, counts=np.arange(500) < 499), fit(X[:-1], y[:-1]))
+    assert_same_fit(fit(X, y, weights=np.arange(500) < 499), fit(X[:-1], y[:-1], vcov="HC1"))

@@ -56,7 +56,7 @@ def test_robust_errors_of_groups_with_unlike_noise_are_right_or_missing(ratio):
     dummy = np.arange(200) % 2
     y = np.random.default_rng(1).normal(size=200) * np.where(dummy, 1, 1 / ratio)
     quiet, loud = (y[dummy == level].var() / 100 for level in (0, 1))
-    for fit in [row(fr.batch.ols(dummy, y[:, None], vcov="HC0"), 0)]:
+    for fit in fr.ols(dummy, y, vcov="HC0"), row(fr.batch.ols(dummy, y[:, None], vcov="HC0"), 0):
         assert fit.bse[1] == pytest.approx(np.sqrt(quiet + loud), 1e-9)
         if ratio <= 1e4 or not np.isnan(fit.bse[0]):
             assert fit.bse[0] == pytest.approx(np.sqrt(quiet), 1e-6, 0)
@@ -106,7 +106,7 @@ def nested_factors():
     return X, np.sin(np.arange(12.0))
 
 
-@pytest.mark.parametrize("fit", [fr.ols], ids=["whole"])
+@pytest.mark.parametrize("fit", [fr.ols, lambda X, y: in_chunks(X, y, 3)], ids=["whole", "chunks"])
 def test_more_columns_than_rows_are_fitted_if_their_rank_is_lower(fit):
     X, y = nested_factors()
     with pytest.warns(fr.CollinearityWarning):

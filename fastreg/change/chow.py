@@ -12,6 +12,7 @@ from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
 from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.data.sample import Sample, by_labels, key_labels
+from fastreg.data.weighting import weighting_of
 from fastreg.estimators.model import MODELS, Method
 from fastreg.estimators.options import read_call
 from fastreg.fitting import fit_sample
@@ -113,6 +114,8 @@ def chow(
         raise ValueError(f"model must be one of {', '.join(map(repr, MODELS))}, not {model!r}")
     X, y, options = read_call(MODELS[model], locals(), "by", "at", "terms", "model")
     method, sample = options.method(), options.sample(X, y, more=by_labels(by))
+    weighting = weighting_of(sample, method.model.binomial or method.model.probability)
+    method = method.suited_to(weighting)
     tested = _tested(sample.spec, terms)
     codes, columns = joint_codes(key_labels(sample)) if at is None else _regimes(sample, at)
     split = Split(sample, codes, keys_of(columns), method)
@@ -126,7 +129,11 @@ def chow(
             "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
             "variance; the predictive test needs classical errors"
         )
-    if not everything or method.robust:
+    # The groups' own fits give the test only if it is one of their likelihoods.
+    own_likelihoods = not (
+        method.model.is_quasi(weighting) or (method.model.probability and weighting.counted_shares)
+    )
+    if not everything or method.robust or not own_likelihoods:
         test = interacted_test(split.sample, codes, len(split.keys), tested, method)
     elif not method.model.least_squares:
         pooled = fit_sample(method, split.sample, warn=False)

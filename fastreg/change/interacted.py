@@ -37,11 +37,11 @@ def interacted_test(
     rows = np.eye(len(full.names))[start:][~np.isnan(full.params[start:])]
     if not len(rows):
         return chi2_result("", np.nan, 0)
-    if not method.model.least_squares and not robust:
+    if not method.model.least_squares and not robust and not full.estimate.quasi:
         small = fitted(first, start - len(names), method.classical)
         return chi2_result("", max(2 * (full.llf - small.llf), 0), len(rows))
     test = joint_test(full.estimate, rows, None, as_f=method.model.least_squares)
-    return replace(test, name=full.covariance.description if robust else "")
+    return replace(test, name=full.covariance.description if robust or full.estimate.quasi else "")
 
 
 def _interactions(sample: Sample, codes: np.ndarray, count: int, wanted: list[int]) -> Iterator[Block]:

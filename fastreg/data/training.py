@@ -109,6 +109,17 @@ class Training:
     def _floats(self, column: np.ndarray | None) -> np.ndarray | None:
         return None if column is None else self.used(column).astype(np.float64, copy=False)
 
+    def outcomes(self) -> tuple["Training", "Training"]:
+        """The successes and the failures of rows whose response is a share of their count."""
+        sample = self.sample
+        ones, successes = np.ones(sample.nrows, bool), sample.counts * sample.response.astype(np.float64)
+        return (
+            Training(replace(sample, response=ones, counts=successes), self.threads, self.centres),
+            Training(
+                replace(sample, response=~ones, counts=sample.counts - successes), self.threads, self.centres
+            ),
+        )
+
     def repeated(self) -> "Training":
         """One row for each observation, in order, for what depends on that order. No column is copied."""
         if self.sample.counts is None:
@@ -152,15 +163,15 @@ def check_binary(sample: Sample) -> None:
     y = sample.response
     if y.dtype == bool:
         return
-    wrong = (y < 0) | (y > 1) if sample.total_weights is not None else (y != 0) & (y != 1) & (y == y)
+    wrong = (y < 0) | (y > 1)
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
         found = np.unique(
             np.append(y[rows[:1000]], y[:1000] if sample.rows is None else y[sample.rows[:1000]])
         )
         raise DataError(
-            f"the response {sample.spec.response!r} must be 0/1, bool, or a proportion with "
-            f"weights=, but it holds {listing(found[found == found])} ({y[rows[0]]:g} in row {rows[0]})"
+            f"the response {sample.spec.response!r} must be 0/1, bool, or a share between "
+            f"0 and 1, but it holds {listing(found[found == found])} ({y[rows[0]]:g} in row {rows[0]})"
         )
 
 

@@ -10,6 +10,7 @@ from fastreg.core.errors import CHANGED, DataError
 from fastreg.core.named import frozen
 from fastreg.data.sample import prepare
 from fastreg.data.training import Training
+from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.absorbed import Absorbed
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.model import Method, Model
@@ -27,11 +28,11 @@ class Provenance(NamedTuple):
     """What is remembered of the rows, even when they are gone."""
 
     dropped: Mapping[str, int] = {}  # the rows left out, by reason; reasons with none are absent
-    weighted: bool = False
+    weighting: Weighting = UNWEIGHTED
 
     @classmethod
-    def of(cls, missing: int, weighted: bool) -> "Provenance":
-        return cls({"missing": missing} if missing else {}, weighted)
+    def of(cls, missing: int, weighting: Weighting) -> "Provenance":
+        return cls({"missing": missing} if missing else {}, weighting)
 
 
 class Estimate(NamedTuple):
@@ -61,6 +62,11 @@ class Estimate(NamedTuple):
     def params(self) -> np.ndarray:
         """The coefficients; NaN for a collinear column."""
         return self.solution.params
+
+    @property
+    def quasi(self) -> bool:
+        """Whether the likelihood is not that of the observations, so that its ratios are no tests."""
+        return self.model.is_quasi(self.provenance.weighting)
 
     @property
     def collinear(self) -> list[str]:
@@ -112,6 +118,12 @@ class Estimate(NamedTuple):
             return 1.0
         df = self.df_resid
         return self.stats["ssr"] / df if df > 0 else math.nan
+
+    @property
+    def meat_scale(self) -> float:
+        """How large a robust meat should be, for judging its rounding. It grows with the weights."""
+        weighted = self.provenance.weighting.weights and not self.model.least_squares
+        return self.stats["deviance"] / self.nobs if weighted else self.scale
 
     @property
     def degenerate(self) -> bool:

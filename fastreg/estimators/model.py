@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fastreg.core.errors import DataError
+from fastreg.data.weighting import Weighting
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
@@ -23,6 +25,10 @@ class Model:
     probability: bool = False  # least squares, on a response that must be such a share
     vcov: str = "classical"  # the default
 
+    def is_quasi(self, weighting: Weighting) -> bool:
+        """Whether sampling weights or a fractional response leave this model only a quasi-likelihood."""
+        return not self.least_squares and (weighting.weights or weighting.fractional)
+
 
 class Method(NamedTuple):
     """A model and its checked settings. It holds none of the data, so results may keep it."""
@@ -33,6 +39,7 @@ class Method(NamedTuple):
     information: str = "observed"
     firth: bool = False
     threads: int | None = None
+    provisional: bool = False  # the caller named no covariance, so the data may still change the default
 
     @property
     def robust(self) -> bool:
@@ -41,7 +48,18 @@ class Method(NamedTuple):
     @property
     def classical(self) -> "Method":
         """The method that gives the same coefficients, with classical errors."""
-        return self._replace(vcov="classical", lags=None)
+        return self._replace(vcov="classical", lags=None, provisional=False)
+
+    def suited_to(self, weighting: Weighting) -> "Method":
+        """The method for such rows. Errors that rest on the likelihood are no default where it is not true."""
+        if not (self.provisional and self.model.is_quasi(weighting)):
+            return self
+        if weighting.fractional and weighting.like_counts:
+            raise DataError(
+                "the response holds shares, and the weights look like their numbers of trials; pass those as "
+                'counts=, or name a covariance such as vcov="HC1" if each row is one observation'
+            )
+        return self if self.robust else self._replace(vcov="HC1")
 
 
 def _least_squares(design: Design, method: Method, threads: int | None) -> Solution:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.core.errors import is_whole
 from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
+from fastreg.data.weighting import Weighting
 from fastreg.estimators.covariance import VCOVS
 from fastreg.estimators.model import Method, Model
 from fastreg.formula.learning import Mode
@@ -50,7 +51,9 @@ class Options(NamedTuple):
         if self.firth is not False and not isinstance(self.firth, bool | np.bool_):
             raise TypeError(f"firth must be True or False, not {self.firth!r}")
         vcov, lags = self._covariance()
-        return Method(self.model, vcov, lags, self.information, bool(self.firth), self.threads)
+        provisional = self.vcov is None and self.cluster is None
+        method = Method(self.model, vcov, lags, self.information, bool(self.firth), self.threads, provisional)
+        return method if self.weights is None else method.suited_to(Weighting(weights=True))
 
     def _covariance(self) -> tuple[str, int | None]:
         vcov, lags = self.vcov, self.lags

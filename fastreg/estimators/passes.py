@@ -120,17 +120,19 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     One pass gives least squares and the levels. A likelihood takes one more for each of Newton's steps.
     """
     method, model = options.method(), options.model
-    reader = Reader(formula, options.intercept, options.missing, model.binomial, method.threads)
-    first = reader.reduce(chunks, partial(State.of, binary=model.binomial), State.__add__)
+    binary = model.binomial or model.probability
+    reader = Reader(formula, options.intercept, options.missing, binary, method.threads)
+    first = reader.reduce(chunks, partial(State.of, binary=binary), State.__add__)
     if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
     state: State = first.values[0]
+    method = method.suited_to(state.weighting)
     spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
     source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
     solution = linear if model.least_squares else _maximise(method, spec, source, linear)
     check_solution(solution, spec)
-    estimate = Estimate(method, spec, solution, None, Provenance.of(ndropped, state.weighted))
+    estimate = Estimate(method, spec, solution, None, Provenance.of(ndropped, state.weighting))
     return count_outside(estimate, source) if model.probability else estimate, source
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from fastreg.core.status import Status
 from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training, check_binary, check_solution
+from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.model import Method
@@ -28,21 +29,35 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         raise explain(sample.spec, rows, ols.fit(rows.design, rows.threads), solution, method.firth)
     if solution.status:
         check_solution(solution, sample.spec, warn)
-    provenance = Provenance.of(rows.sample.ndropped, sample.weights is not None)
-    estimate = Estimate(method, sample.spec, solution, rows, provenance, absorbed=absorbed)
+    weighting = weighting_of(rows.sample, solution.shares or model.probability)
+    provenance = Provenance.of(rows.sample.ndropped, weighting)
+    estimate = Estimate(
+        method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
+    )
     return count_outside(estimate, rows) if model.probability else estimate
 
 
 def count_outside(estimate: Estimate, source: Source) -> Estimate:
-    """A linear probability model, with the count of its fitted values that are no probabilities."""
-    count = source.reduce(partial(_outside, estimate._replace(rows=None)), int.__add__)
-    return estimate._replace(n_outside=count)
+    """A linear probability model, with the count of its fitted values that are no probabilities.
+
+    Where a row holds the successes and failures of a count, their spread about its share joins the RSS.
+    """
+    count, within = source.reduce(partial(_outside, estimate._replace(rows=None)), np.add)
+    if within:
+        estimate = estimate._replace(solution=estimate.solution.with_ssr(estimate.stats["ssr"] + within))
+    return estimate._replace(n_outside=int(count))
 
 
-def _outside(estimate: Estimate, rows: Training) -> int:
+def _outside(estimate: Estimate, rows: Training) -> np.ndarray:
     check_binary(rows.sample)
     fitted = rowwise(rows.design, estimate.solution, "mean", False, rows.threads)[0]
     if estimate.absorbed is not None:
         fitted += estimate.absorbed.response_means(rows)
     outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
-    return int(np.count_nonzero(outside if rows.weights is None else outside & (rows.weights > 0)))
+    weights, counts = rows.weights, rows.counts
+    if weights is not None:
+        outside &= weights > 0
+    if weights is None or counts is None:
+        return np.array([np.count_nonzero(outside), 0])
+    y = rows.response
+    return np.array([counts[outside].sum(), (weights * y * (1 - y)).sum()])

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
 from fastreg.data.training import Training, check_binary, check_solution, sample_design
+from fastreg.data.weighting import Weighting, weighting_of
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import check_same_outcomes, completed, merge_specs
 from fastreg.formula.spec import Spec
@@ -24,7 +25,7 @@ class State:
     spec: Spec
     moments: Moments
     ndropped: int
-    weighted: bool
+    weighting: Weighting
 
     @classmethod
     def of(cls, rows: Training, binary: bool = False) -> "State":
@@ -34,7 +35,7 @@ class State:
         sample = rows.sample
         if binary:
             check_binary(sample)
-        return cls(sample.spec, moments, sample.ndropped, sample.weights is not None)
+        return cls(sample.spec, moments, sample.ndropped, weighting_of(sample, binary, chunk=True))
 
     def __add__(self, other: "State") -> "State":
         spec = self.spec
@@ -48,7 +49,7 @@ class State:
             )
         names = columns_of(spec)
         moments = self._aligned(names) + other._aligned(names)
-        return State(spec, moments, self.ndropped + other.ndropped, self.weighted or other.weighted)
+        return State(spec, moments, self.ndropped + other.ndropped, self.weighting.merged(other.weighting))
 
     def _aligned(self, names: Sequence[str]) -> Moments:
         own = columns_of(self.spec)
@@ -63,7 +64,7 @@ class State:
         spec = completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
         moments = self._aligned(spec.names[spec.intercept :])
         solution = ols.solve(moments, spec.intercept)
-        if nobs < len(spec.names):
+        if solution.stats["rank"] == nobs < len(spec.names):
             empty = Solution(len(solution.coef) - 1, None, spec.intercept, None, Status.TOO_FEW_ROWS)
             check_solution(empty.with_stats(nobs=nobs), spec)
         return spec, moments, solution.with_stats(digest=np.nan)

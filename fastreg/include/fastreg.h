@@ -38,7 +38,7 @@ typedef struct {
     ptrdiff_t row_stride, column_stride;
     const double *y;
     ptrdiff_t y_stride;
-    const double *weights; /* or NULL */
+    const double *weights; /* or NULL. Each row is one observation, whatever its weight. */
     ptrdiff_t weight_stride;
 } fastreg_data;
 

@@ -48,11 +48,11 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
     matrix = meat.whitened(np.asarray(products), solution) * correction
     covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
-    covariance = clipped(covariance, estimate.scale)
+    covariance = clipped(covariance, estimate.meat_scale)
     if (
         estimate.df_resid > 0
         and covariance.unclipped is None
-        and np.trace(matrix) < VANISHED * estimate.scale
+        and np.trace(matrix) < VANISHED * estimate.meat_scale
     ):
         raise DataError(
             f"each cluster of {ways[0][0]!r} has coefficients of its own, so its scores sum to zero and leave "

@@ -70,7 +70,7 @@ def _has_singular_meat(estimate: Estimate) -> bool:
     meat = estimate.covariance.meat
     assert meat is not None
     kept = np.diag(estimate.solution.root) != 0
-    floor = NEGLIGIBLE * max(meat.trace(), estimate.scale)
+    floor = NEGLIGIBLE * max(meat.trace(), estimate.meat_scale)
     return bool(linalg.lapack.dpotrf(meat + np.diag(np.where(kept, -floor, 1 + floor)))[1])
 
 

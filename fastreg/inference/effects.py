@@ -36,8 +36,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
     check_alpha(alpha)
     rows, binary, spec = estimate.checked_training(), estimate.model.binomial, estimate.spec
     sample, central = rows.sample, isinstance(at, str)
-    # Counts stand for rows. Precision weights do not, so they only leave out the rows of weight 0.
-    weights = sample.total_weights if binary or sample.weights is None else sample.weights > 0
+    weights = averaging_weights(estimate)
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
     columns = sample.unchanged_columns() if at is not None or len(spec.plain) < len(spec.variables) else None
     wanted = list(
@@ -93,6 +92,14 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
     if unbounded:
         notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
+
+
+def averaging_weights(estimate: Estimate) -> np.ndarray | None:
+    """Each input row's weight in an average. Least squares' precisions only leave out the rows of weight 0."""
+    sample = estimate.training.sample
+    if sample.weights is None or not estimate.model.least_squares:
+        return sample.total_weights
+    return sample.weights > 0 if sample.counts is None else sample.counts * (sample.weights > 0)
 
 
 def _is_flat(change: Change) -> bool:

@@ -73,20 +73,26 @@ def rsquared_within(estimate: Estimate) -> float:
     return float(ratio(stats["ess"], stats["ess"] + stats["ssr"]))
 
 
-@steady
-def fvalue(estimate: Estimate) -> float:
-    """The F statistic for all coefficients but the constant, under the estimate's covariance."""
-    solution, count = estimate.solution, estimate.df_model
-    if not count:
-        return math.nan
-    if estimate.covariance.meat is None:
-        return float(ratio(estimate.stats["ess"], count * estimate.scale))
+def _model_wald(estimate: Estimate, whitened: np.ndarray) -> float:
+    """The Wald statistic for all coefficients but the constant, given the whitened coefficients."""
+    solution = estimate.solution
     basis = np.eye(len(solution.root))[:, np.diag(solution.root) != 0]
     if estimate.spec.intercept:
         basis = basis[:, 1:]
     elif estimate.stats["centred"]:
         basis = basis @ linalg.null_space([solution.root @ solution.means[:-1] @ basis])
-    return whitened_wald(estimate, basis, solution.effects @ basis) / count
+    return whitened_wald(estimate, basis, whitened @ basis)
+
+
+@steady
+def fvalue(estimate: Estimate) -> float:
+    """The F statistic for all coefficients but the constant, under the estimate's covariance."""
+    count = estimate.df_model
+    if not count:
+        return math.nan
+    if estimate.covariance.meat is None:
+        return float(ratio(estimate.stats["ess"], count * estimate.scale))
+    return _model_wald(estimate, estimate.solution.effects) / count
 
 
 def f_pvalue(estimate: Estimate) -> float:
@@ -100,7 +106,20 @@ def llnull(estimate: Estimate) -> float:
     return estimate.stats["llnull"]
 
 
+@steady
+def _quasi_wald(estimate: Estimate) -> float:
+    if not estimate.df_model:
+        return 0.0
+    root, coef = estimate.solution.root, estimate.solution.coef
+    kept, whitened = np.diag(root) != 0, np.zeros(len(root))
+    whitened[kept] = linalg.solve_triangular(root[np.ix_(kept, kept)], coef[kept], trans="T", lower=True)
+    return _model_wald(estimate, whitened)
+
+
 def llr(estimate: Estimate) -> float:
+    """The test against the null model: the likelihood ratio, or Wald's where that would be no test."""
+    if estimate.quasi:
+        return _quasi_wald(estimate)
     return max(2 * (llf(estimate) - llnull(estimate)), 0.0)
 
 

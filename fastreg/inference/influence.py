@@ -20,7 +20,7 @@ def _variances(estimate: Estimate) -> np.ndarray:
 
 def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.ndarray:
     """The diagonal of the hat matrix."""
-    weights = residuals.information_weights(estimate)
+    weights = residuals.information_weights(estimate, each=True)
     leverage = (_variances(estimate) if variances is None else variances) * (
         1 if weights is None else weights
     )
@@ -31,7 +31,7 @@ def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.nda
 @np.errstate(invalid="ignore")  # An exact fit has 0/0 throughout.
 def influence(estimate: Estimate) -> Table:
     """See `Fit.influence`. The variances are the classical ones, and the definitions R's."""
-    variances, weights = _variances(estimate), estimate.training.weights
+    variances, weights = _variances(estimate), residuals.observation_weights(estimate)
     leverage = leverages(estimate, variances)
     rest = 1 - leverage
     inverse_rest = ratio(1, np.where(rest > 0, rest, np.nan))

@@ -81,6 +81,11 @@ def lr_test(small: Any, big: Any) -> TestResult:
 
 
 def _likelihood_ratio(small: Estimate, big: Estimate) -> TestResult:
+    if small.quasi or big.quasi:
+        raise DataError(
+            "with weights or a fractional response the likelihood ratio is no test; use fastreg.anova or "
+            "f_test, which give the Wald test, or pass counts= if the weights count observations"
+        )
     count = round(small.df_resid - big.df_resid)
     return chi2_result(
         "Likelihood-ratio test", max(2 * (llf(big) - llf(small)), 0), count, "the smaller model"
@@ -121,7 +126,7 @@ def anova(small: Any, big: Any) -> TestResult:
     small, big = estimate_of(small, "small"), estimate_of(big, "big")
     check_nested(small, big)
     count, null = round(small.df_resid - big.df_resid), "the smaller model"
-    if big.covariance.meat is not None:
+    if big.covariance.meat is not None or big.quasi:
         extra = _extra_columns(small, big)
         if len(extra) != count:
             raise DataError(

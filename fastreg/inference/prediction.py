@@ -49,7 +49,7 @@ def predict(
     if new is None:
         training = estimate.checked_training()
         blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
-        weights = training.weights if weights is None else weights
+        weights = training.weights_each if weights is None else weights
     else:
         known = without_unseen(estimate.spec, new) if tolerant else new
         (blocks, nrows), rows = estimate.spec.encode(known), None
@@ -125,7 +125,7 @@ def interval_table(
 def _error_variance(estimate: Estimate, weights: np.ndarray | None) -> Any:
     """σ²/w, the variance of each new observation about its mean."""
     if weights is None:
-        if estimate.provenance.weighted:
+        if estimate.provenance.weighting.weights:
             raise DataError(
                 "a weighted fit needs weights= for a prediction interval: the new rows' precisions"
             )

@@ -34,15 +34,22 @@ def deviance(estimate: Estimate, eta: np.ndarray) -> np.ndarray:
     return frozen(signed * _root_weights(estimate))
 
 
+def observation_weights(estimate: Estimate) -> np.ndarray | None:
+    """A row's results are those of one of its repeats. Where the repeats differ, they are the whole row's."""
+    rows = estimate.training
+    return rows.weights if estimate.provenance.weighting.counted_shares else rows.weights_each
+
+
 def _root_weights(estimate: Estimate) -> np.ndarray | float:
-    weights = estimate.training.weights
+    weights = observation_weights(estimate)
     return 1.0 if weights is None else np.sqrt(weights)
 
 
-def information_weights(estimate: Estimate) -> np.ndarray | None:
-    """Each row's weight in the information matrix, XᵀWX; None stands for ones."""
+def information_weights(estimate: Estimate, each: bool = False) -> np.ndarray | None:
+    """Each row's weight in the information matrix, XᵀWX, or that of `each` repeat. None stands for ones."""
     rows = estimate.training
+    weights = observation_weights(estimate) if each else rows.weights
     if estimate.model.least_squares:
-        return rows.weights
+        return weights
     eta, expected = estimate.rowwise("linear"), estimate.method.information == "expected"
-    return estimate.solution.family.derivatives(eta, rows.response, rows.weights, expected)[1]
+    return estimate.solution.family.derivatives(eta, rows.response, weights, expected)[1]

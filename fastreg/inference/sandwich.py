@@ -1,6 +1,7 @@
 """Robust covariances. Each is V = rootᵀ·meat·root, and they differ in which scores the meat multiplies."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import Source, Training
-from fastreg.estimators.covariance import Covariance
+from fastreg.estimators.covariance import VCOVS, Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.clusters import clustered
 from fastreg.inference.confinement import confined_directions
@@ -22,11 +23,6 @@ from fastreg.kernels.scores import meat as kernel
 def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     """The estimate with the robust covariance that its method names. `source` has its rows."""
     method = estimate.method
-    if estimate.model.binomial and estimate.provenance.weighted and estimate.df_resid <= 0:
-        raise DataError(
-            f"the weights of this model are counts, and add up to only {estimate.nobs:g} observations; "
-            "for sampling weights, scale them to add up to the number of rows"
-        )
     if method.vcov == "cluster":
         covariance = clustered(estimate, source)
     elif method.vcov == "HAC":
@@ -56,11 +52,14 @@ def _serial(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
 
 
 def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covariance:
-    power = {"HC2": 1, "HC3": 2}.get(kind, 0)
+    errors = VCOVS.index(kind)
+    power = kernel.leverage_power(errors)
     level_weights = estimate.absorbed.weights if estimate.absorbed else None
     squares = partial(
         _squares, estimate.solution, estimate.method.information == "expected", power, level_weights
     )
+    if estimate.model.probability and estimate.provenance.weighting.counted_shares:
+        squares = partial(_of_outcomes, squares)
     meat = source.reduce(squares, operator.add)
     if power and np.isnan(meat).any():
         where = f"row {estimate.training.rows[_fullest(estimate)]}" if estimate.has_rows else "a row"
@@ -68,8 +67,14 @@ def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covarianc
             f"{where} has leverage 1: it alone determines a coefficient, so {kind} divides 0 by 0; "
             'use vcov="HC1", or drop that row and its dummy'
         )
-    correction = estimate.nobs / estimate.df_resid if kind == "HC1" and estimate.df_resid > 0 else 1.0
+    correction = kernel.small_sample_factor(errors, estimate.nobs, estimate.df_resid)
     return Covariance(kind, kind, meat * correction, correction=correction)
+
+
+def _of_outcomes(squares: Callable[[Training], np.ndarray], rows: Training) -> np.ndarray:
+    """A row's successes and failures have different residuals."""
+    successes, failures = rows.outcomes()
+    return squares(successes) + squares(failures)
 
 
 def _fullest(estimate: Estimate) -> int:

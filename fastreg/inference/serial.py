@@ -20,6 +20,11 @@ BLOCK_VALUES = 1 << 17
 
 def newey_west(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
     """The rows must come in time order. Rows that were dropped leave no gap."""
+    if estimate.provenance.weighting.counted_shares:
+        raise DataError(
+            "HAC needs the observations in order, so with counts it takes 0/1 rows, not proportions; "
+            "cluster by period instead"
+        )
     if lags is None:
         lags = usual_lags(estimate.nobs)
     elif lags >= estimate.nobs:
@@ -46,7 +51,7 @@ class Window:
 
     def read(self, rows: Training) -> None:
         """Rows that follow each other without a gap."""
-        rows = _observations(rows, self.solution)
+        rows = rows.repeated()
         count = rows.design.nrows
         for start in range(0, count, self.block):
             self.push(self._scores(rows, start, min(start + self.block, count)))
@@ -76,13 +81,3 @@ class Window:
         matrix = meat.whitened(self.products, self.solution) * (correction / (self.lags + 1))
         description = f"{title} (Bartlett, {self.lags} lag{'s' * (self.lags != 1)})"
         return Covariance(kind, description, matrix, df, self.lags, correction=correction)
-
-
-def _observations(rows: Training, solution: Solution) -> Training:
-    """One row for each observation."""
-    if solution.shares and rows.counts is not None:
-        raise DataError(
-            "HAC needs the observations in order, so with counts it takes 0/1 rows, not proportions; "
-            "cluster by period instead"
-        )
-    return rows.repeated()

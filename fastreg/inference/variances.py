@@ -50,7 +50,7 @@ def judge(estimate: Estimate, whitened: np.ndarray) -> tuple[np.ndarray, Doubts]
 
     variances, classical = form(meat), (whitened**2).sum(axis=0)
     terms = (np.sqrt(np.abs(np.diag(meat))) @ np.abs(whitened)) ** 2
-    lost = variances < np.maximum(CANCELLED * terms, VANISHED * estimate.scale * classical)
+    lost = variances < np.maximum(CANCELLED * terms, VANISHED * estimate.meat_scale * classical)
     return variances, doubts(estimate, form, classical, lost)
 
 
@@ -65,7 +65,9 @@ def wald_form(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> floa
     covariance = estimate.covariance
     assert covariance.meat is not None
     variances, axes = np.linalg.eigh(np.nan_to_num(basis.T @ covariance.meat @ basis))
-    if not len(values) or not variances[0] > max(1e-13 * variances[-1], covariance.noise(estimate.scale)):
+    if not len(values) or not variances[0] > max(
+        1e-13 * variances[-1], covariance.noise(estimate.meat_scale)
+    ):
         return np.nan
     if (
         covariance.confined is not None

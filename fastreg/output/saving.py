@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.data.weighting import Weighting
 from fastreg.estimators.absorbed import Absorbed
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate, Provenance
@@ -30,7 +31,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "firth": estimate.method.firth,
         "spec": estimate.spec.to_dict(),
         "dropped": dict(estimate.provenance.dropped),
-        "weighted": estimate.provenance.weighted,
+        "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
         **_dump_solution(estimate.solution),
         "covariance": _dump_covariance(estimate.covariance),
@@ -48,7 +49,7 @@ def load_estimate(file: Saved) -> Estimate:
         Method(model, covariance.kind, covariance.lags, saved["information"], bool(saved["firth"])),
         spec,
         solution,
-        provenance=Provenance({why: int(n) for why, n in saved["dropped"].items()}, bool(saved["weighted"])),
+        provenance=Provenance({why: int(n) for why, n in saved["dropped"].items()}, _load_weighting(saved)),
         covariance=covariance,
         absorbed=saved["absorbed"] and _load_absorbed(saved["absorbed"]),
         n_outside=saved["n_outside"],
@@ -62,6 +63,14 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     statistics = {"shares": 0, "theta_se": 0, "pearson": math.nan, **known}
     statistics |= {"deviance": -2 * float(known["llf"]), "null_deviance": -2 * float(known["llnull"])}
     return {"firth": False, "n_outside": None, **saved, "statistics": statistics, "dropped": dropped}
+
+
+def _load_weighting(saved: dict[str, Any]) -> Weighting:
+    if "weighting" in saved:
+        return Weighting(**{name: bool(value) for name, value in saved["weighting"].items()})
+    # In format 1, the weights of logit and probit were counts.
+    weighted, binary = bool(saved["weighted"]), saved.get("model") in ("logit", "probit")
+    return Weighting(weights=weighted and not binary, counts=weighted and binary)
 
 
 def _dump_solution(solution: Solution) -> dict[str, Any]:
@@ -112,9 +121,9 @@ def dump_state(state: State) -> dict[str, Any]:
     return {
         "spec": state.spec.to_dict(),
         "ndropped": state.ndropped,
-        "weighted": state.weighted,
+        "weighting": state.weighting._asdict(),
         "census": state.moments.census | {"digest": 0.0},
-        **{name: dump_array(getattr(state.moments, name)) for name in ("shift", "hi", "lo")},
+        **{name: dump_array(getattr(state.moments, name)) for name in ("shift", "hi", "lo", "rounding")},
     }
 
 
@@ -126,4 +135,6 @@ def load_state(saved: dict[str, Any]) -> State:
     moments = Moments(side - 2)
     moments.shift[:], moments.hi[:], moments.lo[:] = load_array(saved["shift"], side), hi, lo
     moments.census = saved["census"]
-    return State(spec, moments, int(saved["ndropped"]), bool(saved["weighted"]))
+    if "rounding" in saved:  # Format 1 has none.
+        moments.rounding[:] = load_array(saved["rounding"], side)
+    return State(spec, moments, int(saved["ndropped"]), _load_weighting(saved))

@@ -25,6 +25,8 @@ LABELS = {
     "llnull": "Null log-likelihood",
     "llr": "LR statistic",
     "llr_pvalue": "LR p-value",
+    "wald": "Wald statistic",
+    "wald_pvalue": "Wald p-value",
     "aic": "AIC",
     "bic": "BIC",
     "n_iter": "Iterations",
@@ -58,8 +60,10 @@ _LEAST_SQUARES: Statistics = _EVERY_MODEL | {
 _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
     "prsquared": goodness.prsquared,
     "llnull": goodness.llnull,
-    "llr": goodness.llr,
-    "llr_pvalue": goodness.llr_pvalue,
+    "llr": lambda estimate: None if estimate.quasi else goodness.llr(estimate),
+    "llr_pvalue": lambda estimate: None if estimate.quasi else goodness.llr_pvalue(estimate),
+    "wald": lambda estimate: goodness.llr(estimate) if estimate.quasi else None,
+    "wald_pvalue": lambda estimate: goodness.llr_pvalue(estimate) if estimate.quasi else None,
     "n_iter": goodness.n_iter,
 }
 

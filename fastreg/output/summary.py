@@ -23,7 +23,10 @@ _LEAST_SQUARES = (
     ("nobs", "df_resid", "sigma", "llf", "aic", "bic"),
     ("rsquared", "rsquared_adj", "rsquared_within", "fvalue", "f_pvalue"),
 )
-_BINARY = (("nobs", "df_resid", "llf", "aic", "bic"), ("prsquared", "llnull", "llr", "llr_pvalue", "n_iter"))
+_BINARY = (
+    ("nobs", "df_resid", "llf", "aic", "bic"),
+    ("prsquared", "llnull", "llr", "llr_pvalue", "wald", "wald_pvalue", "n_iter"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,12 +71,14 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     yield f"Standard errors: {estimate.covariance.description}{source}."
     if not math.isinf(estimate.df_inference) and estimate.df_inference != estimate.df_resid:
         yield f"Tests and intervals use t with {count(estimate.df_inference)} degrees of freedom."
-    if estimate.provenance.weighted:
-        yield (
-            "Weights are counts of observations."
-            if estimate.model.binomial
-            else "Weighted by precision weights."
-        )
+    weighting = estimate.provenance.weighting
+    if weighting.counts:
+        yield "Each row stands for as many observations as its count."
+    if weighting.weights:
+        precisions = estimate.model.least_squares or not estimate.method.robust
+        yield f"Weighted by {'precision' if precisions else 'sampling'} weights."
+    if weighting.fractional and estimate.model.binomial:
+        yield "The response is fractional, so the likelihood is a quasi-likelihood."
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
     if absorbed := estimate.absorbed:

@@ -10,6 +10,7 @@ from fastreg.estimators.estimate import estimate_of
 from fastreg.frames.columns import numeric
 from fastreg.frames.factors import factorize
 from fastreg.frames.levels import level_name, plain
+from fastreg.inference.effects import averaging_weights
 from fastreg.plot.canvas import (
     GREY,
     MAX_POINTS,
@@ -194,8 +195,9 @@ def _typical(fit: Any) -> dict[str, Any]:
         columns[fit.absorbed.name] = rows.sample.labels["absorb"]
     for name, column in columns.items():
         if name in fit.spec.variables and fit.spec.variables[name] is None:
-            counts = rows.weights if fit.estimate.model.binomial else None
-            held[name] = float(np.average(rows.used(numeric(column, name)), weights=counts))
+            weights = averaging_weights(fit.estimate)
+            weights = None if weights is None else rows.used(weights)
+            held[name] = float(np.average(rows.used(numeric(column, name)), weights=weights))
         else:
             codes, levels, _ = factorize(column, name)
             held[name] = plain(levels[np.bincount(rows.used(codes)).argmax()])

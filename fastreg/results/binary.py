@@ -27,7 +27,7 @@ class BinaryFit(Fit):
 
     @property
     def llr(self) -> float:
-        """The likelihood-ratio statistic against the null model."""
+        """The likelihood-ratio statistic against the null model; with weights or a fractional response, Wald's."""
         return goodness.llr(self.estimate)
 
     @property
@@ -52,7 +52,7 @@ class BinaryFit(Fit):
 
     @cached_property
     def resid_pearson(self) -> np.ndarray:
-        """(y − p)·√(count/(p·(1 − p))). Their squares sum to Pearson's χ²."""
+        """(y − p)·√(weight/(p·(1 − p))). The weight of a share includes its count."""
         return residuals.pearson(self.estimate, self.estimate.rowwise("linear"))
 
     @cached_property

@@ -63,8 +63,9 @@ class Fit(MaketablesHooks):
 
     @property
     def weighted(self) -> bool:
-        """Whether the rows had weights."""
-        return self.estimate.provenance.weighted
+        """Whether the rows had weights or counts."""
+        weighting = self.estimate.provenance.weighting
+        return weighting.weights or weighting.counts
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -132,7 +133,7 @@ class Fit(MaketablesHooks):
 
     @property
     def nobs(self) -> float:
-        """The observations: rows of positive weight, or for logit and probit the sum of the counts."""
+        """The observations: the rows of positive weight, each as often as its count."""
         return self.estimate.nobs
 
     @property

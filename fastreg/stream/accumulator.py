@@ -61,7 +61,7 @@ class Accumulator:
         """The observations so far."""
         return 0 if self.state is None else int(self.state.moments.census["positive"])
 
-    def update(self, X: Any, y: Any = None, *, weights: Any = None) -> "Accumulator":
+    def update(self, X: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> "Accumulator":
         """Add ``(X, y)``, or a frame. A chunk that is refused leaves the accumulator as it was."""
         if self.formula is not None:
             if y is not None:
@@ -74,7 +74,7 @@ class Accumulator:
                 y,
                 intercept=self.intercept,
                 missing=self.missing,
-                roles={"weights": weights},
+                roles={"weights": weights, "counts": counts},
                 mode="stream",
             )
             self._add(State.of(Training(sample, self.threads)))
@@ -102,7 +102,7 @@ class Accumulator:
             raise NoRowsError("the accumulator has no rows yet; call update first")
         spec, _, solution = self.state.solve()
         check_solution(solution, spec)
-        provenance = Provenance.of(self.state.ndropped + self.skipped, self.state.weighted)
+        provenance = Provenance.of(self.state.ndropped + self.skipped, self.state.weighting)
         return LinearFit(Estimate(Method(OLS), spec, solution, None, provenance))
 
     def save(self, path: files.File) -> None:

@@ -140,6 +140,13 @@ cdef class Solution:
         other.c.stats[0] = self.stats | changes
         return other
 
+    def with_ssr(self, double ssr):
+        """A copy of a least-squares solution with another RSS, and the standard errors that go with it."""
+        cdef Solution other = self.with_stats(ssr=ssr)
+        cdef double df = self.c.stats.nobs - self.c.stats.rank
+        publish(&other.c, self.intercept, sqrt(ssr / df) if df > 0 else NAN)
+        return other
+
     def predictor(self, list row):
         """The linear predictor of one row of the model's own columns."""
         cdef Py_ssize_t j, first = 1 - self.intercept

@@ -50,6 +50,16 @@ cdef inline bint whitens_rows(const Estimate* fit) noexcept nogil:
     return fit.stats.inflation > LATE_INFLATION
 
 
+cpdef int leverage_power(Errors errors) noexcept nogil:
+    """The power of 1 − leverage that divides each squared score."""
+    return 1 if errors == HC2 else 2 if errors == HC3 else 0
+
+
+cpdef double small_sample_factor(Errors errors, double nobs, double df_resid) noexcept nogil:
+    """What multiplies the meat. With no degrees of freedom left, the residuals say nothing."""
+    return NAN if not df_resid > 0 else nobs / df_resid if errors == HC1 else 1
+
+
 cdef inline double discount(double leverage, int power) noexcept nogil:
     cdef double rest = 1 - leverage
     return NAN if rest < SATURATED else 1 / rest if power == 1 else 1 / (rest * rest)
@@ -203,13 +213,13 @@ cdef Status robust_errors(const Columns* design, Estimate* fit, bint expected, E
     cdef Scoring scoring
     cdef Py_ssize_t j, m = fit.m
     scoring.fit, scoring.expected, scoring.level_weights = fit, expected, NULL
-    scoring.power = max(errors - HC1, 0)
+    scoring.power = leverage_power(errors)
     cdef Status status = sum_squares(design, &scoring, meat, work)
     if status != OK:
         return status
-    cdef double df_resid = fit.stats.nobs - fit.stats.rank
+    cdef double factor = small_sample_factor(errors, fit.stats.nobs, fit.stats.nobs - fit.stats.rank)
     for j in range(m * m):
-        meat[j] *= NAN if not df_resid > 0 else fit.stats.nobs / df_resid if errors == HC1 else 1
+        meat[j] *= factor
     for j in range(m):
         fit.bse[j] = standard_error(fit, meat, j)
     return TOO_FEW_ROWS if scoring.power and meat[m * m - 1] != meat[m * m - 1] else OK
