@@ -26,6 +26,7 @@ nav:
   - data.md
   - inference.md
   - binary.md
+  - weights.md
   - change.md
   - many.md
   - tables.md
