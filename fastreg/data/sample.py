@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.core.errors import CHANGED, DataError, FormulaError
 from fastreg.data.instruments import joint_design, take_instruments
+from fastreg.data.offsets import OFFSET_KEYS, raise_unexposed, total_offset
 from fastreg.formula.arrays import ArraySpec, array_spec, read_design
 from fastreg.formula.blocks import Block, Coded, Product, Sparse, arrays_of
 from fastreg.formula.encoding import FormulaSpec
@@ -55,6 +56,8 @@ class Sample:
     index: Any = None  # the pandas index of the input rows
     sources: Mapping[str, Column] | None = None  # a formula's inputs, the response's among them
     counts: np.ndarray | None = None  # how many observations each row stands for, each with its weight
+    offset: np.ndarray | None = None  # the whole of it
+    offset_inputs: Mapping[str, np.ndarray] | None = None  # the columns of offset= and exposure=
     data: Any = None  # the user's frame, for keywords that name a column after the fit
 
     def __reduce__(self) -> Any:
@@ -123,6 +126,7 @@ class Sample:
         )
         sample.weights = None if self.weights is None else take(self.weights)
         sample.counts = None if self.counts is None else take(self.counts)
+        sample.offset = None if self.offset is None else take(self.offset)
         sample.sources = self.sources and {name: take(column) for name, column in self.sources.items()}
         return _restrict(sample, None, ndropped)
 
@@ -161,8 +165,11 @@ class Sample:
         raise_nonfinite(self._inputs(), keep)
         if self.weights is not None:
             raise_negative(self.weights, keep)
+        if self.offset_inputs and "exposure" in self.offset_inputs:
+            raise_unexposed(self.offset_inputs["exposure"], keep)
         if self.sources is not None:
             raise_nonfinite(self._derived(), keep)
+        raise_nonfinite(_given(offset=self.offset), keep)
         before = self.nrows if self.rows is None else len(self.rows)
         if keep is None or keep.sum() == before:
             observed_rows(keep, self.total_weights)
@@ -176,7 +183,7 @@ class Sample:
             yield self.spec.response, self.response
             columns = self.columns
             yield from columns.suspects() if isinstance(columns, SparseColumns) else columns.items()
-        yield from _given(weights=self.weights, counts=self.counts)
+        yield from _given(weights=self.weights, counts=self.counts, **self.offset_inputs or {})
 
     def _derived(self) -> Iterator[tuple[str, Column]]:
         yield self.spec.response, self.response
@@ -202,6 +209,7 @@ def prepare(
     binary: bool = False,
     mode: Mode = "single",
     instrumented: bool = False,
+    offsets: bool = False,
 ) -> Sample:
     """Read ``(X, y)``, ``(formula, data)`` or ``(a FormulaSpec, data)``, which reuses what the spec learned.
 
@@ -210,6 +218,7 @@ def prepare(
 
     `roles` maps "weights", "counts", and labels such as "cluster", to columns or names, or to None.
     `instrumented` says that the design has instruments, which the formula or the roles name.
+    `offsets` says that the model takes them, from the formula and from the roles "offset" and "exposure".
     `binary` says that a response of two labels becomes 0 and 1. `mode` is one of:
 
     - "single": one fit of all the rows.
@@ -233,8 +242,13 @@ def prepare(
     labels = dict(roles) if roles else {}
     weights, counts = labels.pop("weights", None), labels.pop("counts", None)
     instruments = take_instruments(labels) if instrumented else None
+    known = {key: column for key in OFFSET_KEYS if (column := labels.pop(key, None)) is not None}
+    if known and not offsets:
+        raise TypeError(f"this model takes no {next(iter(known))}=; see fastreg.glm")
     if not isinstance(first, str | FormulaSpec):
-        options = _Options(missing or "raise", weights, counts, labels, binary, mode, instruments)
+        options = _Options(
+            missing or "raise", weights, counts, labels, binary, mode, instruments, known if offsets else None
+        )
         return _from_arrays(first, second, data, bool(intercept), options)
     if (second is None) == (data is None):
         raise TypeError("a formula needs its data, once: pass (formula, data) or (formula, data=data)")
@@ -242,7 +256,9 @@ def prepare(
         raise TypeError(f"endog= and instruments= are for arrays; a formula names them itself, {USAGE}")
     if not intercept:
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
-    options = _Options(missing or "drop", weights, counts, labels, binary, mode, instruments)
+    options = _Options(
+        missing or "drop", weights, counts, labels, binary, mode, instruments, known if offsets else None
+    )
     return _from_formula(first, Frame(data if second is None else second), options)
 
 
@@ -262,6 +278,7 @@ class _Options(NamedTuple):
     binary: bool
     mode: Mode
     instruments: Mapping[str, Any] | None  # None unless the model has instruments
+    offsets: Mapping[str, Any] | None  # None unless it takes them
 
 
 def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) -> Sample:
@@ -293,6 +310,9 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
     sample.counts, keep = counts, None
+    if options.offsets:
+        sample.offset_inputs = _offset_inputs(frame, options)
+        sample.offset = total_offset([], sample.offset_inputs)
     if _settles_gaps(options) or gapped:
         keep = complete_rows([*sample._inputs(), *_named(labels)], options.missing)
     return _finish(sample, keep, options.mode, gapped)
@@ -303,6 +323,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
     columns = {name: frame.column(name) for name in parsed.inputs if name not in parsed.shifts}
     weights, counts, labels, gapped = _keywords(frame, options)
+    offset_inputs = _offset_inputs(frame, options)
     remembered = _complete_sources(parsed, given, frame, labels, columns, options.binary)
     nrows = frame.nrows or 0
 
@@ -313,7 +334,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     transformed = [(name, needed[name]) for name in parsed.transformed]
     keep = None
     if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
-        inputs = [*needed.items(), *_named(labels), *_given(weights=weights, counts=counts)]
+        inputs = [*needed.items(), *_named(labels), *_given(weights=weights, counts=counts, **offset_inputs)]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
             raise_nonfinite(transformed, keep)
@@ -330,6 +351,9 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
         spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
     )
     sample.counts, sample.data = counts, frame.data
+    if offset_inputs or parsed.offsets:
+        sample.offset = total_offset(spec.offsets(columns, nrows), offset_inputs)
+        sample.offset_inputs = offset_inputs
     return _finish(sample, keep, options.mode, gapped)
 
 
@@ -362,7 +386,7 @@ def _complete_sources(
 def _parse(text: str, frame: Frame, options: _Options) -> Formula:
     dot: tuple[str, ...] = ()
     if has_dot(text):
-        roles = options.weights, options.counts, *options.labels.values()
+        roles = options.weights, options.counts, *options.labels.values(), *(options.offsets or {}).values()
         taken = [value for value in roles if isinstance(value, str)]
         dot = tuple(name for name in frame.keys if name not in taken)
     parsed = parse(text, dot)
@@ -370,6 +394,11 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
         raise FormulaError("the formula has instruments, which this model does not take; use fastreg.iv")
     if options.instruments is not None and not parsed.endogenous:
         raise FormulaError(f"the formula names no instruments; give the endogenous terms theirs, {USAGE}")
+    if parsed.offsets and options.offsets is None:
+        raise FormulaError(
+            "the formula has an offset, which this model does not take; use fastreg.glm, or for least squares "
+            "subtract it from the response, as in I(y - o) ~ x"
+        )
     if parsed.response is None and options.mode != "design":
         raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
     if options.mode == "stream":
@@ -400,6 +429,10 @@ def _keywords(
     if not frame.nrows:
         raise NoRowsError("the data has no rows")
     return weights, counts, found, gapped
+
+
+def _offset_inputs(frame: Frame, options: _Options) -> dict[str, np.ndarray]:
+    return {key: numeric(*frame.argument(given, key)) for key, given in (options.offsets or {}).items()}
 
 
 def _given(**columns: np.ndarray | None) -> list[tuple[str, Column]]:

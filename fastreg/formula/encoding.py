@@ -1,7 +1,7 @@
 """A formula together with what it has learned from the data."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -177,10 +177,15 @@ class FormulaSpec:
         return conformed
 
     def read(self, new: Any) -> tuple[dict[str, Column], int]:
+        if not self.parsed.offsets:
+            return self._select(new, self.variables)
+        return self._select(new, dict.fromkeys([*self.variables, *variables_of(self.parsed.offsets)]))
+
+    def _select(self, new: Any, variables: Iterable[str]) -> tuple[dict[str, Column], int]:
         frame = Frame(as_frame(new))
         if self.panel is None:
-            return frame.select(self.variables)
-        return select_shifted(self.parsed.shifts, self.variables, frame, self.panel)
+            return frame.select(variables)
+        return select_shifted(self.parsed.shifts, variables, frame, self.panel)
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         columns, nrows = self.read(new)
@@ -189,6 +194,16 @@ class FormulaSpec:
     def response_values(self, columns: Mapping[str, Column], nrows: int) -> np.ndarray:
         """The left-hand side, or zeros if there is none."""
         return evaluate(self._response, columns, nrows)
+
+    def offsets(self, columns: Mapping[str, Column], nrows: int) -> list[np.ndarray]:
+        """The values of each offset() term."""
+        return [evaluate(bind(atom.node, self.learned), columns, nrows) for atom in self.parsed.offsets]
+
+    def read_offsets(self, new: Any) -> list[np.ndarray]:
+        """Those values for new data."""
+        return (
+            self.offsets(*self._select(new, variables_of(self.parsed.offsets))) if self.parsed.offsets else []
+        )
 
     @cached_property
     def _response(self) -> Node:

@@ -31,6 +31,7 @@ class Formula:
     # With instruments, `terms` has the exogenous ones, then these, and then the endogenous ones.
     instruments: tuple[tuple[Atom, ...], ...] = ()
     endogenous: tuple[tuple[Atom, ...], ...] = ()
+    offsets: tuple[Atom, ...] = ()  # added to the linear predictor, with no coefficient
 
     @property
     def exogenous(self) -> tuple[tuple[Atom, ...], ...]:
@@ -53,8 +54,8 @@ class Formula:
 
     @functools.cached_property
     def all_atoms(self) -> tuple[Atom, ...]:
-        """The atoms, after the response if there is one."""
-        return (self.response, *self.atoms) if self.response else self.atoms
+        """The response if there is one, the atoms, and the offsets."""
+        return (*([self.response] if self.response else []), *self.atoms, *self.offsets)
 
     @functools.cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -129,9 +130,10 @@ class _TermReader(Reader):
         self.atoms: list[Atom] = []
         self.numbers: dict[Atom, int] = {}
         self.response: Atom | None = None
+        self.offsets: list[Atom] = []
         self.intercept = True
         self.adding = True  # false under an odd number of minus signs
-        self.constants = 0  # how many 0s and 1s have been read
+        self.constants = 0  # how many 0s, 1s and offsets have been read
         self.products = 0
 
     def formula(self) -> Formula:
@@ -155,10 +157,10 @@ class _TermReader(Reader):
         if response and frozenset([self.numbers.get(response._replace(label=""), -1)]) in terms:
             raise FormulaError(f"the response {response.label!r} is also on the right of ~; remove it there")
         shifts = {name: shift for shift, name in self.shifts.items()}
-        named = variables_of([response, *self.atoms] if response else self.atoms)
+        named = variables_of([*([response] if response else []), *self.atoms, *self.offsets])
         mentioned = columns_behind(named, shifts)
         formula = Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts)
-        return replace(formula, instruments=parts[0], endogenous=parts[1])
+        return replace(formula, instruments=parts[0], endogenous=parts[1], offsets=tuple(self.offsets))
 
     def _clause(self, clause: Clause, exogenous: Terms) -> tuple[Terms, Terms]:
         """The excluded instruments and the endogenous terms. A "." among the others stands for neither."""
@@ -287,10 +289,27 @@ class _TermReader(Reader):
             return {self._term(Atom("value", Node("name", value=name), name)): None for name in names}
         if token.kind not in ("name", "quoted"):
             self.expected("a term" + "; quote column names with `backticks`" * (token.kind == "text"))
+        if token.text == "offset" and self.at_call():
+            return self._offset()
         if atoms := read_atoms(self):
             return {frozenset().union(*map(self._term, atoms)): None}
         node = self.operand()
         return {self._term(Atom("value", node, node.value if node.op == "name" else self.since(token))): None}
+
+    def _offset(self) -> Terms:
+        if not self.adding:
+            self.fail("an offset cannot be removed or subtracted; write + offset(-x) for its negative")
+        self.take()
+        self.open()
+        first = self.next
+        atom = Atom("value", self.expression(), self.since(first))
+        self.close()
+        if not names_in(atom.node):
+            self.fail("an offset must use a column of the data", first)
+        if all(atom.node != other.node for other in self.offsets):  # A repeated term counts once.
+            self.offsets.append(atom)
+        self.constants += 1
+        return {}
 
     def _term(self, atom: Atom) -> frozenset[int]:
         number = self.numbers.setdefault(atom._replace(label=""), len(self.atoms))
@@ -320,4 +339,6 @@ class _TermReader(Reader):
 
     def _check_no_constant(self, before: int, token: Token) -> None:
         if self.constants > before:
-            self.fail("0 and 1 cannot be part of an interaction; put arithmetic in I()", token)
+            self.fail(
+                "0 and 1 cannot be part of an interaction, nor can an offset; put arithmetic in I()", token
+            )
