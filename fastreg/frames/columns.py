@@ -62,6 +62,8 @@ def read_column(values: Any, name: str) -> Column:
     """Read one column. Numbers that lie in one piece with no gaps are not copied."""
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         return values
+    if reader := _column_reader(type(values)):  # type: ignore[arg-type]
+        return reader(values, name)
     if isinstance(values, Labels):
         return values
     origin = library(values)
@@ -76,27 +78,35 @@ def read_column(values: Any, name: str) -> Column:
     return _READERS.get(origin, _from_numpy)(values, name)
 
 
+@functools.cache
+def _column_reader(cls: type) -> Callable[[Any, str], Column] | None:
+    """The reader for a class whose values are one column of a frame library."""
+    return None if _has_columns(cls) else _READERS.get(_library(cls))
+
+
 def as_array(values: Any, name: str) -> np.ndarray:
     """An array of any shape. Masked numbers become NaN, times NaT, and other masked values None."""
-    if library(values) == "scipy":
+    origin = library(values)
+    if origin == "scipy":
         raise DataError(
             f"{name} is a sparse matrix, which only the X of a single fit may be; use its toarray()"
         )
-    if library(values) == "dask":
+    if origin == "dask":
         raise DataError(
             f"{name} is a Dask collection, which only ols, logit and probit take; compute it first"
         )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return _filled(values)
-    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+    listed = isinstance(values, list | tuple)
+    if listed and values and isinstance(values[0], str):
         return objects(values)
     try:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"the rows of {name!r} differ in length") from None
-    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+    if listed and array.dtype.kind in "US":
         return np.array(values, object)  # NumPy would turn the numbers and NaNs among the text into text
-    if array.dtype.kind == "f" and array.ndim == 1 and isinstance(values, list | tuple) and _may_round(array):
+    if listed and array.dtype.kind == "f" and array.ndim == 1 and _may_round(array):
         return objects(values)  # and long integers beside a NaN into floats
     return array
 

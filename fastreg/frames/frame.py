@@ -56,6 +56,22 @@ def shared_index(index: Any, values: Any, name: str) -> Any:
     return other if index is None else index
 
 
+# What `_origin` said of each class. Asking afresh costs a tenth of a small fit.
+_ORIGINS: dict[type, str] = {}
+
+
+def _origin(data: Any) -> str:
+    """The kind of a frame: its library, "mapping", "records" or "other". Anything else is refused."""
+    if is_lazy(data):
+        raise _still_lazy(data)
+    if not is_frame(data):
+        raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
+    if isinstance(data, np.ndarray):
+        return "records"  # not every array is a frame, so this is not remembered
+    origin = "mapping" if isinstance(data, Mapping) else library(data)
+    return _ORIGINS.setdefault(type(data), origin or "other")
+
+
 class Frame:
     """Reads the columns of one frame, and checks that all it reads have the same rows."""
 
@@ -70,11 +86,7 @@ class Frame:
         self.data, self.loose = data, True  # a mapping's columns may differ in length and in index
         if data is NO_DATA:
             return
-        origin = library(data)
-        if is_lazy(data):
-            raise _still_lazy(data)
-        if not is_frame(data):
-            raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}")
+        origin = _ORIGINS.get(type(data)) or _origin(data)
         if origin == "pandas":
             names, self.index = data.columns, data.index
             keys = (arrow_text(names) if is_arrow_text(names) else names).tolist()
@@ -82,14 +94,14 @@ class Frame:
             self.array_at = getattr(data, "_get_column_array", None)
         elif origin == "pyarrow":
             keys, self.array_at = data.column_names, data.column
-        elif origin == "polars" and not hasattr(data, "collect"):
+        elif origin == "polars":
             keys, self.array_at = data.columns, data.to_series
-        elif isinstance(data, Mapping | np.ndarray):
-            keys = list(data if isinstance(data, Mapping) else data.dtype.names or ())
+        elif origin in ("mapping", "records"):
+            keys = list(data if origin == "mapping" else data.dtype.names)
         else:
             data = _eager(data)
             keys = data.columns
-        self.data, self.originals, self.loose = data, keys, isinstance(data, Mapping)
+        self.data, self.originals, self.loose = data, keys, origin == "mapping"
         self.nrows = None if self.loose else len(data)
         self.keys = {str(key): position for position, key in enumerate(keys)}
         if len(self.keys) < len(keys):
