@@ -4,7 +4,7 @@ from libc.string cimport memcmp, memcpy, memset
 from fastreg.kernels.data.moments cimport unusable_column
 from fastreg.kernels.data.products cimport symmetrize
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
-from fastreg.kernels.families.family cimport Mean, formulas, has_dispersion, link_at, mean_at, variance
+from fastreg.kernels.families.family cimport Family, formulas, has_dispersion, link_at, variance
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.dd cimport accumulate, dd
 from fastreg.kernels.linalg.simd cimport CANONICAL, CONCAVE, LOG_LINK, POWER_LINK
@@ -23,6 +23,8 @@ from fastreg.kernels.solvers.secant cimport PAIRS, corrected_step, remember
 
 # Far from the maximum, a step may move η by only 1; a start from a subsample is not worth that wait.
 cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
+# A singular Hessian may only mean a step too far, so this many are stepped back from.
+cdef int MAX_SINGULAR = 8
 # After a maximum could not be confirmed, the passes until it is tried again.
 cdef int PASSES_BETWEEN_PROOFS = 10
 # The relative error that float64 may leave in the variances.
@@ -55,6 +57,7 @@ cdef struct Progress:
     double rounding  # of the decrement
     bint polished  # one step has been taken from within rounding of the maximum
     int next_proof
+    int singular  # how many Hessians were
 
 
 cdef void open_search(Search* s, Estimate* fit, const char* skip, Source source, void* rows, bint has_offset,
@@ -129,15 +132,15 @@ cdef int with_hessian(const Search* s) noexcept nogil:
 
 cdef void learn_scales(const Search* s, Progress* p) noexcept nogil:
     """From a row whose mean is that of the responses."""
-    cdef int traits = formulas(&s.fit.family).traits
-    cdef double eta = link_at(&s.fit.family, s.counts.totals.magnitude / s.counts.totals.weight)
-    cdef Mean typical = mean_at(&s.fit.family, eta)
-    cdef double slope = typical.slope * (eta if traits & POWER_LINK else 1)
-    cdef double each = slope * slope / variance(&s.fit.family, typical.mean, typical.complement)
+    cdef const Family* family = &s.fit.family
+    cdef int traits = formulas(family).traits
+    cdef double mean = s.counts.totals.magnitude / s.counts.totals.weight, each = mean * (1 - mean)
+    p.eta_size = 1
+    if traits & (LOG_LINK | POWER_LINK):
+        each = mean * mean / variance(family, mean, 1 - mean)
+        if mean > 0:
+            p.eta_size = fmax(fabs(link_at(family, mean)), 1 if traits & LOG_LINK else 0)
     p.information = fmax(each * s.counts.totals.weight, 0) + mean_weight(s)
-    p.eta_size = fabs(eta) if traits & POWER_LINK else 1
-    if traits & LOG_LINK and isfinite(eta):
-        p.eta_size = max(fabs(eta), 1)
 
 
 cdef Status evaluate_trial(Search* s, Progress* p, Work* work) noexcept nogil:
@@ -157,19 +160,18 @@ cdef double objective_rounding(const Search* s, const Progress* p) noexcept nogi
     return OBJECTIVE_ROUNDING * size + p.rounding * (sqrt(fabs(s.deviance)) + p.rounding)
 
 
-cdef Status judge_trial(Search* s, const Progress* p, double* objective, bint* accepted, Work* work) noexcept nogil:
+cdef Status judge_trial(Search* s, Progress* p, double* objective, bint* accepted, Work* work) noexcept nogil:
     """Whether the last pass's point is as good as the base. If it is, and has a Hessian, that is factorised."""
     cdef double least = s.objective - objective_rounding(s, p)
     cdef Status status = OK
     objective[0] = -(<Sums*>s.hi).tally.deviance / 2
-    if s.hooks.penalty != NULL:
+    if s.hooks.penalty != NULL or (p.wanted & HESSIAN and isfinite(objective[0]) and objective[0] >= least):
         status = factor_hessian(s, p.wanted, work)
-        objective[0] = objective[0] + s.hooks.penalty(s) if status == OK else -INFINITY
-        if status == NOT_CONVERGED and p.passes:  # A singular information is only a step too far.
-            status = OK
+    if status == OK and s.hooks.penalty != NULL:
+        objective[0] += s.hooks.penalty(s)
+    if status == NOT_CONVERGED and p.passes and (s.hooks.penalty != NULL or p.singular < MAX_SINGULAR):
+        status, objective[0], p.singular = OK, -INFINITY, p.singular + 1
     accepted[0] = isfinite(objective[0]) and objective[0] >= least
-    if s.hooks.penalty == NULL and accepted[0] and p.wanted & HESSIAN:
-        status = factor_hessian(s, p.wanted, work)
     return status
 
 
@@ -232,12 +234,11 @@ cdef double decrement_rounding(const Search* s, const Progress* p) noexcept nogi
 cdef double decrement_goal(const Search* s, Aim aim) noexcept nogil:
     """In units that the scales of the weights and of the response do not change."""
     cdef double rows = s.counts.census.positive, dispersion = fabs(s.deviance) / rows
-    if aim == ROUGH:
-        dispersion = dispersion if has_dispersion(&s.fit.family) else max(dispersion, mean_weight(s))
-        return sqrt(s.fit.m * dispersion) / 2
     if not formulas(&s.fit.family).traits & (LOG_LINK | POWER_LINK):  # A probability has no scale.
         dispersion = mean_weight(s)
-    elif not has_dispersion(&s.fit.family):
+    if aim == ROUGH:
+        return sqrt(s.fit.m * dispersion) / 2
+    if not has_dispersion(&s.fit.family):
         dispersion = min(dispersion, mean_weight(s))
     if s.hooks.penalty != NULL:
         return TOLERANCE * sqrt(dispersion)

@@ -1,12 +1,21 @@
 from libc.math cimport exp, fabs, isfinite, log, log1p
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.estimates.solution cimport Estimate
 from fastreg.kernels.families.family cimport Family, find_family, formulas, link_at, mean_at
-from fastreg.kernels.linalg.simd cimport BINOMIAL, LOG_LINK, POWER_LINK, SYMMETRIC
-from fastreg.kernels.runtime.work cimport NONFINITE, OK, SEPARATED
+from fastreg.kernels.linalg.simd cimport (
+    BINOMIAL,
+    CONCAVE,
+    GAMMA,
+    GAUSSIAN,
+    LOG_LINK,
+    POISSON,
+    POWER_LINK,
+    SYMMETRIC,
+)
+from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, OK, SEPARATED
 from fastreg.kernels.solvers.likelihood cimport ALL_SUCCESSES, SURVEY, Sums, Totals
-from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, check_rows, climb, evaluate_at
+from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, ROUGH, check_rows, climb, evaluate_at
 
 # Past this R², the discriminant estimate overshoots.
 cdef double LARGEST_RSQUARED = 0.9
@@ -96,6 +105,18 @@ cdef Status raise_start(Search* s, bint intercept, double size, Work* work) noex
     return status
 
 
+cdef Status follow_concave_family(Search* s, Work* work) noexcept nogil:
+    """A log link that is not concave has plateaus, where the means vanish or explode. A concave family with the
+    same link estimates the same coefficients, so its climb leads past them."""
+    cdef Family family = s.fit.family
+    s.fit.family = find_family(POISSON if family.distribution == GAUSSIAN else GAMMA, "log", 0)
+    cdef Search guide = s[0]
+    cdef Status status = climb(&guide, GIVEN, ROUGH, work)
+    memcpy(s.fit.coef, s.base, 2 * s.fit.m * sizeof(double))
+    s.fit.family, s.fit.stats.precise = family, False
+    return status if status > INVALID else OK  # With a negative response it ends where it began.
+
+
 cdef Status choose_start(Search* s, const double* constant, bint bold, Work* work) noexcept nogil:
     cdef Estimate* fit = s.fit
     cdef int traits = formulas(&fit.family).traits
@@ -116,4 +137,4 @@ cdef Status choose_start(Search* s, const double* constant, bint bold, Work* wor
         fit.coef[j] = level * constant[j] if constant != NULL else 0 if j else level
     if traits & POWER_LINK and (s.has_offset or constant != NULL):
         return raise_start(s, constant == NULL, fabs(level + s.counts.totals.offset / s.counts.totals.weight), work)
-    return OK
+    return follow_concave_family(s, work) if traits & LOG_LINK and not traits & CONCAVE else OK
