@@ -13,14 +13,23 @@ cdef Py_ssize_t LONG_GRAM = 22
 # With more slots than this, most hold padding, so their products are taken row by row.
 cdef Py_ssize_t FEW_SLOTS = 6
 
+cdef struct PreciseVector:
+    const double* hi
+    const double* lo  # or NULL for zeros
 
-cdef inline double* compact(Tile* tile, int which) noexcept nogil:
-    """One of two scratch vectors with a value for each column."""
-    return tile.scratch + 2 * tile.ld + which * (tile.design.ncols + 2)
+
+cdef inline double* column_scratch(Tile* tile) noexcept nogil:
+    """A work vector with a value for each column."""
+    return tile.scratch + 2 * tile.ld
+
+
+cdef inline double* second_column_scratch(Tile* tile) noexcept nogil:
+    return column_scratch(tile) + tile.design.ncols + 2
 
 
 cdef inline const double* on_dense(Tile* tile, const double* values) noexcept nogil:
-    cdef double* kept = compact(tile, 0)
+    """Of a value for each of the design's columns, those of the tile's dense ones."""
+    cdef double* kept = column_scratch(tile)
     cdef Py_ssize_t j
     if not tile.slots:
         return values
@@ -56,8 +65,8 @@ cdef void combine(Tile* tile, const double* coef, const double* coef_lo, double*
 cdef void project_precisely(Tile* tile, Py_ssize_t cols, const double* v_hi, const double* v_lo, double* hi,
                             double* lo) noexcept nogil:
     """Over the first `cols` dense columns."""
-    cdef double* sum_hi = compact(tile, 0)
-    cdef double* sum_lo = compact(tile, 1)
+    cdef double* sum_hi = column_scratch(tile)
+    cdef double* sum_lo = second_column_scratch(tile)
     cdef Py_ssize_t j
     leaves.dd_project(tile.z, tile.low, tile.ld, tile.rows, cols, v_hi, v_lo, sum_hi, sum_lo)
     if not tile.slots:
@@ -83,13 +92,13 @@ cdef inline void scatter(Tile* tile, Py_ssize_t slot, const double* v_hi, const 
 
 
 cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept nogil:
-    cdef double* sums = compact(tile, 0)
+    cdef double* sums = column_scratch(tile)
     cdef Py_ssize_t j
     if tile.flags & PRECISE:
         project_precisely(tile, tile.dense, v, NULL, hi, lo)
     else:
         if tile.rows_in_place.data != NULL:
-            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)  # spills into the other scratch
+            leaves.project_rows(&tile.rows_in_place, v, sums, &tile.ahead)  # spills into the second scratch
         else:
             leaves.project(tile.z, tile.ld, tile.rows, tile.dense, v, sums, &tile.ahead)
         for j in range(tile.dense):
@@ -100,10 +109,10 @@ cdef void project(Tile* tile, const double* v, double* hi, double* lo) noexcept 
 
 cdef void gram_of_entries(Tile* tile, const double* weight, Py_ssize_t side, double* hi, double* lo) noexcept nogil:
     """The products among the slots, over each row's non-zero entries. Only a PRECISE tile needs the `weight`."""
-    cdef double* value = compact(tile, 0)
-    cdef int32_t* index = <int32_t*>compact(tile, 1)
+    cdef double* value = column_scratch(tile)
+    cdef int32_t* index = <int32_t*>second_column_scratch(tile)
     cdef Py_ssize_t i, s, t, count, row
-    cdef DD weighted
+    cdef DD scaled
     for i in range(tile.count):
         count = 0
         for s in range(tile.slots):
@@ -112,49 +121,77 @@ cdef void gram_of_entries(Tile* tile, const double* weight, Py_ssize_t side, dou
         for s in range(count):
             row = index[s] * side
             if tile.flags & PRECISE:
-                weighted = multiply(dd(value[s], 0), dd(weight[i] if weight != NULL else 1, 0))
+                scaled = multiply(dd(value[s], 0), dd(weight[i] if weight != NULL else 1, 0))
                 for t in range(s, count):
-                    accumulate(hi, lo, row + index[t], multiply(weighted, dd(value[t], 0)))
+                    accumulate(hi, lo, row + index[t], multiply(scaled, dd(value[t], 0)))
             else:
                 for t in range(s, count):
                     hi[row + index[t]] += value[s] * value[t]
 
 
-cdef void gram(Tile* tile, const double* weight, bint response, double* hi, double* lo) noexcept nogil:
-    cdef Py_ssize_t j, s, at, ld = tile.ld, cols = tile.dense + response, side = tile.design.ncols + 1 + response
-    cdef bint precise = tile.flags & PRECISE
-    cdef const double* v_hi
-    cdef const double* v_lo = NULL
-    if not precise:
-        if weight != NULL:
-            leaves.scale_by_root(tile.value, ld, tile.rows if tile.slots else 0, tile.slots, weight, NULL)
-            leaves.scale_by_root(tile.z, ld, tile.rows, cols, weight, &tile.ahead)
-        if cols >= max(leaves.widest_gram, <Py_ssize_t>LIBRARY_WIDTH) and not tile.slots:
-            rank_update(tile.z, ld, tile.rows, cols, hi, side)
-        else:
-            if cols >= LONG_GRAM:
-                fetch_from_here(tile)
-            leaves.gram(tile.z, ld, tile.rows, cols, tile.place, hi, side, &tile.ahead)
-        if not tile.slots:
-            return
+cdef void dense_gram(Tile* tile, Py_ssize_t cols, Py_ssize_t side, double* out) noexcept nogil:
+    if cols >= max(leaves.widest_gram, <Py_ssize_t>LIBRARY_WIDTH) and not tile.slots:
+        rank_update(tile.z, tile.ld, tile.rows, cols, out, side)
+        return
+    if cols >= LONG_GRAM:
+        fetch_from_here(tile)
+    leaves.gram(tile.z, tile.ld, tile.rows, cols, tile.place, out, side, &tile.ahead)
+
+
+cdef void gram_in_float64(Tile* tile, const double* weight, Py_ssize_t cols, Py_ssize_t side,
+                          double* out) noexcept nogil:
+    """Each row is multiplied by the root of its weight, so that the products need no weights."""
+    cdef Py_ssize_t j, s, t, ld = tile.ld
+    if weight != NULL:
+        if tile.slots:
+            leaves.scale_by_root(tile.value, ld, tile.rows, tile.slots, weight, NULL)
+        leaves.scale_by_root(tile.z, ld, tile.rows, cols, weight, &tile.ahead)
+    dense_gram(tile, cols, side, out)
+    for j in range(cols):
+        for s in range(tile.slots):
+            scatter(tile, s, tile.z + j * ld, NULL, side, NULL, out + tile.place[j], NULL)
+    if tile.slots > FEW_SLOTS:
+        gram_of_entries(tile, NULL, side, out, NULL)
+        return
+    for t in range(tile.slots):
+        for s in range(t + 1):
+            scatter(tile, s, tile.value + t * ld, NULL, side, tile.index + t * ld, out, NULL)
+
+
+cdef inline PreciseVector weighted(Tile* tile, const double* hi, const double* lo,
+                                   const double* weight) noexcept nogil:
+    """A column times the weights, exactly. It lasts until the next call."""
+    if weight == NULL:
+        return PreciseVector(hi, lo)
+    leaves.dd_times(hi, lo, weight, tile.rows, tile.scratch, tile.scratch + tile.ld)
+    return PreciseVector(tile.scratch, tile.scratch + tile.ld)
+
+
+cdef void gram_precisely(Tile* tile, const double* weight, Py_ssize_t cols, Py_ssize_t side, double* hi,
+                         double* lo) noexcept nogil:
+    """A root would be rounded, so one column of each pair takes the whole weight."""
+    cdef Py_ssize_t j, s, t, column, ld = tile.ld
+    cdef PreciseVector v
+    for j in range(cols):
+        v, column = weighted(tile, tile.z + j * ld, tile.low + j * ld, weight), tile.place[j]
+        project_precisely(tile, j + 1, v.hi, v.lo, hi + column * side, lo + column * side)
+        for s in range(tile.slots):
+            scatter(tile, s, v.hi, v.lo, side, NULL, hi + column, lo + column)
     if tile.slots > FEW_SLOTS:
         gram_of_entries(tile, weight, side, hi, lo)
-    for j in range(cols if tile.slots > FEW_SLOTS else cols + tile.slots):
-        v_hi = tile.z + j * ld if j < cols else tile.value + (j - cols) * ld
-        if precise:
-            v_lo = tile.low + j * ld if j < cols else NULL
-            if weight != NULL:
-                leaves.dd_times(v_hi, v_lo, weight, tile.rows, tile.scratch, tile.scratch + ld)
-                v_hi, v_lo = tile.scratch, tile.scratch + ld
-        if j >= cols:
-            for s in range(j - cols + 1):
-                scatter(tile, s, v_hi, v_lo, side, tile.index + (j - cols) * ld, hi, lo)
-            continue
-        at = tile.place[j]
-        if precise:
-            project_precisely(tile, j + 1, v_hi, v_lo, hi + at * side, lo + at * side)
-        for s in range(tile.slots):
-            scatter(tile, s, v_hi, v_lo, side, NULL, hi + at, lo + at if precise else NULL)
+        return
+    for t in range(tile.slots):
+        v = weighted(tile, tile.value + t * ld, NULL, weight)
+        for s in range(t + 1):
+            scatter(tile, s, v.hi, v.lo, side, tile.index + t * ld, hi, lo)
+
+
+cdef void gram(Tile* tile, const double* weight, bint response, double* hi, double* lo) noexcept nogil:
+    cdef Py_ssize_t cols = tile.dense + response, side = tile.design.ncols + 1 + response
+    if tile.flags & PRECISE:
+        gram_precisely(tile, weight, cols, side, hi, lo)
+    else:
+        gram_in_float64(tile, weight, cols, side, hi)
 
 
 cdef void symmetrize(double* hi, double* lo, Py_ssize_t side) noexcept nogil:
