@@ -64,7 +64,8 @@ def _arguments(job, s):
     options = {
         "weights": None if s.w is None else column("w"),
         "cluster": clusters.get(job.vcov),
-        "vcov": job.vcov if job.vcov.startswith("H") else None,
+        # The peers' weighted fits have classical errors, which are not our default for a likelihood.
+        "vcov": job.vcov if job.vcov.startswith("H") else None if s.w is None else "classical",
         "absorb": column("g") if job.factor == "absorb" else None,
         "firth": job.task == "firth" or None,
         "threads": job.threads or None,

@@ -48,7 +48,7 @@ def test_a_large_logit_has_no_score_and_the_exact_hessian(p, gaps, isa):
         X[~kept, -1] = np.nan
     Z = design(X)[kept]
     for given in layouts(X):
-        fit = fr.logit(given, y, weights=weights if gaps else None, missing="drop")
+        fit = fr.logit(given, y, counts=weights if gaps else None, missing="drop")
         mean, counts = expit(Z @ fit.params), weights[kept]
         cov = np.linalg.inv(Z.T * (counts * mean * (1 - mean)) @ Z)
         assert np.abs(cov @ Z.T @ (counts * (y[kept] - mean)) / fit.bse).max() < 1e-9

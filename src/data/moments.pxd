@@ -6,7 +6,7 @@ from fastreg.kernels.runtime.work cimport Status, Work
 # Sums that go with the cross-products.
 cdef struct Census:
     double positive  # observations of positive weight: a row is as many as its count
-    double negative  # rows whose weight or count is negative, or whose count is not whole
+    double negative  # not zero if a weight or a count is negative, or a count is not whole
     double log_weights  # Σ log w over those observations
     double digest
     double rough  # rows whose products were summed in float64 only

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport FLOAT32, PRECISE, Block, is_weighted, load, open_tile
+from fastreg.kernels.data.tiles cimport FLOAT32, PRECISE, Block, borrow, give_back, is_weighted, load, open_tile
 from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply, two_sum
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, NO_MEMORY, OK, Job, Mark, release, zeros
@@ -20,7 +20,8 @@ cnp.import_array()
 # Sums of squares outside this range would overflow or underflow in double-double, or in the inverse.
 cdef double SMALLEST_SQUARE = 1e-260, LARGEST_SQUARE = 1e280
 cdef double FLOAT32_ROUNDING = 2.0 ** -24
-cdef double LARGEST_WITH_FRACTION = 2.0 ** 52
+# From here on, every float64 is a whole number.
+cdef double ALL_WHOLE = 2.0 ** 52
 # The products of whole numbers up to this size add up exactly in float64, over a part of a sweep.
 cdef double SMALL_WHOLE_NUMBER = 2.0 ** 14
 # A shift is far from the mean if the gap explains this share of the shifted column's sum of squares.
@@ -159,24 +160,41 @@ cdef const double* input_rounding(const Columns* design, Work* work) noexcept no
     return rounding
 
 
-cdef inline bint is_countable(double count) noexcept nogil:
-    """NaN passes, and is found with the other missing values."""
-    return not (count < 0 or (count < LARGEST_WITH_FRACTION and count != <double><int64_t>count))
+cdef inline double sum_rows(Tile* tile, const double* values) noexcept nogil:
+    cdef double result
+    leaves.project(tile.z, tile.ld, tile.rows, 1, values, &result, NULL)
+    return result
+
+
+cdef bint has_uncountable(Tile* tile) noexcept nogil:
+    """Whether a count is negative or not whole. It has no branches, so that it vectorises."""
+    cdef const double* repeats = tile.repeats
+    cdef double* fault = borrow(tile)
+    cdef Py_ssize_t i
+    cdef double count
+    for i in range(tile.rows):
+        count = min(repeats[i], ALL_WHOLE)
+        fault[i] = fabs((fabs(count) + ALL_WHOLE) - ALL_WHOLE - count)  # That sum rounds any fraction away.
+    cdef bint found = sum_rows(tile, fault) > 0
+    give_back(tile, fault)
+    return found
 
 
 cdef void count_repeats(Tile* tile, Census* census) noexcept nogil:
-    cdef Py_ssize_t i, wrong = 0
+    cdef Py_ssize_t i
     cdef const double* repeats = tile.repeats
     cdef const double* weight = tile.weight_each
     cdef double observations = 0, logs = 0
+    census.negative += has_uncountable(tile)
+    if tile.design.weights.data == NULL:
+        census.positive += sum_rows(tile, repeats)
+        return
     for i in range(tile.count):
-        wrong += weight[i] < 0 or not is_countable(repeats[i])
-        observations += repeats[i] if weight[i] > 0 else 0
-    if tile.design.weights.data != NULL:
-        for i in range(tile.count):
-            if weight[i] > 0:
-                logs += repeats[i] * log(weight[i])
-    census.negative += wrong
+        if weight[i] > 0:
+            observations += repeats[i]
+            logs += repeats[i] * log(weight[i])
+        elif weight[i] < 0:
+            census.negative += 1
     census.positive += observations
     census.log_weights += logs
 
