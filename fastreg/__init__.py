@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from fastreg.change.chow import chow
     from fastreg.loading import load
     from fastreg.output.compare import compare
+    from fastreg.penalized import elastic_net, lasso, ridge
+    from fastreg.results.penalized import PenalizedFit
 
 __all__ = [
     "BinaryFit",
@@ -48,6 +50,7 @@ __all__ = [
     "LabelWarning",
     "LinearFit",
     "LogitFit",
+    "PenalizedFit",
     "ProbabilityFit",
     "ProbitFit",
     "SeparationError",
@@ -61,7 +64,9 @@ __all__ = [
     "compare",
     "design_matrix",
     "diagnostics",
+    "elastic_net",
     "get_include",
+    "lasso",
     "links",
     "load",
     "logit",
@@ -70,16 +75,21 @@ __all__ = [
     "ols",
     "plot",
     "probit",
+    "ridge",
     "stream",
 ]
 
 # Imported on first use, so that `import fastreg` stays quick.
 _SUBMODULES = ("batch", "diagnostics", "numba", "plot", "sklearn", "stream")
 _HOMES = {
+    "PenalizedFit": "results.penalized",
     "break_test": "change.breaks",
     "chow": "change.chow",
     "compare": "output.compare",
+    "elastic_net": "penalized",
+    "lasso": "penalized",
     "load": "loading",
+    "ridge": "penalized",
 }
 
 

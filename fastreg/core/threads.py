@@ -4,6 +4,8 @@ import math
 import operator
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -114,6 +116,15 @@ class _SerialBlas:
             if not self._users:
                 _restore(self._before)
                 self._before = []
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """For algebra in NumPy whose bits must not depend on the threads either."""
+        own = self.pin()
+        try:
+            yield
+        finally:
+            self.unpin(own)
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()

@@ -37,6 +37,10 @@ def _combine(combine: Callable[[Any, Any], Any], left: Partial, right: Partial) 
     return Partial((combine(*values),) if len(values) == 2 else values, left.skipped + right.skipped)
 
 
+def _unnumbered(function: Callable[[Training], T], number: int, rows: Training) -> T:
+    return function(rows)
+
+
 @dataclass(frozen=True)
 class Reader:
     """How a chunk becomes a sample. With Dask it travels to the workers."""
@@ -48,15 +52,22 @@ class Reader:
     threads: int | None
     spec: Spec | None = None  # known after the first pass
     gaps: bool = False
+    offsets: bool = False  # the model takes them
 
     def reduce(
         self, chunks: Chunks, function: Callable[[Training], T], combine: Callable[[T, T], T]
     ) -> Partial:
+        return self.reduce_numbered(chunks, partial(_unnumbered, function), combine)
+
+    def reduce_numbered(
+        self, chunks: Chunks, function: Callable[[int, Training], T], combine: Callable[[T, T], T]
+    ) -> Partial:
+        """The function also gets the number of the chunk."""
         return chunks.reduce(partial(self._apply, function), partial(_combine, combine)) or Partial()
 
-    def _apply(self, function: Callable[[Training], Any], chunk: Chunk) -> Partial:
+    def _apply(self, function: Callable[[int, Training], Any], chunk: Chunk) -> Partial:
         try:
-            return Partial((function(Training(self._sample(chunk), self.threads)),))
+            return Partial((function(chunk.number, Training(self._sample(chunk), self.threads)),))
         except NoRowsError as error:
             return Partial((), error.ndropped)
         except DataError as error:
@@ -71,6 +82,7 @@ class Reader:
             roles=chunk.roles,
             binary=self.binary,
             mode="stream" if self.spec is None else "single",
+            offsets=self.offsets,
         )
         if isinstance(self.spec, ArraySpec) and sample.spec.names != self.spec.names:
             sample = replace(sample, spec=self.spec, blocks=self.spec.encode(chunk.X)[0])

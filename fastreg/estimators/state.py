@@ -48,10 +48,11 @@ class State:
                 f"earlier ones have the {len(spec.names)} columns {listing(spec.names)}"
             )
         names = columns_of(spec)
-        moments = self._aligned(names) + other._aligned(names)
+        moments = self.aligned(names) + other.aligned(names)
         return State(spec, moments, self.ndropped + other.ndropped, self.weighting.merged(other.weighting))
 
-    def _aligned(self, names: Sequence[str]) -> Moments:
+    def aligned(self, names: Sequence[str]) -> Moments:
+        """The moments of the regressors with these names. One that these rows lack is zero."""
         own = columns_of(self.spec)
         if own == names:
             return self.moments
@@ -62,7 +63,7 @@ class State:
         """The final spec, its moments and their solution. The rows are gone, so that has no digest."""
         nobs = self.moments.census["positive"]
         spec = completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
-        moments = self._aligned(spec.names[spec.intercept :])
+        moments = self.aligned(spec.names[spec.intercept :])
         solution = ols.solve(moments, spec.intercept)
         if solution.stats["rank"] == nobs < len(spec.names):
             empty = Solution(len(solution.coef) - 1, None, spec.intercept, None, Status.TOO_FEW_ROWS)

@@ -32,6 +32,7 @@ modules = [
   'solvers/likelihood',
   'solvers/newton',
   'solvers/ols',
+  'solvers/points',
   'solvers/panel',
   'solvers/schur',
   'solvers/secant',

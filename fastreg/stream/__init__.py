@@ -2,5 +2,6 @@
 
 from fastreg.stream.accumulator import Accumulator
 from fastreg.stream.models import logit, ols, probit
+from fastreg.stream.penalized import elastic_net, lasso, ridge
 
-__all__ = ["Accumulator", "logit", "ols", "probit"]
+__all__ = ["Accumulator", "elastic_net", "lasso", "logit", "ols", "probit", "ridge"]

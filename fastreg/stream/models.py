@@ -99,9 +99,8 @@ def probit(
     return _fit(PROBIT, **locals())
 
 
-def _fit(model: Model, first: Any, chunks: Any, progress: bool, **keywords: Any) -> Any:
-    options = Options(model, **keywords)
-    method = options.method()
+def formula_and_chunks(first: Any, chunks: Any) -> tuple[str | None, Any]:
+    """The two ways to call a stream's function, as one."""
     formula = first if isinstance(first, str) else None
     if (formula is None) != (chunks is None):
         raise TypeError("pass (chunks) of (X, y) pairs, or (formula, chunks) of frames")
@@ -109,6 +108,13 @@ def _fit(model: Model, first: Any, chunks: Any, progress: bool, **keywords: Any)
     whole = is_frame(chunks) or isinstance(chunks, str)
     if not is_lazy(chunks) and (whole or not (callable(chunks) or isinstance(chunks, Iterable))):
         raise TypeError(f"chunks must be a series of chunks or a function, not a {type(chunks).__name__}")
+    return formula, chunks
+
+
+def _fit(model: Model, first: Any, chunks: Any, progress: bool, **keywords: Any) -> Any:
+    options = Options(model, **keywords)
+    method = options.method()
+    formula, chunks = formula_and_chunks(first, chunks)
     if isinstance(chunks, Iterator) and needs_passes(method):
         raise DataError(
             "this fit reads the chunks more than once, and an iterator would be empty the second time; "
