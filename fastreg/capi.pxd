@@ -40,10 +40,24 @@ cdef extern from "fastreg.h" nogil:
         double* cov
         double nobs, rank, rsquared, ssr, llf
 
+    ctypedef struct Model "fastreg_model":
+        const char* family
+        const char* link
+        double parameter
+        const double* offset
+        Py_ssize_t offset_stride
+        const double* counts
+        Py_ssize_t count_stride
+
+    ctypedef struct GLMResult "fastreg_glm_result":
+        Result fit
+        double deviance, null_deviance, pearson_chi2, scale, theta, theta_se
+
     size_t workspace_size "fastreg_workspace_size"(Py_ssize_t ncols)
     int ols "fastreg_ols"(const Data*, const Options*, Result*, void* work, size_t work_size)
     int logit "fastreg_logit"(const Data*, const Options*, Result*, void* work, size_t work_size)
     int probit "fastreg_probit"(const Data*, const Options*, Result*, void* work, size_t work_size)
+    int glm "fastreg_glm"(const Data*, const Model*, const Options*, GLMResult*, void* work, size_t work_size)
 
     size_t accumulator_size "fastreg_accumulator_size"(Py_ssize_t ncols)
     int accumulator_init "fastreg_accumulator_init"(double* state, Py_ssize_t ncols, int no_intercept)

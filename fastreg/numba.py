@@ -18,8 +18,10 @@ __all__ = [
     "HC1",
     "HC2",
     "HC3",
+    "GLMResult",
     "Result",
     "accumulator",
+    "glm",
     "logit",
     "merge",
     "ols",
@@ -45,6 +47,30 @@ class Result(NamedTuple):
     llf: float
 
 
+class GLMResult(NamedTuple):
+    """The fields of `Result`, and those of `fastreg_glm_result`."""
+
+    status: int
+    params: np.ndarray
+    bse: np.ndarray
+    cov: np.ndarray
+    nobs: float
+    rank: float
+    rsquared: float
+    ssr: float
+    llf: float
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    scale: float
+    theta: float
+    theta_se: float
+
+
+# The doubles in a `fastreg_glm_result`, which begins with a `fastreg_result`.
+_RESULT = 14
+
+
 def _bind(name: str, returns: Any, *arguments: Any) -> Any:
     if vars(config)["DISABLE_JIT"]:  # the callers are then plain Python
         kinds = (
@@ -62,6 +88,7 @@ _workspace_size = _bind("workspace_size", types.uintp, types.intp)
 _ols = _bind("ols", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
 _logit = _bind("logit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
 _probit = _bind("probit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
+_glm = _bind("glm", types.intc, _POINTER, _POINTER, _POINTER, _POINTER, *_WORK)
 _size = _bind("accumulator_size", types.uintp, types.intp)
 _init = _bind("accumulator_init", types.intc, _POINTER, types.intp, types.intc)
 _update = _bind("accumulator_update", types.intc, _POINTER, _POINTER, *_WORK)
@@ -115,18 +142,19 @@ def _workspace(ncols: int) -> np.ndarray:
 
 @_compiled
 def _open_result(k: int) -> np.ndarray:
-    """A `fastreg_result`, followed by the arrays that it points to."""
-    result = np.full(8 + k * (k + 2), np.nan)
+    """A `fastreg_glm_result`, followed by the arrays that it points to."""
+    result = np.full(_RESULT + k * (k + 2), np.nan)
     pointers = result[:3].view(np.intp)
     for i in range(3):
-        pointers[i] = result.ctypes.data + 8 * (8 + i * k)
+        pointers[i] = result.ctypes.data + 8 * (_RESULT + i * k)
     return result
 
 
 @_compiled
 def _read_result(status: int, result: np.ndarray, k: int, alive: Any) -> Result:
     """Numba frees an array after its last use, so `alive` carries those that C has read by address."""
-    params, bse, cov = result[8 : 8 + k], result[8 + k : 8 + 2 * k], result[8 + 2 * k :].reshape(k, k)
+    arrays = result[_RESULT:]
+    params, bse, cov = arrays[:k], arrays[k : 2 * k], arrays[2 * k :].reshape(k, k)
     return Result(status, params, bse, cov, result[3], result[4], result[5], result[6], result[7])
 
 
@@ -175,6 +203,56 @@ def probit(
 ) -> Result:
     """A probit fit, with errors from the observed information unless `expected`."""
     return _fit(2, X, y, weights, intercept, vcov, expected, firth)
+
+
+@_compiled
+def _text(name: str) -> np.ndarray:
+    """A C string. A character that no name has becomes one that matches nothing."""
+    letters = np.zeros(len(name) + 1, np.uint8)
+    for i, letter in enumerate(name):
+        letters[i] = ord(letter) if 0 < ord(letter) < 128 else ord("?")
+    return letters
+
+
+@_compiled
+def _place(struct: np.ndarray, at: int, values: Any, nrows: int) -> np.ndarray:
+    """Write a column's address and stride, and return the array that must outlive their use."""
+    if values is None:
+        return np.empty(0)
+    column = _floats(values)
+    if column.shape != (nrows,):
+        raise ValueError("offset and counts must have one value for each row of X")
+    struct[at], struct[at + 1] = column.ctypes.data, column.strides[0] // 8
+    return column
+
+
+@_compiled
+def glm(
+    X: Any,
+    y: Any,
+    family: str,
+    link: str = "",
+    offset: Any = None,
+    weights: Any = None,
+    counts: Any = None,
+    parameter: float = 0.0,
+    intercept: bool = True,
+    vcov: int = CLASSICAL,
+    firth: bool = False,
+    expected: bool = False,
+) -> GLMResult:
+    """A fit of any family, named as in `fastreg.glm`. `parameter` is Tweedie's power, or a θ to hold fixed."""
+    data, alive = _describe(X, y, weights)
+    k, work, names = data[1] + intercept, _workspace(data[1]), (_text(family), _text(link))
+    model = np.zeros(7, np.intp)  # a `fastreg_model`
+    model[0], model[1] = names[0].ctypes.data, names[1].ctypes.data if len(link) else np.uintp(0)
+    model.view(np.float64)[2] = parameter
+    columns = _place(model, 3, offset, data[0]), _place(model, 5, counts, data[0])
+    options = np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp)
+    result = _open_result(k)
+    status = _glm(data.ctypes, model.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
+    more = result[8], result[9], result[10], result[11], result[12], result[13]
+    return GLMResult(*(_read_result(status, result, k, (alive, names, columns))[:] + more))
 
 
 @_compiled

@@ -4,14 +4,14 @@ from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
 
-from fastreg.capi cimport Data, Options, Result
+from fastreg.capi cimport Data, GLMResult, Model, Options, Result
 from fastreg.kernels.data.moments cimport State, merge, open_state, state_doubles
 from fastreg.kernels.data.tiles cimport FLOAT64, Block, Columns, Values
 from fastreg.kernels.drivers.fitting cimport Method, fit_design, open_fit
 from fastreg.kernels.estimates.solution cimport Estimate, dispersion, rsquared
-from fastreg.kernels.families.family cimport Family, find_family, is_least_squares
+from fastreg.kernels.families.family cimport Family, is_least_squares, named_family
 from fastreg.kernels.linalg.blas cimport root_sandwich, root_square
-from fastreg.kernels.linalg.simd cimport BINOMIAL, GAUSSIAN
+from fastreg.kernels.linalg.simd cimport BINOMIAL, GAUSSIAN, NEGBIN, TWEEDIE
 from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, Errors
 from fastreg.kernels.solvers.ols cimport measure_chunk, solve_state
@@ -31,7 +31,9 @@ cdef extern from "fastreg.h":
         int (*accumulator_update)(double*, const Data*, void*, size_t) noexcept nogil
         int (*accumulator_merge)(double*, const double*, void*, size_t) noexcept nogil
         int (*accumulator_solve)(const double*, Result*, void*, size_t) noexcept nogil
+        int (*glm)(const Data*, const Model*, const Options*, GLMResult*, void*, size_t) noexcept nogil
 
+cdef double DEFAULT_POWER = 1.5
 cdef Py_ssize_t WIDEST = MAX_COLUMNS
 
 # An accumulator is this, followed by its moments.
@@ -110,6 +112,14 @@ cdef void write_covariance(const Estimate* fit, double* matrix, bint robust, dou
             out[(i - first) * k + j - first] = out[(j - first) * k + i - first] = total
 
 
+cdef void allow_for_theta(const Estimate* fit, double* meat) noexcept nogil:
+    """The classical covariance of a fit whose θ was estimated, as a meat."""
+    cdef Py_ssize_t i, j, m = fit.m
+    for i in range(m):
+        for j in range(m):
+            meat[i * m + j] = (i == j) + fit.effects[i] * fit.effects[j]
+
+
 cdef int report(Status status, Estimate* fit, Py_ssize_t k, double* meat, bint robust,
                 Result* result) noexcept nogil:
     cdef Py_ssize_t j, first = fit.m - k
@@ -131,39 +141,92 @@ cdef int report(Status status, Estimate* fit, Py_ssize_t k, double* meat, bint r
         result.ssr = fit.stats.ssr
     else:
         result.llf = fit.stats.llf
+    if result.cov != NULL and not robust and fit.stats.theta_se > 0:
+        allow_for_theta(fit, meat)
+        robust = True
     if result.cov != NULL:
         write_covariance(fit, meat, robust, 1 if robust else dispersion(fit), k, result.cov)
     return status
 
 
-cdef int fit_model(Family family, const Data* data, const Options* options, Result* result, void* buffer,
-                   size_t size) noexcept nogil:
+cdef Family family_of(const Model* model) noexcept nogil:
+    """Its index is −1 if there is no such family, or if the rest of the model does not go with it."""
+    cdef Family family = Family(0, GAUSSIAN, 0)
+    cdef bint valid = model.link == NULL and model.offset == NULL and model.parameter == 0
+    if model.family != NULL:
+        family, valid = named_family(model.family, model.link, model.parameter), model.parameter == 0
+    if family.distribution == NEGBIN:
+        family.parameter, valid = NAN if valid else model.parameter, model.parameter >= 0
+    if family.distribution == TWEEDIE:
+        family.parameter = DEFAULT_POWER if valid else model.parameter
+        valid = 1 < family.parameter < 2
+    valid = valid and (model.offset == NULL or readable(model.offset))
+    return family if valid and (model.counts == NULL or readable(model.counts)) else Family(-1, GAUSSIAN, 0)
+
+
+cdef void report_deviances(Status status, const Estimate* fit, GLMResult* result) noexcept nogil:
+    result.deviance = result.null_deviance = result.pearson_chi2 = result.scale = NAN
+    result.theta = result.theta_se = NAN
+    if status > COLLINEAR:
+        return
+    result.scale = dispersion(fit)
+    if is_least_squares(&fit.family):
+        result.deviance = result.pearson_chi2 = fit.stats.ssr
+        result.null_deviance = fit.stats.ssr + fit.stats.ess
+        return
+    result.deviance, result.null_deviance = fit.stats.deviance, fit.stats.null_deviance
+    result.pearson_chi2 = fit.stats.pearson
+    if fit.family.distribution == NEGBIN:
+        result.theta, result.theta_se = fit.family.parameter, fit.stats.theta_se if fit.stats.theta_se else NAN
+
+
+cdef int fit_model(const Data* data, const Model* model, const Options* options, Result* result, GLMResult* more,
+                   void* buffer, size_t size) noexcept nogil:
+    """`more` may be NULL."""
     cdef Options chosen = options[0] if options != NULL else Options(0, 0, 0, 0)
     cdef bint intercept = not chosen.no_intercept
+    cdef Family family = family_of(model)
     cdef Matrix matrix
     cdef Estimate fit
     cdef Method method
     cdef Work work
-    if not (result != NULL and 0 <= chosen.vcov <= HC3 and not (chosen.firth and family.distribution != BINOMIAL)
-            and describe(&matrix, data, intercept) and lend(&work, buffer, size, data.ncols)):
+    if family.index < 0 or not 0 <= chosen.vcov <= HC3 or (chosen.firth and family.distribution != BINOMIAL):
         return INVALID
+    if not (result != NULL and describe(&matrix, data, intercept) and lend(&work, buffer, size, data.ncols)):
+        return INVALID
+    matrix.design.offset = vector(model.offset, model.offset_stride)
+    matrix.design.counts = vector(model.counts, model.count_stride)
     method.model.family, method.errors = family, <Errors>chosen.vcov
     method.model.expected, method.model.firth = chosen.expected != 0, chosen.firth != 0
     cdef double* meat = open_fit(&fit, data.ncols + 1, &work)
     cdef Status status = fit_design(&matrix.design, &method, &fit, meat, &work)
+    if more != NULL:
+        report_deviances(status, &fit, more)
     return report(status, &fit, data.ncols + intercept, meat, method.errors != CLASSICAL, result)
 
 
+cdef Model LEAST_SQUARES = Model(NULL, NULL, 0, NULL, 0, NULL, 0)
+cdef Model LOGIT = Model("binomial", "logit", 0, NULL, 0, NULL, 0)
+cdef Model PROBIT = Model("binomial", "probit", 0, NULL, 0, NULL, 0)
+
+
 cdef int ols(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(Family(0, GAUSSIAN, 0), data, options, result, work, size)
+    return fit_model(data, &LEAST_SQUARES, options, result, NULL, work, size)
 
 
 cdef int logit(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(find_family(BINOMIAL, "logit", 0), data, options, result, work, size)
+    return fit_model(data, &LOGIT, options, result, NULL, work, size)
 
 
 cdef int probit(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:
-    return fit_model(find_family(BINOMIAL, "probit", 0), data, options, result, work, size)
+    return fit_model(data, &PROBIT, options, result, NULL, work, size)
+
+
+cdef int glm(const Data* data, const Model* model, const Options* options, GLMResult* result, void* work,
+             size_t size) noexcept nogil:
+    if result == NULL:
+        return INVALID
+    return fit_model(data, model if model != NULL else &LEAST_SQUARES, options, &result.fit, result, work, size)
 
 
 cdef size_t accumulator_size(Py_ssize_t ncols) noexcept nogil:
@@ -236,7 +299,7 @@ api.version, api.workspace_size = FASTREG_API_VERSION, workspace_size
 api.ols, api.logit, api.probit = ols, logit, probit
 api.accumulator_size, api.accumulator_init = accumulator_size, accumulator_init
 api.accumulator_update, api.accumulator_merge = accumulator_update, accumulator_merge
-api.accumulator_solve = accumulator_solve
+api.accumulator_solve, api.glm = accumulator_solve, glm
 
 table = PyCapsule_New(&api, "fastreg_api", NULL)
 # For Numba, which links by name.
@@ -245,6 +308,7 @@ addresses = {
     "ols": <uintptr_t>api.ols,
     "logit": <uintptr_t>api.logit,
     "probit": <uintptr_t>api.probit,
+    "glm": <uintptr_t>api.glm,
     "accumulator_size": <uintptr_t>api.accumulator_size,
     "accumulator_init": <uintptr_t>api.accumulator_init,
     "accumulator_update": <uintptr_t>api.accumulator_update,

@@ -14,7 +14,7 @@ extern "C" {
 
 /* The table of functions only ever grows, and this number with it. */
 #ifndef FASTREG_API_VERSION
-#define FASTREG_API_VERSION 1
+#define FASTREG_API_VERSION 2
 #endif
 
 /* The values of fastreg.Status. Only the first two come with estimates. */
@@ -25,7 +25,7 @@ enum {
     FASTREG_SEPARATED,
     FASTREG_NOT_CONVERGED, /* which includes separation that is suspected but not proved */
     FASTREG_NONFINITE,
-    FASTREG_INVALID, /* a bad argument, a negative weight, or a binary response outside [0, 1] */
+    FASTREG_INVALID, /* a bad argument, a negative weight, or a response outside its family's range */
     FASTREG_NO_MEMORY
 };
 
@@ -46,8 +46,8 @@ typedef struct {
 typedef struct {
     ptrdiff_t no_intercept;
     ptrdiff_t vcov;     /* FASTREG_CLASSICAL, or FASTREG_HC0 to FASTREG_HC3 */
-    ptrdiff_t expected; /* probit: use the expected information, not the observed */
-    ptrdiff_t firth;
+    ptrdiff_t expected; /* use the expected information, not the observed */
+    ptrdiff_t firth;    /* binomial only */
 } fastreg_options;
 
 /* With k coefficients, the intercept first. The caller sets the three pointers; any may be NULL. What
@@ -56,10 +56,28 @@ typedef struct {
     double *params, *bse; /* k values each */
     double *cov;          /* k * k values */
     double nobs, rank;
-    double rsquared; /* McFadden's for logit and probit */
+    double rsquared; /* McFadden's, except for least squares */
     double ssr;      /* least squares only */
-    double llf;      /* logit and probit only */
+    double llf;      /* not for least squares, nor for Tweedie's family */
 } fastreg_result;
+
+/* For fastreg_glm, from version 2 on. All zeros, or a NULL pointer, gives least squares. */
+typedef struct {
+    const char *family;   /* as fastreg.glm names it, such as "poisson"; or NULL for least squares */
+    const char *link;     /* likewise, or NULL for the family's default */
+    double parameter;     /* Tweedie's power or the negative binomial's theta. 0 gives 1.5, or estimates theta. */
+    const double *offset; /* or NULL; not for least squares */
+    ptrdiff_t offset_stride;
+    const double *counts; /* or NULL. Whole numbers: a row stands for that many observations. */
+    ptrdiff_t count_stride;
+} fastreg_model;
+
+typedef struct {
+    fastreg_result fit;
+    double deviance, null_deviance, pearson_chi2;
+    double scale;           /* Pearson's estimate of the dispersion, or 1 if the family has none */
+    double theta, theta_se; /* the negative binomial's; infinite and NaN if there is no overdispersion */
+} fastreg_glm_result;
 
 typedef int (*fastreg_fit)(const fastreg_data *, const fastreg_options *, fastreg_result *, void *work,
                            size_t work_size);
@@ -73,6 +91,9 @@ typedef struct {
     int (*accumulator_update)(double *state, const fastreg_data *, void *work, size_t work_size);
     int (*accumulator_merge)(double *state, const double *other, void *work, size_t work_size);
     int (*accumulator_solve)(const double *state, fastreg_result *, void *work, size_t work_size);
+    /* Version 2 */
+    int (*glm)(const fastreg_data *, const fastreg_model *, const fastreg_options *, fastreg_glm_result *,
+               void *work, size_t work_size);
 } fastreg_api;
 
 static const fastreg_api *fastreg_table;
@@ -113,6 +134,12 @@ static inline int fastreg_logit(const fastreg_data *data, const fastreg_options 
 static inline int fastreg_probit(const fastreg_data *data, const fastreg_options *options,
                                  fastreg_result *result, void *work, size_t work_size) {
     return fastreg_table->probit(data, options, result, work, work_size);
+}
+
+/* Any family. No row is dropped: zero counts that some columns separate give FASTREG_SEPARATED. */
+static inline int fastreg_glm(const fastreg_data *data, const fastreg_model *model, const fastreg_options *options,
+                              fastreg_glm_result *result, void *work, size_t work_size) {
+    return fastreg_table->glm(data, model, options, result, work, work_size);
 }
 
 /* An accumulator is an array of this many doubles, with no pointers in it, so it can be copied. */

@@ -20,6 +20,8 @@ cdef inline bint is_least_squares(const Family* family) noexcept nogil:
 cdef const Formulas* formulas(const Family*) noexcept nogil
 # `link` is a name, or NULL for the default. The index is −1 if there is no such family.
 cdef Family find_family(Distribution distribution, const char* link, double parameter) noexcept nogil
+# The same, with the distribution named as fr.glm names it.
+cdef Family named_family(const char* name, const char* link, double parameter) noexcept nogil
 
 cdef inline Tally empty_tally() noexcept nogil:
     return Tally(0, 0, 0, 0, 0, 0, 0)

@@ -18,9 +18,12 @@ from fastreg.kernels.linalg.simd cimport (
 
 cdef enum:
     BLOCK = 256  # rows of scratch on the stack
+    NDISTRIBUTIONS = 7
 
 # In the order of Distribution.
-DISTRIBUTIONS = ("gaussian", "binomial", "poisson", "negbin", "gamma", "inverse_gaussian", "tweedie")
+cdef const char* NAMES[NDISTRIBUTIONS]
+NAMES[:] = ["gaussian", "binomial", "poisson", "negbin", "gamma", "inverse_gaussian", "tweedie"]
+DISTRIBUTIONS = tuple([NAMES[index].decode() for index in range(NDISTRIBUTIONS)])
 
 cdef double ONES[BLOCK]
 cdef double ZEROS[BLOCK]
@@ -36,6 +39,14 @@ cdef Family find_family(Distribution distribution, const char* link, double para
                 return Family(index, distribution, parameter)
         index += 1
     return Family(-1, distribution, parameter)
+
+
+cdef Family named_family(const char* name, const char* link, double parameter) noexcept nogil:
+    cdef int index
+    for index in range(NDISTRIBUTIONS):
+        if not strcmp(NAMES[index], name):
+            return find_family(<Distribution>index, link, parameter)
+    return Family(-1, GAUSSIAN, parameter)
 
 
 cdef int POISSON_LOG = find_family(POISSON, "log", 0).index
