@@ -40,7 +40,7 @@ def load(
     data : frame or (X, y), optional
         The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
     weights, counts, absorb, cluster : column, optional
-        With `data`, what the fit was given. An absorbed factor is looked up by its name. Only
+        With `data`, what the fit was given. Fixed effects are looked up by their names. Only
         `diagnostics.reset` needs the clusters.
     """
     saved = files.read(path)
@@ -56,7 +56,7 @@ def load(
     if data is None:
         return fit_of(item)
     if absorb is None and item.absorbed is not None:
-        absorb = item.absorbed.name
+        absorb = item.absorbed.effects
     options = Options(
         item.model,
         item.spec.intercept,
@@ -78,7 +78,7 @@ def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
     if weighting.counts and options.counts is None and (weighting.weights or options.weights is None):
         raise DataError("the fit had counts, so pass its counts= along with data=")
     if isinstance(spec, FormulaSpec):
-        return options._replace(intercept=True).sample(spec, data)
+        return options._replace(intercept=True).sample(spec, data, absorbs=True)
     if not (isinstance(data, tuple | list) and len(data) == 2):
         raise TypeError("this fit was made from arrays, so pass data=(X, y)")
     return replace(options.sample(*data), spec=spec, blocks=spec.encode(data[0])[0])

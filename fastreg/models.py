@@ -24,6 +24,7 @@ def ols(
     unit: Any = None,
     time: Any = None,
     absorb: Any = None,
+    singletons: str = "drop",
     missing: str | None = None,
     threads: int | None = None,
 ) -> LinearFit:
@@ -54,8 +55,10 @@ def ols(
         For "HAC" and "DK". By default ⌊4(n/100)^(2/9)⌋ for one series, and ⌊T^(1/4)⌋ for T periods.
     unit, time : column, optional
         A panel's structure. Times are whole numbers or dates.
-    absorb : column, optional
-        A factor whose levels each get an unreported intercept.
+    absorb : column, text or list, optional
+        Fixed effects, as after a formula's ``|``: factors ``a + b``, combinations ``a^b`` and slopes ``a[x]``.
+    singletons : {"drop", "keep"}
+        What to do with a row that is alone in a level of the fixed effects.
     missing : {"drop", "raise"}
         What a missing value does. By default formulas drop its row, and arrays raise.
     threads : int, optional
@@ -85,6 +88,7 @@ def lpm(
     unit: Any = None,
     time: Any = None,
     absorb: Any = None,
+    singletons: str = "drop",
     missing: str | None = None,
     threads: int | None = None,
 ) -> ProbabilityFit:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.core.errors import FormulaError
 from fastreg.formula.effects import Effect, merged, parse_effects
-from fastreg.frames.columns import Column, numeric
+from fastreg.frames.columns import Column, missing_rows, numeric
 from fastreg.frames.factors import Labels, factorize
 from fastreg.frames.frame import Frame, listed_columns
 from fastreg.frames.keys import joint_codes
@@ -17,6 +17,7 @@ class EffectColumns(NamedTuple):
     effects: tuple[Effect, ...]
     variables: dict[str, Labels]  # by name
     slopes: dict[str, np.ndarray]
+    gapped: bool  # whether any label is missing
 
     def labels(self) -> dict[str, Labels]:
         """Each effect's factor, under its keyword."""
@@ -26,6 +27,14 @@ class EffectColumns(NamedTuple):
         }
 
 
+NO_EFFECTS = EffectColumns((), {}, {}, False)
+
+
+def has_gaps(column: Column, labels: Labels) -> bool:
+    """Whether a column's labels are missing anywhere. Integers need no pass."""
+    return (isinstance(column, Labels) or column.dtype.kind not in "biu") and missing_rows(labels) is not None
+
+
 def effect_key(position: int) -> str:
     """The keyword of an effect among a sample's labels."""
     return f"absorb{position + 1}" if position else "absorb"
@@ -33,8 +42,13 @@ def effect_key(position: int) -> str:
 
 def named_effects(absorb: Any, frame: Frame) -> list[Effect]:
     """The effects that `absorb=` gives by name."""
-    texts = [item for item in ([] if absorb is None else listed_columns(absorb)) if isinstance(item, str)]
-    return [effect for text in texts for effect in _effects_in(text, frame)]
+    return [effect for item in _items(absorb) if isinstance(item, str) for effect in _effects_in(item, frame)]
+
+
+def _items(absorb: Any) -> Sequence[Any]:
+    if isinstance(absorb, tuple) and absorb and isinstance(absorb[0], Effect):
+        return absorb
+    return [] if absorb is None else listed_columns(absorb)
 
 
 def _effects_in(text: str, frame: Frame) -> tuple[Effect, ...]:
@@ -51,23 +65,24 @@ def read_effects(typed: Sequence[Effect], absorb: Any, frame: Frame) -> EffectCo
     """The effects of a formula, and then those of `absorb=`: names, effects as in a formula, or values."""
     effects = list(typed)
     given: dict[str, Column] = {}
-    for position, item in enumerate([] if absorb is None else listed_columns(absorb)):
-        if isinstance(item, str):
-            effects += _effects_in(item, frame)
+    for position, item in enumerate(_items(absorb)):
+        if isinstance(item, str | Effect):
+            effects += [item] if isinstance(item, Effect) else _effects_in(item, frame)
             continue
         column, name = frame.argument(item, effect_key(position))
         if any(name in effect.variables for effect in effects):
             name = f"{name} ({position + 1})"
         given[name] = column
         effects.append(Effect((name,)))
-    variables, slopes = {}, {}
+    variables, slopes, gapped = {}, {}, False
     for effect in effects:
         for name in effect.variables:
             if name not in variables:
                 column = given[name] if name in given else frame.argument(name, "absorb")[0]
                 variables[name] = factorize(column, name)._replace(name=name)
+                gapped = gapped or has_gaps(column, variables[name])
         slopes.update({name: numeric(frame.argument(name, "absorb")[0], name) for name in effect.slopes})
-    return EffectColumns(merged(effects), variables, slopes)
+    return EffectColumns(merged(effects), variables, slopes, gapped)
 
 
 def combination(ways: Sequence[Labels]) -> Labels:

@@ -1,16 +1,18 @@
 """The user's arguments as one sample: column descriptors, response, weights, labels and kept rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import CHANGED, DataError, FormulaError
+from fastreg.data.effects import NO_EFFECTS, EffectColumns, effect_key, has_gaps, named_effects, read_effects
 from fastreg.data.instruments import joint_design, take_instruments
 from fastreg.data.offsets import OFFSET_KEYS, raise_unexposed, total_offset
 from fastreg.formula.arrays import ArraySpec, array_spec, read_design
 from fastreg.formula.blocks import Block, Coded, Product, Sparse, arrays_of
+from fastreg.formula.effects import Effect, columns_of
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import multiply
 from fastreg.formula.instruments import USAGE
@@ -58,16 +60,25 @@ class Sample:
     counts: np.ndarray | None = None  # how many observations each row stands for, each with its weight
     offset: np.ndarray | None = None  # the whole of it
     offset_inputs: Mapping[str, np.ndarray] | None = None  # the columns of offset= and exposure=
+    effects: tuple[Effect, ...] = ()  # the absorbed ones, whose factors are among the labels
+    slopes: Mapping[str, np.ndarray] = field(default_factory=dict)  # their columns, by name
+    removed: Mapping[str, int] = field(
+        default_factory=dict
+    )  # rows that are left out though not missing, by reason
     data: Any = None  # the user's frame, for keywords that name a column after the fit
 
     def __reduce__(self) -> Any:
         # The frame may hold far more than the model's columns, so it stays behind.
-        return Sample, tuple(getattr(self, field.name) for field in fields(self) if field.name != "data")
+        return Sample, tuple(getattr(self, own.name) for own in fields(self) if own.name != "data")
 
     @property
     def total_weights(self) -> np.ndarray | None:
         """Each row's weight in a sum: its count times its weight. None stands for ones."""
         return _product(self.weights, self.counts)
+
+    @property
+    def effect_labels(self) -> list[Labels]:
+        return [self.labels[effect_key(position)] for position in range(len(self.effects))]
 
     @property
     def columns(self) -> Mapping[str, Column]:
@@ -128,7 +139,19 @@ class Sample:
         sample.counts = None if self.counts is None else take(self.counts)
         sample.offset = None if self.offset is None else take(self.offset)
         sample.sources = self.sources and {name: take(column) for name, column in self.sources.items()}
+        sample.effects, sample.slopes = (
+            self.effects,
+            {name: take(slope) for name, slope in self.slopes.items()},
+        )
         return _restrict(sample, None, ndropped)
+
+    def without(self, rows: np.ndarray, reason: str) -> "Sample":
+        """The sample without some of its input rows, which are counted under a reason such as "singleton"."""
+        keep = np.ones(self.nrows, bool) if (keep := self._kept()) is None else keep
+        keep[rows] = False
+        sample = _restrict(self, keep, self.ndropped)
+        sample.removed = {**self.removed, reason: self.removed.get(reason, 0) + len(rows)}
+        return sample
 
     def _kept(self) -> np.ndarray | None:
         if self.rows is None:
@@ -183,6 +206,7 @@ class Sample:
             yield self.spec.response, self.response
             columns = self.columns
             yield from columns.suspects() if isinstance(columns, SparseColumns) else columns.items()
+        yield from self.slopes.items()
         yield from _given(weights=self.weights, counts=self.counts, **self.offset_inputs or {})
 
     def _derived(self) -> Iterator[tuple[str, Column]]:
@@ -217,6 +241,7 @@ def prepare(
     non-finite value calls `Sample.without_nonfinite`.
 
     `roles` maps "weights", "counts", and labels such as "cluster", to columns or names, or to None.
+    A formula may have fixed effects only if "absorb" is among them, even as None.
     `instrumented` says that the design has instruments, which the formula or the roles name.
     `offsets` says that the model takes them, from the formula and from the roles "offset" and "exposure".
     `binary` says that a response of two labels becomes 0 and 1. `mode` is one of:
@@ -289,7 +314,10 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     name = y if isinstance(y, str) else getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
     frame = Frame()
-    intercept, instrumented = intercept and "absorb" not in options.labels, options.instruments is not None
+    intercept, instrumented = (
+        intercept and options.labels.get("absorb") is None,
+        options.instruments is not None,
+    )
     if instrumented and X is None:
         spec, blocks = array_spec(0, True, name), []
     else:
@@ -305,11 +333,12 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
         column, outcomes = code_outcomes(column, name)
         spec = replace(spec, outcomes=outcomes)
     response = numeric(column, name)
-    weights, counts, labels, gapped = _keywords(frame, options)
+    effects = _effects((), frame, options)
+    weights, counts, labels, gapped = _keywords(frame, options, effects)
     sample = Sample(
         spec, blocks, len(response), response, options.missing, labels, weights, index=frame.index, data=data
     )
-    sample.counts, keep = counts, None
+    sample.counts, sample.effects, sample.slopes, keep = counts, effects.effects, effects.slopes, None
     if options.offsets:
         sample.offset_inputs = _offset_inputs(frame, options)
         sample.offset = total_offset([], sample.offset_inputs)
@@ -322,7 +351,8 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     given = formula if isinstance(formula, FormulaSpec) else None
     parsed = formula.parsed if isinstance(formula, FormulaSpec) else _parse(formula, frame, options)
     columns = {name: frame.column(name) for name in parsed.inputs if name not in parsed.shifts}
-    weights, counts, labels, gapped = _keywords(frame, options)
+    effects = _effects(parsed.effects, frame, options)
+    weights, counts, labels, gapped = _keywords(frame, options, effects)
     offset_inputs = _offset_inputs(frame, options)
     remembered = _complete_sources(parsed, given, frame, labels, columns, options.binary)
     nrows = frame.nrows or 0
@@ -334,7 +364,12 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     transformed = [(name, needed[name]) for name in parsed.transformed]
     keep = None
     if spec is None or _settles_gaps(options) or gapped or not all_finite(transformed):
-        inputs = [*needed.items(), *_named(labels), *_given(weights=weights, counts=counts, **offset_inputs)]
+        inputs = [
+            *needed.items(),
+            *_named(labels),
+            *effects.slopes.items(),
+            *_given(weights=weights, counts=counts, **offset_inputs),
+        ]
         keep = complete_rows(inputs, options.missing)
         if options.mode != "batch":
             raise_nonfinite(transformed, keep)
@@ -351,6 +386,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
         spec, blocks, nrows, response, options.missing, labels, weights, None, 0, frame.index, columns
     )
     sample.counts, sample.data = counts, frame.data
+    sample.effects, sample.slopes = effects.effects, effects.slopes
     if offset_inputs or parsed.offsets:
         sample.offset = total_offset(spec.offsets(columns, nrows), offset_inputs)
         sample.offset_inputs = offset_inputs
@@ -389,6 +425,10 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
         roles = options.weights, options.counts, *options.labels.values(), *(options.offsets or {}).values()
         taken = [value for value in roles if isinstance(value, str)]
         dot = tuple(name for name in frame.keys if name not in taken)
+        absorbed = columns_of(
+            [*parse(text, dot).effects, *named_effects(options.labels.get("absorb"), frame)]
+        )
+        dot = tuple(name for name in dot if name not in absorbed)
     parsed = parse(text, dot)
     if parsed.endogenous and options.instruments is None:
         raise FormulaError("the formula has instruments, which this model does not take; use fastreg.iv")
@@ -403,7 +443,7 @@ def _parse(text: str, frame: Frame, options: _Options) -> Formula:
         raise FormulaError(f"the formula {text[:60]!r} has no response; write it as 'y ~ x'")
     if options.mode == "stream":
         check_streamable(parsed)
-    require_columns(parsed.mentioned, frame)
+    require_columns(parsed.mentioned + columns_of(parsed.effects), frame)
     return parsed
 
 
@@ -411,21 +451,35 @@ def _settles_gaps(options: _Options) -> bool:
     return options.mode == "batch" and options.missing != "keep"
 
 
+def _effects(typed: tuple[Effect, ...], frame: Frame, options: _Options) -> EffectColumns:
+    if "absorb" in options.labels:
+        found = read_effects(typed, options.labels["absorb"], frame)
+        if options.mode == "batch" and (len(found.effects) > 1 or found.slopes):
+            raise FormulaError("a batch absorbs one factor, without slopes; put the others among the terms")
+        return found
+    if typed:
+        raise FormulaError(
+            f"this function takes no fixed effects after '|'; write C({typed[0].variables[0]}) among the terms"
+        )
+    return NO_EFFECTS
+
+
 def _keywords(
-    frame: Frame, options: _Options
+    frame: Frame, options: _Options, effects: EffectColumns
 ) -> tuple[np.ndarray | None, np.ndarray | None, dict[str, Labels], bool]:
     """The weights, the counts, the labels, and whether any label is missing."""
     weights = None if options.weights is None else numeric(*frame.argument(options.weights, "weights"))
     counts = None if options.counts is None else numeric(*frame.argument(options.counts, "counts"))
     if counts is not None:
         raise_uncountable(counts)
-    found, gapped = {}, False
+    found, gapped = effects.labels(), effects.gapped
     for keyword, values in options.labels.items():
-        if values is not None:
+        if isinstance(values, str) and values in effects.variables and keyword != "absorb":
+            found[keyword] = effects.variables[values]
+        elif values is not None and keyword != "absorb":
             column, name = frame.argument(values, keyword)
             found[keyword] = factorize(column, name)._replace(name=name)
-            if isinstance(column, Labels) or column.dtype.kind not in "biu":
-                gapped = gapped or missing_rows(found[keyword]) is not None
+            gapped = gapped or has_gaps(column, found[keyword])
     if not frame.nrows:
         raise NoRowsError("the data has no rows")
     return weights, counts, found, gapped
@@ -473,7 +527,10 @@ def _finish(sample: Sample, keep: np.ndarray | None, mode: Mode, gapped: bool) -
 def _restrict(sample: Sample, keep: np.ndarray | None, ndropped: int) -> Sample:
     """The sample on the rows of a mask, with only the labels that those rows have."""
     observed = observed_rows(keep, sample.total_weights)
-    labels = {keyword: compact(column, observed) for keyword, column in sample.labels.items()}
+    # One column may have several roles, as when the errors are clustered by an absorbed factor.
+    distinct = {id(column): column for column in sample.labels.values()}
+    compacted = {key: compact(column, observed) for key, column in distinct.items()}
+    labels = {keyword: compacted[id(column)] for keyword, column in sample.labels.items()}
     if observed is not keep:
         # A row of weight 0 stays and gets a fitted value, unless its level has vanished.
         for column in (*labels.values(), *sample.blocks):

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg.core.errors import CollinearityWarning, DataError
 from fastreg.core.status import Status
+from fastreg.data.centres import Centres
 from fastreg.data.sample import Sample
 from fastreg.formula.spec import Spec
 from fastreg.frames.levels import listing
@@ -22,8 +23,6 @@ from fastreg.kernels.estimates.solution import Solution
 T = TypeVar("T")
 # A list of this many rows takes 2 GB.
 MAX_REPEATED = 1 << 28
-# What `Design.absorb` subtracts from the rows of each level, and its size in each column.
-Centres = tuple[np.ndarray, np.ndarray]
 
 
 class Source(Protocol):
@@ -37,7 +36,14 @@ def sample_design(sample: Sample, rows: np.ndarray | None) -> Design:
     """A sample's columns on these input rows, or on all of them."""
     intercept = sample.spec.intercept
     return Design(
-        sample.blocks, sample.nrows, sample.response, sample.weights, intercept, rows, sample.counts
+        sample.blocks,
+        sample.nrows,
+        sample.response,
+        sample.weights,
+        intercept,
+        rows,
+        sample.counts,
+        sample.offset,
     )
 
 
@@ -50,15 +56,15 @@ class Training:
         self.sample, self.threads, self.centres = sample, threads, centres
         self.design = sample_design(sample, sample.rows)
         if centres is not None:
-            self.design.absorb(self.levels, *centres)
+            centres.subtract_from(self.design)
 
     def __reduce__(self) -> Any:
         return Training, (self.sample, self.threads, self.centres)
 
     @property
-    def levels(self) -> np.ndarray:
-        """The absorbed factor's code in each input row."""
-        return self.sample.labels["absorb"].codes
+    def absorbed_response(self) -> np.ndarray | float:
+        """What absorbed effects take from the response in each row in use."""
+        return 0.0 if self.centres is None else self.centres.of_response(self.sample.rows)
 
     def reduce(self, function: Callable[["Training"], T], combine: Callable[[T, T], T]) -> T:
         """As a `Source`, these rows are one chunk."""

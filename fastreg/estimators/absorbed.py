@@ -1,103 +1,149 @@
-"""Fixed effects: each row has its level's means subtracted as the kernels load it."""
+"""Least squares with fixed effects: the tiles subtract each column's projection on them as they load it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
+from fastreg.data.centres import Centres, combine
+from fastreg.data.effects import fields_of
 from fastreg.data.sample import Sample
-from fastreg.data.training import Training
-from fastreg.frames.factors import factorize
-from fastreg.frames.frame import Frame, as_frame, column_beside, is_frame
-from fastreg.frames.levels import plain, recode
-from fastreg.kernels.data import grouping
-from fastreg.kernels.data.moments import Moments
+from fastreg.data.training import Training, sample_design
+from fastreg.estimators.fixed_effects import Absorbed, Coding, Solved, code_effects
+from fastreg.estimators.projection import Factor, Projection
+from fastreg.estimators.singletons import Singletons, find_singletons
+from fastreg.frames.levels import plain
+from fastreg.frames.screening import NoRowsError
+from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import ols
 
+# The error that the projection may leave in a whitened column or in the residuals. Standard errors change by no
+# more than that share, and coefficients by its square.
+ALLOWED_ERROR = 5e-9
 
-@dataclass(frozen=True, eq=False)
-class Absorbed:
-    """An absorbed factor. A loaded fit has no `weights` and `means`, which can reveal single rows."""
 
-    name: str
-    levels: np.ndarray
-    effects: np.ndarray
-    between: float  # the response's sum of squares between the levels
-    weights: np.ndarray = field(default_factory=lambda: np.empty(0))
-    means: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the regressors, then the response
+class Screened(NamedTuple):
+    """A sample with effects, without its missing rows and its singletons."""
 
-    @property
-    def nlevels(self) -> int:
-        return len(self.levels)
+    rows: Training
+    codings: tuple[Coding, ...]
+    projection: Projection  # on those rows, with the sample's weights
+    sums: tuple[np.ndarray, np.ndarray]  # `projection.sums` of their design
+    singletons: Singletons | None
+    whole: Projection  # unweighted, on the observations before the singletons were dropped
 
-    @cached_property
-    def _codes(self) -> dict[Any, int]:
-        return {plain(level): code for code, level in enumerate(self.levels)}
+    def absorbed(self, estimates: np.ndarray, between: float) -> Absorbed:
+        """The fit's effects, from a table with one column, in which the singletons' are recovered."""
+        weights = self.projection.split(self.sums[0][:, 0])
+        nlevels = tuple(int(np.count_nonzero(own[0])) for own in weights)
+        return Absorbed(self.codings, nlevels, self.projection.rank, between, Solved(self.whole, estimates))
 
-    def response_means(self, rows: Training) -> np.ndarray:
-        """For each row in use, the mean response of its level."""
-        return self.means[rows.used(rows.levels), -1]
 
-    def codes_of(self, new: Any, given: Any, nrows: int, tolerant: bool) -> np.ndarray:
-        """The code of each new row's level, from the `given` labels or else from the data.
-
-        A level that the fit never saw is an error, or −1 if `tolerant`.
-        """
-        if given is None and not (is_frame(new := as_frame(new)) and self.name in Frame(new).keys):
-            raise DataError(
-                f"the new rows need their level of {self.name!r}: add that column, or pass absorb="
+def screen(sample: Sample, threads: int | None, drop_singletons: bool) -> Screened:
+    """Find the rows that a model with effects uses."""
+    rows = Training(sample, threads)
+    while True:
+        sample = rows.sample
+        codings, factors = code_effects(sample.effects, sample.effect_labels, sample.slopes, sample.rows)
+        projection = projection_of(factors, rows)
+        sums = projection.sums(rows.design)
+        if np.isfinite(sums[1]).all() and _slopes_are_usable(codings, factors, rows):
+            break
+        rows = rows.cleaned()
+    whole = Projection(factors, sample.rows if projection.observed is None else rows.observed, None, threads)
+    singletons = find_singletons(projection, rows.counts) if drop_singletons else None
+    if singletons is not None:
+        if len(singletons.rows) == len(projection.observed_layers[0].codes):
+            raise NoRowsError(
+                "no rows are left: each is alone in a level of the fixed effects, or is once others are dropped, "
+                "so the effects fit them all exactly; absorb coarser factors"
             )
-        column = column_beside(new, nrows, self.name if given is None else given, self.name)
-        labels = factorize(column, self.name)._replace(name=self.name)
-        return recode(labels, self._codes, self.levels, np.zeros(nrows, bool) if tolerant else None).codes
+        rows = Training(sample.without(singletons.rows, "singleton"), threads)
+        projection = projection_of(factors, rows)
+        sums = projection.sums(rows.design)
+    return Screened(rows, codings, projection, sums, singletons, whole)
 
 
-def absorb(sample: Sample, threads: int | None) -> tuple[Training, Solution, Absorbed]:
-    """Least squares within the levels of the sample's "absorb" label."""
-    if not sample.spec.names:
-        raise DataError("absorb= takes the place of the intercept, so the model needs a regressor")
-    training = Training(sample, threads)
-    while not np.isfinite(sums := _level_sums(training)).all() or _any_negative(training.weights):
-        training = training.cleaned()
-    sample, weights = training.sample, sums[:, 0].copy()
-    means = sums[:, 1:] / sums[:, :1]
-    sizes = np.sqrt(np.einsum("g,gj,gj->j", weights / weights.sum(), means, means))
-    training = Training(sample, threads, (means, sizes))
-    solution = ols.fit(training.design, threads)
+def projection_of(factors: Sequence[Factor], rows: Training) -> Projection:
+    """The projection with the weights of least squares."""
+    return Projection(factors, rows.sample.rows, rows.weights, rows.threads)
+
+
+def _slopes_are_usable(codings: Sequence[Coding], factors: Sequence[Factor], rows: Training) -> bool:
+    for coding, factor in zip(codings, factors, strict=True):
+        for name, layer in zip(coding.effect.slopes, factor[1:], strict=True):
+            values = rows.used(layer.values)  # type: ignore[arg-type]
+            size = max(values.max(), -values.min())
+            if not np.isfinite(size):
+                return False
+            if size and not 1e-100 < size < 1e100:
+                raise DataError(f"column {name!r} is too large or too small for slopes; rescale it to 1e±100")
+    return True
+
+
+def absorb(
+    sample: Sample, threads: int | None, drop_singletons: bool = True
+) -> tuple[Training, Solution, Absorbed]:
+    """Least squares of what the effects leave of the response on what they leave of the regressors."""
+    screened = screen(sample, threads, drop_singletons)
+    sample, projection = screened.rows.sample, screened.projection
+    centres = projection.centres(screened.rows.design, screened.sums)
+    rows = Training(sample, threads, centres)
+    solution = ols.fit(rows.design, threads)
     if solution.status >= Status.NONFINITE:
-        training.cleaned()
-    if _near_rounding(solution, sizes):
-        means = means + _level_sums(training)[:, 1:] / weights[:, None]
-        spread = np.sqrt(np.diag(Moments.of(training.design, False, threads).hi)[1:] / weights.sum())
-        # A level's sum is rounded once for each of its rows.
-        longest = np.bincount(training.used(training.levels)).max()
-        training = Training(sample, threads, (means, 2 * sizes + np.sqrt(longest) * spread))
-        solution = ols.fit(training.design, threads)
-    y = means[:, -1]
-    between = float(np.sum(weights * (y - np.average(y, weights=weights)) ** 2))
-    effects = y - np.einsum("gj,j->g", means[:, :-1], solution.coef[1:])
-    labels = sample.labels["absorb"]
-    return training, solution, Absorbed(labels.name, labels.levels, effects, between, weights, means)
+        screened.rows.cleaned()
+        rows.cleaned()
+    if not precise_enough(solution, centres):
+        centres = projection.refined(centres, lambda: sample_design(sample, sample.rows))
+        rows = Training(sample, threads, centres)
+        solution = ols.fit(rows.design, threads)
+    if screened.singletons is not None:
+        _recover(screened.singletons, sample, centres)
+    estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
+    return rows, solution, screened.absorbed(estimates, _between(screened.rows, solution))
 
 
-def _any_negative(weights: np.ndarray | None) -> bool:
-    return weights is not None and weights.min() < 0
-
-
-def _level_sums(training: Training) -> np.ndarray:
-    count = len(training.sample.labels["absorb"].levels)
-    return grouping.sums(training.design, training.levels, count, training.threads)
-
-
-def _near_rounding(solution: Solution, sizes: np.ndarray) -> bool:
-    """Whether so little is left of some column that the rounding of its means could matter."""
+def precise_enough(solution: Solution, centres: Centres) -> bool:
+    """Whether the centres' errors are negligible beside what is left of every combination of the columns."""
     if solution.status != Status.OK:
-        return solution.status == Status.COLLINEAR
-    total = solution.stats["weight_sum"]
-    precision = (solution.root[:, 1:] ** 2).sum(axis=0)
-    slack = max((precision * sizes[:-1] ** 2).max() * total, solution.stats["inflation"])
-    return bool(slack > 1e10 or sizes[-1] ** 2 * total > 1e10 * solution.stats["ssr"])
+        return solution.status != Status.COLLINEAR
+    stats, errors = solution.stats, centres.errors
+    whitened = np.einsum("ij,j->i", np.abs(solution.root[:, 1:]), errors[:-1]).max(initial=0)
+    residual = errors[-1] + np.einsum("j,j", np.abs(solution.coef[1:]), errors[:-1])
+    allowed = ALLOWED_ERROR / stats["weight_sum"] ** 0.5
+    return bool(whitened <= allowed and residual <= allowed * stats["ssr"] ** 0.5)
+
+
+def _recover(singletons: Singletons, sample: Sample, centres: Centres) -> None:
+    """Give the singletons' levels their centres. No row in use has those levels."""
+    columns = Design(
+        [*sample.blocks, sample.response], sample.nrows, intercept=False, rows=singletons.rows
+    ).dense()
+    for correction in centres.tables[1:]:
+        columns -= combine([layer.on(singletons.rows) for layer in centres.layers], correction)
+    singletons.recover(centres.layers, centres.tables[0], columns)
+
+
+def _between(rows: Training, within: Solution) -> float:
+    sample = rows.sample
+    constant = Design([], sample.nrows, sample.response, sample.weights, True, sample.rows, sample.counts)
+    total = ols.fit(constant, rows.threads).stats["ssr"]
+    return max(total - within.stats["ssr"] - within.stats["ess"], 0.0)
+
+
+def typical_row(sample: Sample) -> dict[str, Any]:
+    """The effects' columns in a row of the first factor's commonest level, whose prediction is determined."""
+    if not sample.effects:
+        return {}
+    labels, rows = sample.effect_labels, Training(sample, 1).observed
+    codes = labels[0].codes[rows]
+    row = rows[np.argmax(codes == np.bincount(codes).argmax())]
+    values = {name: column[row] for name, column in sample.slopes.items()}
+    for effect, (codes, levels, _) in zip(sample.effects, labels, strict=True):
+        values.update(
+            zip(effect.variables, (plain(field[codes[row]]) for field in fields_of(levels)), strict=True)
+        )
+    return values

@@ -11,8 +11,8 @@ from fastreg.core.named import frozen
 from fastreg.data.sample import prepare
 from fastreg.data.training import Training
 from fastreg.data.weighting import UNWEIGHTED, Weighting
-from fastreg.estimators.absorbed import Absorbed
 from fastreg.estimators.covariance import CLASSICAL, Covariance
+from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.model import Method, Model
 from fastreg.formula.spec import Spec
 from fastreg.kernels.estimates.residuals import rowwise
@@ -93,7 +93,7 @@ class Estimate(NamedTuple):
     @property
     def rank(self) -> int:
         """How many coefficients were estimated, absorbed ones included."""
-        return int(self.stats["rank"]) + (self.absorbed.nlevels if self.absorbed else 0)
+        return int(self.stats["rank"]) + (self.absorbed.rank if self.absorbed else 0)
 
     @property
     def df_resid(self) -> float:

@@ -40,6 +40,7 @@ class Method(NamedTuple):
     firth: bool = False
     threads: int | None = None
     provisional: bool = False  # the caller named no covariance, so the data may still change the default
+    singletons: str = "drop"  # of absorbed effects; or "keep"
 
     @property
     def robust(self) -> bool:

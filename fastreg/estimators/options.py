@@ -11,6 +11,7 @@ from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
 from fastreg.data.weighting import Weighting
 from fastreg.estimators.covariance import VCOVS
 from fastreg.estimators.model import Method, Model
+from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import Mode
 from fastreg.frames.frame import listed_columns
 
@@ -31,6 +32,7 @@ class Options(NamedTuple):
     weights: Any = None
     counts: Any = None
     absorb: Any = None
+    singletons: str = "drop"
     cluster: Any = None
     vcov: str | None = None
     lags: int | None = None
@@ -50,9 +52,20 @@ class Options(NamedTuple):
             raise ValueError(f'information must be "observed" or "expected", not {self.information!r}')
         if self.firth is not False and not isinstance(self.firth, bool | np.bool_):
             raise TypeError(f"firth must be True or False, not {self.firth!r}")
+        if self.singletons != "drop" and self.singletons != "keep":
+            raise ValueError(f'singletons must be "drop" or "keep", not {self.singletons!r}')
         vcov, lags = self._covariance()
         provisional = self.vcov is None and self.cluster is None
-        method = Method(self.model, vcov, lags, self.information, bool(self.firth), self.threads, provisional)
+        method = Method(
+            self.model,
+            vcov,
+            lags,
+            self.information,
+            bool(self.firth),
+            self.threads,
+            provisional,
+            singletons=self.singletons,
+        )
         return method if self.weights is None else method.suited_to(Weighting(weights=True))
 
     def _covariance(self) -> tuple[str, int | None]:
@@ -95,15 +108,28 @@ class Options(NamedTuple):
             roles["unit"] = self.unit
         return roles
 
-    def sample(self, X: Any, y: Any, mode: Mode = "single", more: Mapping[str, Any] | None = None) -> Sample:
-        """Read rows that are in memory. `more` holds further roles, such as a batch's keys."""
+    def sample(
+        self,
+        X: Any,
+        y: Any,
+        mode: Mode = "single",
+        more: Mapping[str, Any] | None = None,
+        absorbs: bool = False,
+    ) -> Sample:
+        """Read rows that are in memory. `more` holds further roles, such as a batch's keys.
+
+        A formula with fixed effects is refused unless the caller `absorbs` them.
+        """
+        roles = self.roles() | dict(more) if more else self.roles()
+        if absorbs and isinstance(X, str | FormulaSpec):
+            roles.setdefault("absorb", None)
         return prepare(
             X,
             y,
             data=self.data,
             intercept=self.intercept,
             missing=self.missing,
-            roles=self.roles() | dict(more) if more else self.roles(),
+            roles=roles,
             binary=self.model.binomial or self.model.probability,
             mode=mode,
         )

@@ -19,8 +19,8 @@ from fastreg.kernels.solvers import ols
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
     """`warn` is for collinear columns."""
     model, absorbed = method.model, None
-    if "absorb" in sample.labels:
-        rows, solution, absorbed = absorb(sample, method.threads)
+    if sample.effects:
+        rows, solution, absorbed = absorb(sample, method.threads, method.singletons == "drop")
     else:
         rows = Training(sample, method.threads)
         while (solution := model.solve(rows.design, method, rows.threads)).status >= Status.NONFINITE:
@@ -31,6 +31,8 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         check_solution(solution, sample.spec, warn)
     weighting = weighting_of(rows.sample, solution.shares or model.probability)
     provenance = Provenance.of(rows.sample.ndropped, weighting)
+    if rows.sample.removed:
+        provenance = provenance._replace(dropped={**provenance.dropped, **rows.sample.removed})
     estimate = Estimate(
         method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
     )
@@ -51,8 +53,7 @@ def count_outside(estimate: Estimate, source: Source) -> Estimate:
 def _outside(estimate: Estimate, rows: Training) -> np.ndarray:
     check_binary(rows.sample)
     fitted = rowwise(rows.design, estimate.solution, "mean", False, rows.threads)[0]
-    if estimate.absorbed is not None:
-        fitted += estimate.absorbed.response_means(rows)
+    fitted += rows.absorbed_response
     outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
     weights, counts = rows.weights, rows.counts
     if weights is not None:

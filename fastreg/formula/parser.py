@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from fastreg.core.errors import FormulaError
 from fastreg.core.limits import MAX_COLUMNS
 from fastreg.formula.atoms import BASES, Atom, read_atoms
+from fastreg.formula.effects import Effect, read_effects
 from fastreg.formula.instruments import CLAUSE, Clause, cut_clause
 from fastreg.formula.syntax import Node, Reader, Token, names_in, walk
 
@@ -28,6 +29,7 @@ class Formula:
     terms: tuple[tuple[Atom, ...], ...]  # by order of interaction, then as typed
     mentioned: tuple[str, ...]  # every variable, even one that is only subtracted
     shifts: Mapping[str, Node]  # the variables that are lags or differences, inner ones first
+    effects: tuple[Effect, ...] = ()  # those after "|"
     # With instruments, `terms` has the exogenous ones, then these, and then the endogenous ones.
     instruments: tuple[tuple[Atom, ...], ...] = ()
     endogenous: tuple[tuple[Atom, ...], ...] = ()
@@ -141,8 +143,7 @@ class _TermReader(Reader):
         if not self.accept("~") and any(token.kind == "~" for token in self.tokens):
             self.response = self._response()
         terms = self._sum()
-        if self.next.kind == "|":
-            self.fail("formulas have no '|' part; pass absorb= for fixed effects")
+        effects = read_effects(self) if self.accept("|") else ()
         if self.next.kind == ",":
             self.fail('options are keywords of the fit, as in vcov="HC1"; terms are joined with +')
         if self.next.kind != "end":
@@ -151,7 +152,7 @@ class _TermReader(Reader):
         parts = self._ordered(instruments), self._ordered(endogenous)
         ordered = self._ordered(terms) + parts[0] + parts[1]
         terms |= instruments | endogenous
-        if not ordered and not self.intercept:
+        if not ordered and not self.intercept and not effects:
             raise FormulaError("the formula has no terms and no intercept, so there is nothing to fit")
         response = self.response
         if response and frozenset([self.numbers.get(response._replace(label=""), -1)]) in terms:
@@ -159,7 +160,7 @@ class _TermReader(Reader):
         shifts = {name: shift for shift, name in self.shifts.items()}
         named = variables_of([*([response] if response else []), *self.atoms, *self.offsets])
         mentioned = columns_behind(named, shifts)
-        formula = Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts)
+        formula = Formula(self.text, self.dot, response, self.intercept, ordered, mentioned, shifts, effects)
         return replace(formula, instruments=parts[0], endogenous=parts[1], offsets=tuple(self.offsets))
 
     def _clause(self, clause: Clause, exogenous: Terms) -> tuple[Terms, Terms]:

@@ -12,6 +12,7 @@ from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import VANISHED, Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels, cross
+from fastreg.inference.absorption import clustered_parameters
 from fastreg.inference.steady import steady
 from fastreg.inference.totals import groupings, score_totals
 from fastreg.kernels.data import grouping
@@ -44,13 +45,14 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     products = sum(term if order % 2 else -term for order, _, _, term in terms)
     correction = fewest / (fewest - 1)
     if estimate.model.least_squares and estimate.df_resid > 0:
-        correction *= (estimate.nobs - 1) / (estimate.nobs - _parameters(estimate))
+        correction *= (estimate.nobs - 1) / (estimate.nobs - clustered_parameters(estimate))
     description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
     matrix = meat.whitened(np.asarray(products), solution) * correction
     covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
     covariance = clipped(covariance, estimate.meat_scale)
     if (
         estimate.df_resid > 0
+        and estimate.df_model
         and covariance.unclipped is None
         and np.trace(matrix) < VANISHED * estimate.meat_scale
     ):
@@ -74,21 +76,6 @@ def clipped(covariance: Covariance, scale: float) -> Covariance:
         meat=(vectors * np.maximum(values, 0)) @ vectors.T,
         unclipped=covariance.meat,
     )
-
-
-def _parameters(estimate: Estimate) -> int:
-    """Absorbed levels that each lie within one cluster count as one parameter."""
-    if estimate.absorbed is None:
-        return estimate.rank
-    rows = estimate.training
-    observed = slice(None) if rows.weights is None else rows.weights > 0
-    levels = rows.used(rows.levels)[observed]
-    for key in set(CLUSTER_KEYS).intersection(rows.sample.labels):
-        if grouping.nested(
-            levels, estimate.absorbed.nlevels, rows.used(rows.sample.labels[key].codes)[observed]
-        ):
-            return estimate.rank - estimate.absorbed.nlevels + 1
-    return estimate.rank
 
 
 def _products(solution: Solution, rows: Training, way: Labels) -> np.ndarray:

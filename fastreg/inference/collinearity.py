@@ -24,6 +24,6 @@ def null_directions(estimate: Estimate, moments: Moments | None = None) -> np.nd
     shares, norms = moments.hi[own, :-1] @ root.T @ root, np.sqrt(np.diag(moments.hi)[:-1])
     shares[np.abs(shares) * norms <= 1e-9 * norms[own, None]] = 0
     if estimate.absorbed is not None:  # What is left of a column that is constant within levels is rounding.
-        sizes = estimate.training.centres[1][own - 1] if estimate.training.centres else 0
+        sizes = estimate.training.centres.sizes[own - 1] if estimate.training.centres else 0
         shares[norms[own] <= 1e-12 * sizes * norms[0]] = 0
     return np.eye(len(root))[own] - shares

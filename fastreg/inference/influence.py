@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference import residuals
+from fastreg.inference.absorption import FITTED_EXACTLY, effect_variances
 from fastreg.inference.distributions import ratio
 from fastreg.kernels.estimates.leverage import forms
 from fastreg.tables.table import Table
@@ -14,7 +15,7 @@ def _variances(estimate: Estimate) -> np.ndarray:
     rows = estimate.checked_training()
     values = forms(rows.design, estimate.solution, None, rows.threads)
     if estimate.absorbed is not None:
-        values += 1 / estimate.absorbed.weights[rows.used(rows.levels)]
+        values += effect_variances(estimate, residuals.information_weights(estimate))
     return values
 
 
@@ -24,7 +25,7 @@ def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.nda
     leverage = (_variances(estimate) if variances is None else variances) * (
         1 if weights is None else weights
     )
-    leverage[leverage > 1 - 1e-13] = 1
+    leverage[leverage > 1 - (1e-13 if estimate.absorbed is None else FITTED_EXACTLY)] = 1
     return leverage
 
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.projection import Factor
 from fastreg.formula.unseen import tolerates_unseen, without_unseen
 from fastreg.frames.columns import numeric
 from fastreg.frames.frame import column_beside
 from fastreg.frames.screening import raise_negative
+from fastreg.inference.absorption import centres_in, new_variances, solved_projection
 from fastreg.inference.distributions import critical, ratio
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
@@ -33,7 +35,7 @@ def predict(
     solution, absorbed = estimate.solution, estimate.absorbed
     tolerant = unseen != "raise" and tolerates_unseen(unseen)
     if absorb is not None and absorbed is None:
-        raise TypeError("absorb= is for a fit that absorbed a factor")
+        raise TypeError("absorb= is for a fit with fixed effects")
     if weights is not None and interval != "prediction":
         raise TypeError('weights= is for interval="prediction"')
     if (
@@ -56,9 +58,11 @@ def predict(
     design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows)
     predicted, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
     if absorbed is not None:
-        codes = training.levels if new is None else absorbed.codes_of(new, absorb, nrows, tolerant)
-        used = codes if rows is None else codes[rows]
-        predicted += np.where(used < 0, np.nan, absorbed.effects[used])
+        if new is None:
+            factors = [tuple(layer.on(rows) for layer in own) for own in solved_projection(estimate).factors]
+        else:
+            factors = absorbed.factors_of(new, absorb, nrows, tolerant)
+        predicted += absorbed.values(factors)
     if interval is None:
         return predicted
     if weights is not None:
@@ -69,24 +73,22 @@ def predict(
     if absorbed is None:
         variance = variances(estimate, design, threads)
     else:
-        variance = _variances_within_levels(estimate, design, codes, threads)
-        variance += np.where(used < 0, np.nan, estimate.scale / absorbed.weights[used])
+        centres = centres_in(estimate, factors) if new is not None else training.centres
+        variance = _variances_with_effects(estimate, centres.subtract_from(design), factors, threads)
+        variance[np.isnan(predicted)] = np.nan
     return interval_table(estimate, predicted, variance, interval, alpha, linear, weights)
 
 
-def _variances_within_levels(
-    estimate: Estimate, design: Design, codes: np.ndarray, threads: int | None
+def _variances_with_effects(
+    estimate: Estimate, centred: Design, factors: list[Factor], threads: int | None
 ) -> np.ndarray:
-    """The slopes' share. The level's mean is independent of them, under the classical assumptions."""
+    """The slopes' share and the effects', which are independent under the classical assumptions."""
     if estimate.covariance.meat is not None:
         raise DataError(
             f"an absorbed level has no standard error under this covariance ({estimate.covariance.description}); "
             "for intervals, fit with classical errors or put the factor in the formula"
         )
-    centres = estimate.training.centres
-    assert centres is not None
-    design.absorb(codes, *centres)
-    return variances(estimate, design, threads)
+    return variances(estimate, centred, threads) + estimate.scale * new_variances(estimate, factors)
 
 
 def variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:

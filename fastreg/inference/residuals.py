@@ -12,7 +12,7 @@ def fitted_values(estimate: Estimate) -> np.ndarray:
     fitted = estimate.rowwise("mean")
     if estimate.absorbed is None:
         return fitted
-    return frozen(fitted + estimate.absorbed.response_means(estimate.training))
+    return frozen(fitted + estimate.training.absorbed_response)
 
 
 def pearson(estimate: Estimate, eta: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from fastreg.core.errors import DataError
 from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import VCOVS, Covariance
 from fastreg.estimators.estimate import Estimate
+from fastreg.inference.absorption import shared_variances
 from fastreg.inference.clusters import clustered
 from fastreg.inference.confinement import confined_directions
 from fastreg.inference.influence import leverages
@@ -54,10 +55,8 @@ def _serial(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
 def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covariance:
     errors = VCOVS.index(kind)
     power = kernel.leverage_power(errors)
-    level_weights = estimate.absorbed.weights if estimate.absorbed else None
-    squares = partial(
-        _squares, estimate.solution, estimate.method.information == "expected", power, level_weights
-    )
+    absorbed = shared_variances(estimate) if power and estimate.absorbed else None
+    squares = partial(_squares, estimate.solution, estimate.method.information == "expected", power, absorbed)
     if estimate.model.probability and estimate.provenance.weighting.counted_shares:
         squares = partial(_of_outcomes, squares)
     meat = source.reduce(squares, operator.add)
@@ -81,12 +80,11 @@ def _fullest(estimate: Estimate) -> int:
     """The row with the most leverage on the slopes."""
     leverage = leverages(estimate)
     if estimate.absorbed is not None:
-        codes = estimate.training.used(estimate.training.levels)
-        leverage[np.bincount(codes)[codes] == 1] = 0
+        leverage[shared_variances(estimate) == 0] = 0
     return int(leverage.argmax())
 
 
 def _squares(
-    solution: Solution, expected: bool, power: int, level_weights: np.ndarray | None, rows: Training
+    solution: Solution, expected: bool, power: int, absorbed: np.ndarray | None, rows: Training
 ) -> np.ndarray:
-    return kernel.squares(rows.design, solution, expected, power, level_weights, rows.threads)
+    return kernel.squares(rows.design, solution, expected, power, absorbed, rows.threads)

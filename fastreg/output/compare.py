@@ -101,13 +101,16 @@ class Comparison(Printable):
         return cells
 
     def _fixed_effect_rows(self) -> Iterator[Row]:
-        names = [absorbed.name if (absorbed := fit.absorbed) else None for fit in self.estimates]
-        for factor in dict.fromkeys(names):
-            if factor is not None:
-                yield [
-                    f"{self._shown(factor)} fixed effects",
-                    *("Yes" if n == factor else "No" for n in names),
-                ]
+        sets = [fit.absorbed.effects if fit.absorbed else () for fit in self.estimates]
+        rows: dict[tuple[frozenset[str], str | None], Row] = {}
+        for column, effects in enumerate(sets, 1):
+            for effect in effects:
+                factor = "^".join(map(self._shown, effect.variables))
+                for slope in None, *effect.slopes:
+                    what = "fixed effects" if slope is None else f"slopes of {self._shown(slope)}"
+                    key = frozenset(effect.variables), slope
+                    rows.setdefault(key, [f"{factor} {what}", *["No"] * len(sets)])[column] = "Yes"
+        yield from rows.values()
 
     def _legend(self) -> Iterator[str]:
         users: dict[str, list[str]] = {}

@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.weighting import Weighting
-from fastreg.estimators.absorbed import Absorbed
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.model import MODELS, Method
 from fastreg.estimators.state import State, columns_of
 from fastreg.formula.encoding import spec_from_dict
 from fastreg.formula.spec import Spec
-from fastreg.frames.factors import objects
-from fastreg.frames.levels import dump_level, load_level, plain
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
 from fastreg.output.files import Saved, dump_array, dump_number, load_array
+from fastreg.output.saved_effects import dump_absorbed, from_format_1, load_absorbed
 
 VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")
 
@@ -29,13 +27,14 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "model": estimate.model.name,
         "information": estimate.method.information,
         "firth": estimate.method.firth,
+        "singletons": estimate.method.singletons,
         "spec": estimate.spec.to_dict(),
         "dropped": dict(estimate.provenance.dropped),
         "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
         **_dump_solution(estimate.solution),
         "covariance": _dump_covariance(estimate.covariance),
-        "absorbed": estimate.absorbed and _dump_absorbed(estimate.absorbed),
+        "absorbed": estimate.absorbed and dump_absorbed(estimate.absorbed),
     }
 
 
@@ -46,12 +45,19 @@ def load_estimate(file: Saved) -> Estimate:
     solution = _load_solution(saved, spec, model.family)
     covariance = _load_covariance(saved["covariance"], len(solution.coef))
     return Estimate(
-        Method(model, covariance.kind, covariance.lags, saved["information"], bool(saved["firth"])),
+        Method(
+            model,
+            covariance.kind,
+            covariance.lags,
+            saved["information"],
+            bool(saved["firth"]),
+            singletons=saved["singletons"],
+        ),
         spec,
         solution,
         provenance=Provenance({why: int(n) for why, n in saved["dropped"].items()}, _load_weighting(saved)),
         covariance=covariance,
-        absorbed=saved["absorbed"] and _load_absorbed(saved["absorbed"]),
+        absorbed=saved["absorbed"] and load_absorbed(saved["absorbed"]),
         n_outside=saved["n_outside"],
     )
 
@@ -62,6 +68,7 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     known = saved["statistics"]
     statistics = {"shares": 0, "theta_se": 0, "pearson": math.nan, **known}
     statistics |= {"deviance": -2 * float(known["llf"]), "null_deviance": -2 * float(known["llnull"])}
+    saved = saved | {"absorbed": saved["absorbed"] and from_format_1(saved["absorbed"]), "singletons": "keep"}
     return {"firth": False, "n_outside": None, **saved, "statistics": statistics, "dropped": dropped}
 
 
@@ -100,20 +107,6 @@ def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
 def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:
     matrices = {name: load_array(v, m, -1) for name, v in saved.items() if isinstance(v, list)}
     return Covariance(**saved | matrices)
-
-
-def _dump_absorbed(absorbed: Absorbed) -> dict[str, Any]:
-    return {
-        "name": absorbed.name,
-        "levels": [dump_level(plain(level)) for level in absorbed.levels],
-        "effects": dump_array(absorbed.effects),
-        "between": absorbed.between,
-    }
-
-
-def _load_absorbed(saved: dict[str, Any]) -> Absorbed:
-    levels = objects(list(map(load_level, saved["levels"])))
-    return Absorbed(saved["name"], levels, load_array(saved["effects"], len(levels)), saved["between"])
 
 
 def dump_state(state: State) -> dict[str, Any]:

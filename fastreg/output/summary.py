@@ -82,7 +82,11 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
     if absorbed := estimate.absorbed:
-        yield f"Absorbed fixed effects: {absorbed.name} ({_plural(absorbed.nlevels, 'level')})."
+        sets = [
+            f"{name} ({_plural(n, 'level')})"
+            for name, n in zip(absorbed.labels, absorbed.nlevels, strict=True)
+        ]
+        yield f"Absorbed fixed effects: {', '.join(sets)}."
     if estimate.spec.outcomes:
         failure, success = map(level_name, estimate.spec.outcomes)
         yield f"The response is 1 where {estimate.spec.response} = {success}, and 0 where it is {failure}."
@@ -91,6 +95,8 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield f"Base levels: {_listing(levels, elide)}."
     if missing := estimate.provenance.dropped.get("missing"):
         yield f"Dropped {_plural(missing, 'row')} with missing values."
+    if singletons := estimate.provenance.dropped.get("singleton"):
+        yield f"Dropped {_plural(singletons, 'singleton')}: alone in a level of the fixed effects."
     if estimate.collinear:
         yield f"Not estimated, because collinear: {_listing(estimate.collinear, elide)}."
     for reason, lost in variances.notes(estimate, estimate.root).items():

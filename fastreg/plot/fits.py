@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.estimators.absorbed import typical_row
 from fastreg.estimators.estimate import estimate_of
+from fastreg.formula.effects import columns_of
 from fastreg.frames.columns import numeric
 from fastreg.frames.factors import factorize
 from fastreg.frames.levels import level_name, plain
@@ -120,7 +122,11 @@ def curve(
     for j, (label, fit) in enumerate(labelled.items()):
         require(x, fit.spec.variables, "variable")
         for name in at or ():
-            require(name, [*fit.spec.variables, *([fit.absorbed.name] if fit.absorbed else [])], "variable")
+            require(
+                name,
+                [*fit.spec.variables, *columns_of(fit.absorbed.effects if fit.absorbed else ())],
+                "variable",
+            )
         held = _typical(fit) | dict(at or {}) | {x: grid}
         for i, level in enumerate(groups):
             new = held if by is None else held | {by: level}
@@ -191,8 +197,6 @@ def _groups(fit: Any, by: str | None) -> dict[Any, Any]:
 def _typical(fit: Any) -> dict[str, Any]:
     rows, held = fit.estimate.training, {}
     columns = dict(rows.sample.columns)
-    if fit.absorbed is not None:
-        columns[fit.absorbed.name] = rows.sample.labels["absorb"]
     for name, column in columns.items():
         if name in fit.spec.variables and fit.spec.variables[name] is None:
             weights = averaging_weights(fit.estimate)
@@ -201,4 +205,4 @@ def _typical(fit: Any) -> dict[str, Any]:
         else:
             codes, levels, _ = factorize(column, name)
             held[name] = plain(levels[np.bincount(rows.used(codes)).argmax()])
-    return held
+    return held | typical_row(rows.sample)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg.core.named import Named, frozen, named
-from fastreg.estimators.absorbed import Absorbed
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.estimate import DROP_REASONS, Estimate
+from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.formula.spec import Spec
 from fastreg.inference import coefficients, goodness, hypotheses
 from fastreg.inference.anova import term_table

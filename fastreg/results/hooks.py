@@ -36,7 +36,7 @@ class MaketablesHooks:
     @property
     def __maketables_fixef_string__(self: Any) -> str | None:
         absorbed = self.absorbed
-        return absorbed.name if absorbed else None
+        return "+".join(absorbed.labels) if absorbed else None
 
     @property
     def __maketables_vcov_info__(self: Any) -> dict[str, str]:

@@ -128,10 +128,6 @@ cdef class Design:
             layer += 1
         return held
 
-    def absorb(self, levels, centres, sizes):
-        """`subtract` for one factor."""
-        self.subtract([(levels, len(centres), None)], [centres], sizes)
-
     def subtract(self, layers, tables, sizes):
         """From now on, subtract the layers times each table from the regressors and the response.
 
@@ -154,7 +150,6 @@ cdef class Design:
                 layer.table, start = start, start + layer.nlevels * width
                 layer += 1
         self.c.centres, self.c.nlayers = <const Layer*>cnp.PyArray_DATA(held), len(layers) * len(tables)
-        self.c.levels, self.c.nlevels = self.c.centres.codes, self.c.centres.nlevels
         self.c.centre_sizes = <const double*>magnitudes.data
 
     def part(self, Py_ssize_t start, Py_ssize_t count):

@@ -55,8 +55,6 @@ cdef struct Columns:
     # no intercept, no shift and no slots.
     const Layer* centres
     Py_ssize_t nlayers
-    Values levels  # those of the first layer
-    Py_ssize_t nlevels
     const double* centre_sizes  # ncols + 2 values: how large each column's centres are
 
 cdef enum:

@@ -398,6 +398,7 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
     cdef Py_ssize_t i, j, layer, ld = tile.ld, count = tile.count
     cdef double* z
     cdef double* centre
+    cdef double* lost = borrow(tile)
     if tile.flags & PRECISE:
         fill(tile.low, (tile.dense + 1) * ld, 0)
     for layer in range(tile.design.nlayers):
@@ -405,10 +406,14 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
         for j in range(1, tile.dense + 1):
             z, centre = tile.z + j * ld, tile.centre + j * ld
             if tile.flags & PRECISE:
-                leaves.dd_axpy(z, tile.low + j * ld, -1, 0, centre, NULL, count)
+                # The high parts stay those of a plain tile, so that both have one hash.
+                leaves.dd_subtract(z, lost, centre, count)
+                for i in range(count):
+                    tile.low[j * ld + i] += lost[i]
             else:
                 for i in range(count):
                     z[i] -= centre[i]
+    give_back(tile, lost)
 
 
 cdef void subtract_exactly(Tile* tile) noexcept nogil:

@@ -1,13 +1,12 @@
 """Sums of squared scores, by row and by cluster."""
 from libc.math cimport INFINITY, NAN, fabs, ilogb, ldexp, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.grouping cimport add_by_code
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair, read_codes
+from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport linear_predictor, residual, tile_flags
 from fastreg.kernels.estimates.solution cimport Solution, Statistics
@@ -34,7 +33,7 @@ cdef struct Scoring:
     double scale  # a power of two that brings the scores near 1, so that their squares stay in range
     Form form
     bint whitens
-    const double* level_weights  # of an absorbed factor
+    const double* absorbed  # what absorbed effects add to each row's form
     Values codes
     Py_ssize_t ncodes
     double* out
@@ -76,16 +75,12 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
     if not scoring.power:
         return
     cdef double* form = borrow(tile)
-    cdef int64_t* level = <int64_t*>borrow(tile)
     if w == tile.z:  # which the form overwrites
         w = <double*>memcpy(borrow(tile), w, tile.rows * sizeof(double))
     evaluate_form(tile, &scoring.form, form)
-    if scoring.level_weights != NULL:
-        read_codes(tile, &tile.design.levels, tile.design.nlevels, level)
+    if scoring.absorbed != NULL:
         for i in range(tile.count):
-            # A level's only row has leverage 1, and no part in the slopes.
-            if w[i] < scoring.level_weights[level[i]]:
-                form[i] += 1 / scoring.level_weights[level[i]]
+            form[i] += scoring.absorbed[tile.start + i]
     if tile.design.counts.data != NULL:
         for i in range(tile.count):
             form[i] *= tile.repeats[i] > 0
@@ -212,7 +207,7 @@ cdef Status robust_errors(const Columns* design, Estimate* fit, bint expected, E
                           double* meat, Work* work) noexcept nogil:
     cdef Scoring scoring
     cdef Py_ssize_t j, m = fit.m
-    scoring.fit, scoring.expected, scoring.level_weights = fit, expected, NULL
+    scoring.fit, scoring.expected, scoring.absorbed = fit, expected, NULL
     scoring.power = leverage_power(errors)
     cdef Status status = sum_squares(design, &scoring, meat, work)
     if status != OK:
@@ -230,20 +225,20 @@ cdef Scoring open_scoring(Design design, Solution solution, bint expected) excep
     if design.c.ncols + 1 != solution.c.m:
         raise ValueError("the design and the solution have different columns")
     scoring.fit, scoring.expected = &solution.c, expected
-    scoring.power, scoring.level_weights, scoring.out = 0, NULL, NULL
+    scoring.power, scoring.absorbed, scoring.out = 0, NULL, NULL
     scoring.whitens = whitens_rows(&solution.c)
     return scoring
 
 
 def squares(Design design not None, Solution solution not None, bint expected, int power,
-            const double[::1] level_weights=None, threads=None):
+            const double[::1] absorbed=None, threads=None):
     """Σ score·scoreᵀ/(1 − leverage)^power, whitened. NaN if a leverage that it needs is 1."""
     cdef Scoring scoring = open_scoring(design, solution, expected)
     scoring.power = power
-    if level_weights is not None:
-        if not 0 < level_weights.shape[0] == design.c.nlevels:
-            raise ValueError("the weights are not those of the absorbed levels")
-        scoring.level_weights = &level_weights[0]
+    if absorbed is not None:
+        if not 0 < absorbed.shape[0] == design.c.nrows:
+            raise ValueError("the effects' variances are not those of these rows")
+        scoring.absorbed = &absorbed[0]
     meat = np.empty((solution.c.m, solution.c.m))
     cdef double[:, ::1] out = meat
     cdef Job job = Job(threads, design.c.nrows, solution.c.m + 1)

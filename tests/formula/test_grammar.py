@@ -121,7 +121,7 @@ def test_any_other_name_works_in_backticks(name):
         ("y ~ lg(a)", "did you mean 'log'"),
         ("y ~ as.factor(g)", r"C\(g\)"),
         ("y ~ a b", "backticks"),
-        ("y ~ a | g", "absorb="),
+        ("y ~ a | g", "takes no fixed effects"),
         ("y ~ 2*a", r"I\(\)"),
         ("y ~ y + a", "also on the right"),
         ("y + a ~ b", "one response"),

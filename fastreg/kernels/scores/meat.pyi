@@ -8,7 +8,7 @@ def squares(
     solution: Solution,
     expected: bool,
     power: int,
-    level_weights: np.ndarray | None = None,
+    absorbed: np.ndarray | None = None,
     threads: int | None = None,
 ) -> np.ndarray: ...
 def scores(

@@ -1,0 +1,96 @@
+"""What absorbed effects add to leverages, to the variances of predictions and to the count of parameters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastreg.data.centres import Centres, Layer
+from fastreg.data.sample import CLUSTER_KEYS
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.fixed_effects import Solved
+from fastreg.estimators.projection import Factor, Projection
+from fastreg.frames.factors import Labels
+from fastreg.kernels.data import grouping
+
+# The effects fit a row exactly if they leave it less than this of its leverage. The inverse loses some digits.
+FITTED_EXACTLY = 1e-9
+
+
+def solved_projection(estimate: Estimate) -> Projection:
+    """The effects' columns in the fit's input rows, and the rows that determine them."""
+    estimate.training  # noqa: B018, which refuses a fit that has no rows
+    assert estimate.absorbed is not None
+    assert isinstance(estimate.absorbed.source, Solved)
+    return estimate.absorbed.source.projection
+
+
+def effect_variances(estimate: Estimate, weights: np.ndarray | None) -> np.ndarray:
+    """dᵀ(DᵀWD)⁻d for the effects' columns d in each row in use, which have these weights."""
+    rows = estimate.training
+    return Projection(
+        solved_projection(estimate).factors, rows.sample.rows, weights, rows.threads
+    ).variances()
+
+
+def shared_variances(estimate: Estimate) -> np.ndarray:
+    """`effect_variances` for least squares, but 0 in rows that the effects fit exactly, which have no part in
+    the slopes."""
+    rows = estimate.training
+    variances, each = effect_variances(estimate, rows.weights), rows.weights_each
+    variances[variances * (1 if each is None else each) > 1 - FITTED_EXACTLY] = 0
+    return variances
+
+
+def new_variances(estimate: Estimate, factors: Sequence[Factor]) -> np.ndarray:
+    """dᵀ(DᵀWD)⁻d for new rows, which is what they would have as rows of weight 0."""
+    whole, rows = solved_projection(estimate), estimate.training
+    joined = [
+        tuple(_joined(old.on(whole.rows), new) for old, new in zip(*pair, strict=True))
+        for pair in zip(whole.factors, factors, strict=True)
+    ]
+    weights, given = np.zeros(len(joined[0][0].codes)), rows.sample.total_weights
+    count = len(weights) - len(factors[0][0].codes)
+    weights[:count] = 1 if given is None else given if whole.rows is None else given[whole.rows]
+    return Projection(joined, None, weights, rows.threads).variances()[count:]
+
+
+def _joined(old: Layer, new: Layer) -> Layer:
+    """A row with a missing label or value gets some other, as its prediction is NaN anyway."""
+    codes = np.concatenate([old.codes, np.maximum(new.codes, 0)])
+    if old.values is None or new.values is None:
+        return Layer(codes, old.nlevels)
+    return Layer(
+        codes, old.nlevels, np.concatenate([old.values, np.where(np.abs(new.values) < 1e150, new.values, 0)])
+    )
+
+
+def centres_in(estimate: Estimate, factors: Sequence[Factor]) -> Centres:
+    """The fit's centres, for other rows."""
+    centres = estimate.training.centres
+    assert centres is not None
+    return centres._replace(layers=Projection(factors, None, None, None).layers)
+
+
+def clustered_parameters(estimate: Estimate) -> int:
+    """K as fixest counts it under clustering: the slopes, one constant, and the levels less one of each factor
+    that is nested in no way of clustering. Varying slopes always count."""
+    absorbed = estimate.absorbed
+    if absorbed is None:
+        return estimate.rank
+    rows, count = estimate.training, estimate.rank - absorbed.rank + 1
+    ways = [rows.sample.labels[key] for key in CLUSTER_KEYS if key in rows.sample.labels]
+    observed = rows.sample.rows if rows.sample.total_weights is None else rows.observed
+
+    def nested(factor: Labels, way: Labels) -> bool:
+        inner, outer = (own.codes if observed is None else own.codes.take(observed) for own in (factor, way))
+        return grouping.nested(inner, len(factor.levels), outer)
+
+    for effect, factor, nlevels in zip(
+        absorbed.effects, rows.sample.effect_labels, absorbed.nlevels, strict=True
+    ):
+        coarser = [way for way in ways if len(way.levels) <= nlevels]
+        if not any(way is factor or nested(factor, way) for way in coarser):
+            count += nlevels - 1
+        count += nlevels * len(effect.slopes)
+    # This ignores unconnected groups and nested factors, so it can pass the number of rows.
+    return count if count < estimate.nobs else estimate.rank
