@@ -1,7 +1,9 @@
-"""Many fits at once: by group, over a stack, for many responses, and in rolling windows."""
+"""Many fits at once: by group, over a stack, for many responses, in rolling windows, and in scans."""
 
 from fastreg.batch.models import logit, ols, probit
 from fastreg.batch.result import BatchResult
+from fastreg.batch.scan_result import ScanResult
+from fastreg.batch.scanning import scan
 from fastreg.batch.windows import rolling
 
-__all__ = ["BatchResult", "logit", "ols", "probit", "rolling"]
+__all__ = ["BatchResult", "ScanResult", "logit", "ols", "probit", "rolling", "scan"]

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# Below this a p-value begins to lose digits, so its logarithm is computed directly.
+SMALLEST_P = 1e-290
+
 
 def two_sided(statistic: Any, df: Any) -> Any:
     """P(|t| > |statistic|)."""
@@ -12,6 +15,34 @@ def two_sided(statistic: Any, df: Any) -> Any:
 
     tail = -np.abs(statistic)
     return 2 * (special.ndtr(tail) if np.all(np.isinf(df)) else special.stdtr(df, tail))
+
+
+def neg_log10_two_sided(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """−log₁₀ of `two_sided`, for arrays of one shape, also where that underflows."""
+    from scipy import special
+
+    size, pvalue = np.abs(statistic), two_sided(statistic, df)
+    logs = np.log(np.maximum(pvalue, SMALLEST_P))
+    normal, student = (pvalue < SMALLEST_P) & np.isinf(df), (pvalue < SMALLEST_P) & np.isfinite(df)
+    logs[normal] = math.log(2) + special.log_ndtr(-size[normal])
+    logs[student] = _log_far_tails(size[student], df[student])
+    return 0 - logs / math.log(10)
+
+
+def _log_far_tails(t: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """log P(|T| > t) for t > 36. With a = df/2 and x = df/(df + t²), that probability is
+
+    xᵃ/(√(1 − x)·a·B(a, ½))·₂F₁(½, 1; a + 1; −df/t²), and term n + 1 of the series is under (2n + 1)/t² of term n.
+    """
+    from scipy import special
+
+    a, odds = df / 2, df / t / t
+    term, series = np.ones_like(t), np.ones_like(t)
+    for n in range(8):
+        term *= -odds * (n + 0.5) / (a + 1 + n)
+        series += term
+    log_x = -np.logaddexp(0, 2 * np.log(t / np.sqrt(df)))
+    return a * log_x + np.log1p(odds) / 2 - np.log(a) - special.betaln(a, 0.5) + np.log(series)
 
 
 def critical(alpha: float, df: Any) -> Any:

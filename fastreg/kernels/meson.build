@@ -6,6 +6,7 @@ modules = [
   'linalg/ldl',
   'linalg/ordering',
   'linalg/simd',
+  'data/candidates',
   'data/designs',
   'data/grouping',
   'data/lanes',
@@ -46,6 +47,9 @@ modules = [
   'drivers/responses',
   'drivers/results',
   'drivers/rolling',
+  'drivers/scan_fits',
+  'drivers/scan_moments',
+  'drivers/scan_steps',
   'capi',
 ]
 inline_only = [

@@ -6,6 +6,7 @@ draw as quickly as a thousand.
 
 from fastreg.plot.fits import coefficients, curve, diagnostics, effect
 from fastreg.plot.paths import cv_error, path
+from fastreg.plot.scans import manhattan, qq
 from fastreg.plot.series import break_path, rolling
 
-__all__ = ["break_path", "coefficients", "curve", "cv_error", "diagnostics", "effect", "path", "rolling"]
+__all__ = ["break_path", "coefficients", "curve", "cv_error", "diagnostics", "effect", "manhattan", "path", "qq", "rolling"]

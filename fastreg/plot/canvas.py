@@ -47,7 +47,7 @@ def draw_cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
     from matplotlib import colormaps, colors
 
     side = 120
-    (columns, x_edges), (rows, y_edges) = _cells(x, side), _cells(y, side)
+    (columns, x_edges), (rows, y_edges) = cells_of(x, side), cells_of(y, side)
     counts = np.bincount(rows * side + columns, minlength=side * side).reshape(side, side)
     # Dark enough that a lone outlier shows.
     shades = colors.ListedColormap(colormaps["Greys"](np.linspace(0.35, 0.9)))
@@ -55,7 +55,7 @@ def draw_cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
     ax.use_sticky_edges = False
 
 
-def _cells(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def cells_of(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     low, span = values.min(), np.ptp(values) or 1.0
     cells = np.minimum(((values - low) * (count / span)).astype(np.intp), count - 1)
     return cells, np.linspace(low, low + span, count + 1)

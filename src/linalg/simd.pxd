@@ -1,6 +1,6 @@
 # The vector leaves. A tile `z` is column-major with leading dimension `ld`; `rows` is a multiple of 8,
 # except when packing. The dd_ leaves work on double-double values, held as two arrays.
-from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
 
 cdef extern from "simd/leaves.h" nogil:
@@ -75,6 +75,9 @@ cdef extern from "simd/leaves.h" nogil:
         double (*link)(double mean) noexcept nogil
         int traits
 
+    # What `sift` reads.
+    enum: ITEM_DOUBLE, ITEM_INT8, ITEM_UINT8
+
     ctypedef struct Leaves:
         const char* name
         Py_ssize_t widest_gram  # from this many columns on, BLAS does it better
@@ -117,6 +120,17 @@ cdef extern from "simd/leaves.h" nogil:
         # Those two for sparse rows. If `squared`, each entry is squared first.
         void (*combine_entries)(const Entries* x, const double* c, double* out) noexcept nogil
         void (*project_entries)(const Entries* x, int squared, const double* v, double* out) noexcept nogil
+
+        # out[j·ld + i] = x[i·stride + j]. `rows` is a multiple of 16, here and in `sift`.
+        void (*transpose_bytes)(const char* x, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t cols, char* out,
+                                Py_ssize_t ld) noexcept nogil
+        # out[i] = (x[i] − shift)·scale[i], or 0 where x[i] is NaN or the code; bit i of `present` says which.
+        # Returns the sum of squares. `out` may be x.
+        double (*sift)(const char* x, int item, Py_ssize_t rows, double code, double shift, const double* scale,
+                       double* out, uint8_t* present) noexcept nogil
+        # out[j·ldo + i] += aᵢᵀbⱼ, for two tiles
+        void (*cross)(const double* a, Py_ssize_t a_cols, const double* b, Py_ssize_t b_cols, Py_ssize_t ld,
+                      Py_ssize_t rows, double* out, Py_ssize_t ldo) noexcept nogil
 
         # As in blas.pxd, for at most 64 columns.
         int (*invert_factor)(double* a, Py_ssize_t m) noexcept nogil

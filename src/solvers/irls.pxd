@@ -16,6 +16,7 @@ cdef struct Model:
 cdef Status maximize(const Columns*, const Model*, Estimate*, Work*) noexcept nogil
 # The same from a close start: the estimate has its `shift`, `coef`, `coef_lo` and θ, and a root that is right to
 # within `staleness`. It needs an intercept and no penalty. After NOT_CONVERGED or COLLINEAR, call `maximize`.
+# At a staleness of 1 there need be no root, and the first pass takes the Hessian.
 cdef Status maximize_from(const Columns*, const Model*, Estimate*, double staleness, Work*) noexcept nogil
 # `family` is None for least squares.
 cdef Model checked_model(Likelihood family, bint expected, bint firth) except *

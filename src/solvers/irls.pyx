@@ -230,7 +230,7 @@ cdef Status maximize_from(const Columns* design, const Model* model, Estimate* f
     if not work.failed:
         use_rows(&problem.search, design)
         problem.search.staleness, fit.stats.centred, fit.stats.precise = staleness, True, False
-        status = climb_model(&problem, CLOSE, EXACT, work)
+        status = climb_model(&problem, CLOSE if staleness < 1 else GIVEN, EXACT, work)
     if status == OK:
         status = report(&problem, work)
     fit.input_rounding = NULL

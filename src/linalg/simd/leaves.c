@@ -7,6 +7,7 @@
 #include "binomial.h"
 #include "likelihoods.h"
 
+#include "candidates.h"
 #include "lanes.h"
 #include "pack.h"
 #include "precise.h"
@@ -25,6 +26,7 @@
     .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
     .combine_lanes = combine_lanes, .project_lanes = project_lanes,                                     \
     .combine_entries = combine_entries, .project_entries = project_entries,                             \
+    .transpose_bytes = transpose_bytes, .sift = sift, .cross = cross,                                   \
     .invert_factor = invert_factor, .root_square = root_square,                                         \
     .combine_rows = combine_rows, .project_rows = project_rows, .negbin_theta = negbin_theta
 

@@ -7,6 +7,8 @@
 
 typedef ptrdiff_t Size;
 
+enum { ITEM_DOUBLE, ITEM_INT8, ITEM_UINT8 };
+
 /* Memory that the next tile will read, fetched while this one is computed on. */
 typedef struct {
     uintptr_t at, end;
@@ -55,6 +57,12 @@ typedef struct {
     void (*project_lanes)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
     void (*combine_entries)(const Entries *x, const double *c, double *out);
     void (*project_entries)(const Entries *x, int squared, const double *v, double *out);
+
+    void (*transpose_bytes)(const char *x, Size stride, Size rows, Size cols, char *out, Size ld);
+    double (*sift)(const char *x, int item, Size rows, double code, double shift, const double *scale, double *out,
+                   uint8_t *present);
+    void (*cross)(const double *a, Size a_cols, const double *b, Size b_cols, Size ld, Size rows, double *out,
+                  Size ldo);
 
     int (*invert_factor)(double *a, Size m);
     void (*root_square)(const double *w, Size m, double *out);

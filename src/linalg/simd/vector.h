@@ -76,6 +76,43 @@ INLINE vec madd(vec a, vec b, vec c) { return a * b + c; }
 #endif
 #endif
 
+/* load_bytes converts W bytes. shift_unless_missing subtracts `shift` from each lane, or sets it to zero if it
+   is the code or, where that is `possible`, NaN; it returns a bit for each lane that was neither. */
+#if defined(ISA_avx512)
+INLINE vec load_bytes(const void *p, int is_signed) {
+    __m128i bytes = _mm_loadl_epi64(p);
+    return _mm512_cvtepi64_pd(is_signed ? _mm512_cvtepi8_epi64(bytes) : _mm512_cvtepu8_epi64(bytes));
+}
+INLINE unsigned shift_unless_missing(vec *v, double code, double shift, int possible) {
+    __mmask8 present = _mm512_cmp_pd_mask(*v, splat(code), _CMP_NEQ_UQ);
+    if (possible) present = _mm512_mask_cmp_pd_mask(present, *v, *v, _CMP_ORD_Q);
+    *v = _mm512_maskz_sub_pd(present, *v, splat(shift));
+    return present;
+}
+#else
+#if defined(ISA_avx2)
+INLINE vec load_bytes(const void *p, int is_signed) {
+    int32_t four;
+    memcpy(&four, p, 4);
+    __m128i bytes = _mm_cvtsi32_si128(four);
+    return _mm256_cvtepi32_pd(is_signed ? _mm_cvtepi8_epi32(bytes) : _mm_cvtepu8_epi32(bytes));
+}
+INLINE unsigned lane_bits(mask m) { return _mm256_movemask_pd((vec)m); }
+#else
+INLINE vec load_bytes(const void *p, int is_signed) {
+    const int8_t *bytes = p;
+    return is_signed ? (vec){bytes[0], bytes[1]} : (vec){(uint8_t)bytes[0], (uint8_t)bytes[1]};
+}
+INLINE unsigned lane_bits(mask m) { return (m[0] & 1) | (m[1] & 2); }
+#endif
+INLINE unsigned shift_unless_missing(vec *v, double code, double shift, int possible) {
+    mask present = *v != code;
+    if (possible) present &= *v == *v;
+    *v = (vec)(present & (mask)(*v - shift));
+    return lane_bits(present);
+}
+#endif
+
 /* Keeps a loaded value in a register, where the compiler would load it again for each use. */
 INLINE vec held(vec v) {
 #ifdef __x86_64__
