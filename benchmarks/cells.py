@@ -164,6 +164,17 @@ def many_fits():
     yield cell(job("logit", 10 * M, 10), megabytes=32)
 
 
+def scans():
+    for layout in ("C", "F"):
+        linear = job("ols", 5 * K, 10, "scan", candidates=K, layout=layout)
+        yield cell(linear, Bar(4, ("plink2",)), Bar(1, ("numpy",)), megabytes=32)
+        yield cell(replace(linear, data=replace(linear.data, quirk="gaps")), against_self(1 / 2, linear))
+        yield cell(job("logit", 2 * K, 10, "scan", candidates=2000, layout=layout), Bar(4, ("plink2",)))
+    yield cell(job("logit", 2 * K, 10, "scan", candidates=2000, quirk="gaps"), Bar(4, ("plink2",)))
+    yield cell(job("ols", 5 * K, 10, "scan", candidates=2000, layout="float32"), Bar(1, ("numpy",)))
+    yield cell(job("ols", 500, 3, "scan", candidates=10 * K), Bar(1, ("numpy",)))
+
+
 SIZES = (120, 12_000, M)
 
 
@@ -308,7 +319,7 @@ def _suite(*sections):
 
 
 SUITES = {
-    "headline": _suite(least_squares, binary, formulas, inference, many_fits),
+    "headline": _suite(least_squares, binary, formulas, inference, many_fits, scans),
     "survey": _suite(interfaces, awkward_data, features, batches, limits, growth, other_machines),
 }
 SUITES["all"] = SUITES["headline"] + SUITES["survey"]

@@ -13,6 +13,7 @@ REAL = {
     "census2000": "lweekinc educ exper expersq",
     "401ksubs": "e401k inc incsq age agesq marr male fsize",
 }
+MISSING_CODE = -9  # of a scan's candidates
 
 
 def short(count):
@@ -33,6 +34,9 @@ class Data:
     groups: int = 0
     responses: int = 1
     quirk: str = ""  # weights, missing, rare, sorted, skewed
+    candidates: int = (
+        0  # columns of genotypes to scan, in the layout of X; with the quirk "gaps", 1% are missing
+    )
 
     def shrunk(self, rows):
         """The same kind of data with about `rows` rows at most."""
@@ -40,7 +44,8 @@ class Data:
             return self
         n = min(self.n, rows)
         groups = max(min(self.groups, 4), self.groups * n // self.n)
-        return replace(self, n=n, p=min(self.p, 12), groups=groups, responses=min(self.responses, 20))
+        fewer = replace(self, candidates=min(self.candidates, 20))
+        return replace(fewer, n=n, p=min(self.p, 12), groups=groups, responses=min(self.responses, 20))
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,8 @@ def generate(data):
     if data.response != "linear":
         y = (y > (np.quantile(y, 0.995) if data.quirk == "rare" else 0)).astype(float)
     arrays["y"] = y.astype(np.float32) if data.layout == "float32" else y
+    if data.candidates:
+        arrays["G"] = _genotypes(data, rng)
     if data.quirk == "weights":
         arrays["w"] = rng.integers(1, 6, data.n).astype(float)
     if data.quirk == "missing":
@@ -119,6 +126,17 @@ def generate(data):
         order = np.argsort(arrays.get("g", y), kind="stable")
         arrays = {name: values[order] for name, values in arrays.items()}
     return arrays
+
+
+def _genotypes(data, rng):
+    """Counts of an allele whose frequency lies between 5% and 50%."""
+    G = np.empty((data.candidates, data.n), np.float32 if data.layout == "float32" else np.int8)
+    for g in G:
+        alleles = np.frombuffer(rng.bytes(2 * data.n), np.uint8) < rng.integers(13, 129)
+        g[:] = alleles[: data.n].view(np.int8) + alleles[data.n :]
+        if data.quirk == "gaps":
+            g[rng.integers(0, data.n, data.n // 100)] = MISSING_CODE
+    return G.T if data.layout == "F" else np.ascontiguousarray(G.T)
 
 
 def _regressors(data, rng):
@@ -142,7 +160,8 @@ def _regressors(data, rng):
 class Sample:
     """Generated arrays in each library's native form, built on first use and so outside the timing."""
 
-    def __init__(self, X, y, g=None, h=None, w=None, labels=False):
+    def __init__(self, X, y, g=None, h=None, w=None, G=None, labels=False):
+        self.G = G
         self.X, self.y, self.g, self.h, self.w, self.labels = X, y, g, h, w, labels
         self.names = [f"x{j + 1}" for j in range(X.shape[1])]
 

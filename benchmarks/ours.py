@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from . import scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -24,6 +25,8 @@ def fastreg(job, s):
         name = {"ols": "LinearRegression"}.get(job.model, job.model.title())
         estimator = getattr(fastreg.sklearn, name)
         yield Call("", lambda: estimator().fit(s.X, s.y), lambda m: (np.append(m.intercept_, m.coef_), None))
+    elif job.task == "scan":
+        yield from scans.fastreg(job, s)
     elif job.via == "capi":
         yield Call("", _compiled(job, s))
     elif job.task == "fit" and job.factor:

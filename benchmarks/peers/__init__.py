@@ -1,5 +1,6 @@
 """Each peer is a generator of the calls that could be its fastest for a job; the best one counts."""
 
+from ..scans import plink2
 from .arrays import glum, machine, numpy, sklearn, sklearnex
 from .econometrics import pyfixest, statsmodels
 from .rust import polars_ds, polars_ols, polars_statistics, rustystats
@@ -8,6 +9,7 @@ __all__ = [
     "glum",
     "machine",
     "numpy",
+    "plink2",
     "polars_ds",
     "polars_ols",
     "polars_statistics",

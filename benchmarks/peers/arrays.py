@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..jobs import Call
+from ..scans import residualised
 
 SMALL = 1_000_000  # elements; on more, a library's slower solvers are left out
 
@@ -68,6 +69,8 @@ def numpy(job, s):
     if job.task == "predict":
         b = np.linalg.solve(X.T @ X, X.T @ y)
         yield Call("X @ b", lambda: s.X @ b[1:], lambda product: (product + b[0], None))
+    elif job.task == "scan":
+        yield from residualised(job, s)
     elif job.task == "responses":
         yield Call("lstsq", lambda: np.linalg.lstsq(X, y)[0], lambda b: (b.T[:20], None))
     elif job.task in ("groups", "stack"):
