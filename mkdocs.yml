@@ -29,6 +29,7 @@ nav:
   - weights.md
   - change.md
   - many.md
+  - scans.md
   - tables.md
   - plots.md
   - saving.md

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.scanners import LinearScan, WholeFits, needed_part
 from fastreg.batch.scan_result import Outcomes, ScanResult
+from fastreg.batch.scanners import LinearScan, WholeFits, needed_part
 from fastreg.core import threads as settings
 from fastreg.core.errors import DataError, SeparationError
 from fastreg.data.candidates import CandidateColumns

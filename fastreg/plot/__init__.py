@@ -9,4 +9,15 @@ from fastreg.plot.paths import cv_error, path
 from fastreg.plot.scans import manhattan, qq
 from fastreg.plot.series import break_path, rolling
 
-__all__ = ["break_path", "coefficients", "curve", "cv_error", "diagnostics", "effect", "manhattan", "path", "qq", "rolling"]
+__all__ = [
+    "break_path",
+    "coefficients",
+    "curve",
+    "cv_error",
+    "diagnostics",
+    "effect",
+    "manhattan",
+    "path",
+    "qq",
+    "rolling",
+]

@@ -294,7 +294,7 @@ cdef class Basis:
         cdef double[:, :, ::1] out = numbers
         cdef int8_t[:, ::1] status = statuses
         cdef Job job = Job(threads, <double>self.c.nrows * count, self.c.width)
-        cdef Py_ssize_t stripe = (count // job.work.threads + NARROWEST_STRIPE) // NARROWEST_STRIPE * NARROWEST_STRIPE
+        cdef Py_ssize_t stripe = (count // job.work.threads // NARROWEST_STRIPE + 1) * NARROWEST_STRIPE
         cdef Plan plan = Plan(&self.c, &candidates.c, min(stripe, WIDEST_STRIPE), &out[0, 0, 0], &out[1, 0, 0],
                               &out[2, 0, 0], &out[3, 0, 0], &status[0, 0], &job.work)
         with job, nogil:

@@ -235,8 +235,8 @@ cdef Start* find_starts(const Null* null, const Panel* panel, Py_ssize_t first, 
     if work.failed:
         return NULL
     for j in range(count):
-        starts[j] = Start(coef + 2 * j * width, coef + (2 * j + 1) * width, typical_value(panel, first + j, null.used),
-                          INFINITY, 0, True, NAN, NAN)
+        starts[j] = Start(coef + 2 * j * width, coef + (2 * j + 1) * width,
+                          typical_value(panel, first + j, null.used), INFINITY, 0, True, NAN, NAN)
         starts[j].coef[0] = starts[j].residual[null.fit.m] = 1
     for _ in range(MOST_STEPS):
         run_pass(null, &p, starts)
