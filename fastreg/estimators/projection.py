@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.core.errors import ConvergenceError
 from fastreg.data.centres import Centres, Layer
 from fastreg.estimators.reduced import Reduced, inverse
-from fastreg.kernels.data import grouping
+from fastreg.kernels.data import grouping, sorting
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.solvers import connections, hat
 from fastreg.kernels.solvers.panel import Panel
@@ -46,14 +46,15 @@ class Projection:
         self.layers = tuple(layer for f in self.order for layer in factors[f])
         self._width = len(factors[by_size[-1]])
         self._effort = 0
+        self._sizes: dict[int, np.ndarray] = {}
 
     def reweighted(self, weights: np.ndarray | None) -> "Projection":
         """The same rows with other weights, which must not change while it is in use. The sorting is shared."""
-        self._sorted  # noqa: B018
+        self._sorted, self._starts  # noqa: B018
         other = copy.copy(self)
         for name in ("_panel", "_reduced", "observed", "rank"):
             vars(other).pop(name, None)
-        other.weights = weights
+        other.weights, other._sizes = weights, {}
         other._effort = self._reduced.effort if "_reduced" in vars(self) else self._effort
         return other
 
@@ -74,18 +75,42 @@ class Projection:
     def observed_layers(self) -> list[Layer]:
         return [layer.on(self.observed) for layer in self._used]
 
+    def sizes(self, position: int) -> np.ndarray:
+        """How many observations each level of a layer has."""
+        if position not in self._sizes:
+            layer = self._used[position].on(self.observed)
+            self._sizes[position] = grouping.tally(layer.codes, layer.nlevels)
+        return self._sizes[position]
+
     @cached_property
-    def _sorted(self) -> tuple[np.ndarray | None, np.ndarray, list[Layer]]:
-        """The order of the rows by the largest factor, where its levels start, and the layers in that order."""
-        positions, starts = grouping.order(self._used[0].codes, self.layers[0].nlevels)
-        return positions, starts, [self._used[0], *(layer.on(positions) for layer in self._used[1:])]
+    def _starts(self) -> np.ndarray:
+        """Where each level of the largest factor starts, once the rows are sorted by it."""
+        codes, nlevels, _ = self._used[0]
+        starts = np.zeros(nlevels + 1, np.int64)
+        np.cumsum(self.sizes(0) if self.observed is None else grouping.tally(codes, nlevels), out=starts[1:])
+        return starts
+
+    def _in_order(self, columns: list[np.ndarray]) -> list[np.ndarray]:
+        codes = self._used[0].codes
+        return (
+            columns if sorting.rising(codes) else sorting.by_code(codes, self._starts, columns, self.threads)
+        )
+
+    @cached_property
+    def _sorted(self) -> list[Layer]:
+        """The layers after the first, with their rows in order. The largest factor's need no codes."""
+        own = [layer.codes if layer.values is None else layer.values for layer in self._used[1:]]
+        layers, codes = [], self._used[0].codes
+        for layer, column in zip(self._used[1:], self._in_order(own), strict=True):
+            codes = column if layer.values is None else codes
+            layers.append(Layer(codes, layer.nlevels, None if layer.values is None else column))
+        return layers
 
     @cached_property
     def _panel(self) -> Panel:
-        positions, starts, layers = self._sorted
-        weights = self.weights if positions is None or self.weights is None else self.weights.take(positions)
-        slopes = [layer.values for layer in layers[1 : self._width]]
-        return Panel(starts, slopes, layers[self._width :], weights, self.threads)
+        layers, weights = self._sorted, None if self.weights is None else self._in_order([self.weights])[0]
+        slopes = [layer.values for layer in layers[: self._width - 1]]
+        return Panel(self._starts, slopes, layers[self._width - 1 :], weights, self.threads)
 
     @property
     def _laplacian(self) -> bool:
@@ -112,7 +137,16 @@ class Projection:
 
     def sums(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """DᵀWz and zᵀWz for each column z of a design, the constant first. It must have these rows and weights."""
-        return grouping.layer_sums(design, self.layers, self.threads)
+        products, squares = grouping.layer_sums(design, self.layers, self.threads)
+        if (
+            self.weights is None and not self._sizes
+        ):  # The constant's sums are then counts, which saves passes.
+            first = 0
+            for position, layer in enumerate(self.layers):
+                if layer.values is None:
+                    self._sizes[position] = products[first : first + layer.nlevels, 0].astype(np.int64)
+                first += layer.nlevels
+        return products, squares
 
     def centres(self, design: Design, sums: tuple[np.ndarray, np.ndarray] | None = None) -> Centres:
         """Project each column of such a design. Refine the result if its `errors` are too large."""
@@ -194,8 +228,7 @@ class Projection:
         in full. Otherwise each factor loses as many levels as it has connected groups with any earlier one, which
         is the bound of reghdfe."""
         if len(self.layers) == 1:
-            observed = self.observed_layers[0]
-            return int(np.count_nonzero(grouping.tally(observed.codes, observed.nlevels)))
+            return int(np.count_nonzero(self.sizes(0)))
         largest = int(np.count_nonzero(self._panel.precisions))
         if len(self.factors) == 1:
             return largest
@@ -226,8 +259,7 @@ class Projection:
 
     def variances(self) -> np.ndarray:
         """dᵀ(DᵀWD)⁻d for each row d of D. Times the row's weight, this is the leverage that the effects give it."""
-        positions = self._sorted[0]
-        values = hat.variances(self._panel, inverse(self._panel, self._laplacian))
-        if positions is not None:
-            values[positions] = values.copy()
+        values = np.empty(self._panel.nrows)
+        positions = self._in_order([np.arange(len(values))])[0]
+        values[positions] = hat.variances(self._panel, inverse(self._panel, self._laplacian))
         return values

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.centres import Layer
 from fastreg.estimators.projection import Projection
-from fastreg.kernels.data import grouping
 from fastreg.kernels.solvers import connections
 
 
@@ -34,7 +33,7 @@ def find_singletons(projection: Projection, counts: np.ndarray | None = None) ->
     dummies = [layer for layer in projection.observed_layers if layer.values is None]
     observed = projection.observed
     if counts is None:
-        sizes = [grouping.tally(layer.codes, layer.nlevels) for layer in dummies]
+        sizes = [projection.sizes(j) for j, layer in enumerate(projection.layers) if layer.values is None]
     else:
         repeats = np.minimum(counts if observed is None else counts[observed], 2)
         sizes = [np.bincount(layer.codes, repeats, layer.nlevels).astype(np.int64) for layer in dummies]

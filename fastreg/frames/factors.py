@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.kernels.data import distinct
+
+# From this many rows on, it pays to find the repeats in a column before its values are compared.
+HASHED_ROWS = 2000
 
 
 class Labels(NamedTuple):
@@ -51,14 +55,7 @@ def translate(codes: np.ndarray, table: Any) -> np.ndarray:
 
 def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:
     """Which levels occur in the rows that the mask `keep` selects."""
-    seen = np.zeros(len(labels.levels) + 1, bool)
-    # The first rows usually show every level, which saves the pass.
-    head = 4096 + 16 * len(seen)
-    for part in slice(head), slice(head, None):
-        seen[labels.codes[part] if keep is None else labels.codes[part][keep[part]]] = True
-        if seen[:-1].all():
-            break
-    return seen[:-1]
+    return distinct.occurring(labels.codes, len(labels.levels), None if keep is None else keep.view(np.uint8))
 
 
 def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
@@ -110,8 +107,21 @@ def sort_levels(codes: np.ndarray, levels: Sequence[Any], name: str) -> Labels:
     return reorder(codes, objects(levels), np.array(present, np.intp), name)
 
 
+def _repeats(column: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """`distinct.by_bits`, if most rows repeat an earlier one. Equal values may still differ in their bits."""
+    if len(column) < HASHED_ROWS or column.itemsize != 8 or not column.flags.aligned:
+        return None
+    return distinct.by_bits(column, min(len(column) // 2, 2**31 - 1))
+
+
+def _spread(labels: Labels, numbers: np.ndarray) -> Labels:
+    return labels._replace(codes=translate(numbers, labels.codes))
+
+
 def hash_labels(values: Sequence[Any] | np.ndarray, name: str) -> Labels:
     """Factorise Python values."""
+    if isinstance(values, np.ndarray) and (repeats := _repeats(values)):
+        return _spread(hash_labels(values[repeats[1]], name), repeats[0])
     position: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
@@ -134,10 +144,16 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
         low, high = column.min().item(), column.max().item()
         # Whole numbers in a small range are their own codes. NaN fails the comparisons.
         if high - low <= 2 * len(column) + 256 and max(-low, high) < 2**53:
+            if kind != "f" and (low or column.dtype != np.intp) and high - low < 2**31:
+                codes = column.astype(np.int32)  # which wraps around, as the subtraction then does
+                codes -= np.array(low).astype(np.int32)
+                return Labels(codes, np.arange(low, high + 1).astype(column.dtype), name)
             codes = column.astype(np.intp, copy=False)
             if kind != "f" or np.array_equal(codes, column):
                 levels = np.arange(int(low), int(high) + 1).astype(column.dtype)
                 return Labels(codes - int(low) if low else codes, levels, name)
+    if repeats := _repeats(column.astype(kind + "8") if kind in "iu" and column.itemsize < 8 else column):
+        return _spread(factorize(column[repeats[1]], name), repeats[0])
     levels, codes = np.unique(column, return_inverse=True)
     if len(levels) and levels[-1] != levels[-1]:  # NaN and NaT sort last
         codes[codes == len(levels) - 1] = -1

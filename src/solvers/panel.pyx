@@ -28,6 +28,8 @@ cdef enum:
     ROWS_PER_SUM = 8
     PART_ROWS = 8192
     MAX_PARTS = 32
+    # A block's rows, and its levels' coefficients, fit the nearest cache.
+    BLOCK = 256
 
 # A pass over the levels. For z with AᵀWz = `sums`, it finds the α that best fits z − B·γ.
 cdef struct Pass:
@@ -55,51 +57,107 @@ cdef Py_ssize_t count_parts(const Layout* layout) noexcept nogil:
     return min(parts & ~1, <Py_ssize_t>MAX_PARTS) if parts > 1 else 1
 
 
-cdef inline Lanes gather(const Layout* layout, const Lanes* x, Py_ssize_t i) noexcept nogil:
-    """Row i of B·x."""
-    cdef const Entry* entry = layout.entries
-    cdef Lanes total = x[entry.first + entry.codes[i]]
-    cdef Py_ssize_t e
-    for e in range(1, layout.nentries):
-        entry = layout.entries + e
-        total = plus_scaled(total, value_of(entry, i), x[entry.first + entry.codes[i]])
-    return total
+cdef void gather(const Pass* task, Py_ssize_t start, Py_ssize_t count, Lanes* rows) noexcept nogil:
+    """Some rows of B·γ."""
+    cdef Py_ssize_t e, i
+    cdef Entry entry
+    cdef const Lanes* x
+    if task.others == NULL:
+        memset(rows, 0, count * sizeof(Lanes))
+        return
+    for e in range(task.layout.nentries):
+        entry = task.layout.entries[e]
+        x = task.others + entry.first
+        if e == 0:
+            for i in range(count):
+                rows[i] = x[entry.codes[start + i]]
+        elif entry.values == NULL:
+            for i in range(count):
+                rows[i] = plus(rows[i], x[entry.codes[start + i]])
+        else:
+            for i in range(count):
+                rows[i] = plus_scaled(rows[i], entry.values[start + i], x[entry.codes[start + i]])
 
 
-cdef inline void fit_level(const Pass* task, Py_ssize_t g, Lanes* coef) noexcept nogil:
-    """Σ w·q·(z − B·γ) for each of the level's orthogonal columns."""
-    cdef const Layout* layout = task.layout
-    cdef Py_ssize_t i, r, s, width = layout.width
+cdef void scatter(const Layout* layout, Py_ssize_t start, Py_ssize_t count, Lanes* rows, Lanes* out) noexcept nogil:
+    """out += BᵀW·rows, which are spent."""
+    cdef Py_ssize_t e, i, level
+    cdef Entry entry
+    cdef Lanes* x
+    cdef const double* weights = layout.weights
+    for i in range(0 if weights == NULL else count):
+        rows[i] = scaled(weights[start + i], rows[i])
+    for e in range(layout.nentries):
+        entry = layout.entries[e]
+        x = out + entry.first
+        if entry.values == NULL:
+            for i in range(count):
+                level = entry.codes[start + i]
+                x[level] = plus(x[level], rows[i])
+        else:
+            for i in range(count):
+                level = entry.codes[start + i]
+                x[level] = plus_scaled(x[level], entry.values[start + i], rows[i])
+
+
+# Adjacent levels that are worked on together: as many as have BLOCK rows, or one that has more.
+cdef struct Block:
+    Py_ssize_t first, last  # its levels
+    Py_ssize_t start, count  # the rows in hand
+    Lanes rows[BLOCK]
+    Lanes coef[BLOCK]  # for each level, on its orthogonal columns
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) rows_of(const Layout* layout, const Block* block, Py_ssize_t g) noexcept nogil:
+    """The level's rows among those in hand."""
+    return max(layout.starts[g] - block.start, 0), min(layout.starts[g + 1] - block.start, block.count)
+
+
+cdef void subtract_sums(const Layout* layout, Block* block) noexcept nogil:
+    """coef −= Σ w·q·rows, for each orthogonal column q."""
+    cdef Py_ssize_t g, r, i, low, high, start = block.start
     cdef Lanes total
-    cdef const double* sums
-    for r in range(width):
-        total = all_lanes(0)
-        if task.others != NULL:
-            for i in range(layout.starts[g], layout.starts[g + 1]):
-                total = plus_scaled(total, -weight_of(layout, i) * basis(layout, g, r, i),
-                                    gather(layout, task.others, i))
-        if task.sums != NULL:
-            for s in range(r + 1):
-                sums = task.sums + (s * layout.nlevels + g) * task.sums_stride
-                total = plus_scaled(total, layout.transforms[(g * width + r) * width + s] if r else 1,
-                                    first_lanes(sums, task.count))
-        coef[r] = total
+    cdef Lanes* coef = block.coef
+    for g in range(block.first, block.last):
+        low, high = rows_of(layout, block, g)
+        for r in range(layout.width):
+            total = all_lanes(0)
+            if r == 0 and layout.weights == NULL:
+                for i in range(low, high):
+                    total = plus(total, block.rows[i])
+            else:
+                for i in range(low, high):
+                    total = plus_scaled(total, weight_of(layout, start + i) * basis(layout, g, r, start + i),
+                                        block.rows[i])
+            coef[0] = plus_scaled(coef[0], -1, total)
+            coef += 1
 
 
-cdef inline void scatter_level(const Pass* task, Py_ssize_t g, const Lanes* coef, Lanes* out) noexcept nogil:
-    cdef const Layout* layout = task.layout
-    cdef const Entry* entry
-    cdef Py_ssize_t i, r, e, column
-    cdef Lanes fitted, mean = coef[0]
-    for i in range(layout.starts[g], layout.starts[g + 1]):
-        fitted = mean if task.others == NULL else plus(mean, gather(layout, task.others, i))
+cdef void add_fitted(const Layout* layout, Block* block) noexcept nogil:
+    """rows += A·α."""
+    cdef Py_ssize_t g, r, i, low, high
+    cdef const Lanes* coef = block.coef
+    cdef Lanes mean
+    for g in range(block.first, block.last):
+        low, high = rows_of(layout, block, g)
+        mean = coef[0]
+        for i in range(low, high):
+            block.rows[i] = plus(block.rows[i], mean)
         for r in range(1, layout.width):
-            fitted = plus_scaled(fitted, basis(layout, g, r, i), coef[r])
-        fitted = scaled(weight_of(layout, i), fitted)
-        for e in range(layout.nentries):
-            entry = layout.entries + e
-            column = entry.first + entry.codes[i]
-            out[column] = plus_scaled(out[column], value_of(entry, i), fitted)
+            for i in range(low, high):
+                block.rows[i] = plus_scaled(block.rows[i], basis(layout, g, r, block.start + i), coef[r])
+        coef += layout.width
+
+
+cdef inline void load_level(const Pass* task, Py_ssize_t g, Lanes* coef) noexcept nogil:
+    """coef = T·AᵀWz."""
+    cdef const Layout* layout = task.layout
+    cdef Py_ssize_t r, s, width = layout.width
+    for r in range(width):
+        coef[r] = first_lanes(task.sums + (r * layout.nlevels + g) * task.sums_stride, task.count)
+        for s in range(r):
+            coef[r] = plus_scaled(coef[r], layout.transforms[(g * width + r) * width + s],
+                                  first_lanes(task.sums + (s * layout.nlevels + g) * task.sums_stride, task.count))
 
 
 cdef inline void store_level(const Pass* task, Py_ssize_t g, const Lanes* coef) noexcept nogil:
@@ -119,24 +177,57 @@ cdef inline Py_ssize_t part_stride(const Layout* layout) noexcept nogil:
     return layout.size + 8
 
 
+cdef inline bint next_rows(Block* block, Py_ssize_t stop) noexcept nogil:
+    block.start += block.count
+    block.count = min(stop - block.start, <Py_ssize_t>BLOCK)
+    return block.count > 0
+
+
+cdef Lanes fit_block(const Pass* task, Block* block) noexcept nogil:
+    """Set the levels' coefficients, and return the sum of squares that they explain."""
+    cdef const Layout* layout = task.layout
+    cdef Py_ssize_t g, j, width = layout.width, stop = layout.starts[block.last]
+    cdef Lanes product, explained = all_lanes(0)
+    memset(block.coef, 0, (block.last - block.first) * width * sizeof(Lanes))
+    for g in range(block.first, block.last if task.sums != NULL else 0):
+        load_level(task, g, block.coef + (g - block.first) * width)
+    block.start, block.count = layout.starts[block.first], 0
+    while task.others != NULL and next_rows(block, stop):
+        gather(task, block.start, block.count, block.rows)
+        subtract_sums(layout, block)
+    for j in range((block.last - block.first) * width):
+        product = block.coef[j]
+        block.coef[j] = scaled(layout.precisions[block.first * width + j], product)
+        explained = plus(explained, times(block.coef[j], product))
+    return explained
+
+
+cdef void scatter_block(const Pass* task, Block* block, Lanes* out) noexcept nogil:
+    cdef Py_ssize_t first = task.layout.starts[block.first], stop = task.layout.starts[block.last]
+    block.start, block.count = first, 0
+    while next_rows(block, stop):
+        if stop - first > BLOCK or task.others == NULL:  # Otherwise the rows are still in hand.
+            gather(task, block.start, block.count, block.rows)
+        add_fitted(task.layout, block)
+        scatter(task.layout, block.start, block.count, block.rows, out)
+
+
 cdef void visit_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
     cdef const Pass* task = <const Pass*>context
     cdef const Layout* layout = task.layout
     cdef Lanes* out = task.totals + item * part_stride(layout)
-    cdef Lanes coef[MAX_WIDTH]
-    cdef Lanes product, explained = all_lanes(0)
-    cdef Py_ssize_t g, r
-    for g in range(first_level(layout, item, task.nparts), first_level(layout, item + 1, task.nparts)):
-        fit_level(task, g, coef)
-        for r in range(layout.width):
-            product = coef[r]
-            coef[r] = scaled(layout.precisions[g * layout.width + r], product)
-            explained = plus(explained, times(coef[r], product))
+    cdef Py_ssize_t g, limit, end = first_level(layout, item + 1, task.nparts)
+    cdef Block block
+    block.last = first_level(layout, item, task.nparts)
+    while block.last < end:
+        block.first, block.last, limit = block.last, block.last + 1, min(block.last + BLOCK // layout.width, end)
+        while block.last < limit and layout.starts[block.last + 1] - layout.starts[block.first] <= BLOCK:
+            block.last += 1
+        out[layout.size] = plus(out[layout.size], fit_block(task, &block))
         if task.scatters:
-            scatter_level(task, g, coef, out)
-        if task.alpha != NULL:
-            store_level(task, g, coef)
-    out[layout.size] = explained
+            scatter_block(task, &block, out)
+        for g in range(block.first, block.last if task.alpha != NULL else 0):
+            store_level(task, g, block.coef + (g - block.first) * layout.width)
 
 
 cdef Status visit_levels(Pass* task, Lanes* out, Py_ssize_t count, Work* work) noexcept nogil:

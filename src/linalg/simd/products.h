@@ -135,6 +135,20 @@ static void gram(const double *z, Size ld, Size rows, Size cols, const Size *pla
     suspend(ahead, &g.ahead);
 }
 
+/* row += the first n < W lanes, in pieces that the next addition to that row can read back at once. */
+INLINE void add_first(double *row, vec v, Size n) {
+    double lanes[W];
+    const double *next = lanes;
+    store(lanes, v);
+    UNROLL for (int piece = W / 2; piece; piece /= 2)
+        if (n & piece) {
+            double sum[W / 2];
+            UNROLL for (int c = 0; c < piece; c++) sum[c] = row[c] + next[c];
+            memcpy(row, sum, piece * sizeof(double));
+            row += piece, next += piece;
+        }
+}
+
 static void add_rows(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead) {
     Ahead place = resume(ahead);
@@ -150,7 +164,7 @@ static void add_rows(const double *z, Size ld, Size rows, Size cols, const doubl
                 __builtin_prefetch(out + index[smaller(i + r + 16, rows - 1)] * cols + j + n - 1, 1);
                 double *row = out + index[i + r] * cols + j;
                 if (n == W) store(row, load(row) + part[r]);
-                else for (Size c = 0; c < n; c++) row[c] += part[r][c];
+                else add_first(row, part[r], n);
             }
         }
     suspend(ahead, &place);

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+def rising(codes: np.ndarray) -> bool: ...
+def by_code(
+    codes: np.ndarray, starts: np.ndarray, columns: Sequence[np.ndarray], threads: int | None = None
+) -> list[np.ndarray]: ...

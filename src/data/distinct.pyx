@@ -1,0 +1,106 @@
+"""Which values a column has."""
+cimport numpy as cnp
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
+
+cdef enum:
+    FIRST_BITS = 10
+    AHEAD = 16  # rows, which covers the wait for memory
+    STRETCH = 4096  # rows between two looks at whether every code has been seen
+
+ctypedef fused code:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef struct Slot:
+    uint64_t key
+    int64_t number  # from 1, in the order of first appearance; 0 if the slot is free
+
+cdef struct Table:
+    Slot* slots
+    int bits
+
+
+cdef inline size_t home(Table table, uint64_t key) noexcept nogil:
+    # Folding the halves first spreads floats too, whose low bits are often 0.
+    key = (key ^ (key >> 32)) * <uint64_t>0x9E3779B97F4A7C15ULL
+    return ((key ^ (key >> 29)) * <uint64_t>0xBF58476D1CE4E5B9ULL) >> (64 - table.bits)
+
+
+cdef inline Slot* find(Table table, uint64_t key) noexcept nogil:
+    cdef size_t at = home(table, key)
+    while table.slots[at].number and table.slots[at].key != key:
+        at = (at + 1) & ((<size_t>1 << table.bits) - 1)
+    return table.slots + at
+
+
+cdef cnp.ndarray widened(Table* table):
+    """Move a table into one four times the size, whose memory is returned."""
+    cdef Table old = table[0]
+    cdef cnp.ndarray memory = np.zeros((<size_t>4 << old.bits, 2), np.int64)
+    cdef size_t at
+    table.slots, table.bits = <Slot*>memory.data, old.bits + 2
+    for at in range(<size_t>1 << old.bits if old.slots != NULL else 0):
+        if old.slots[at].number:
+            find(table[0], old.slots[at].key)[0] = old.slots[at]
+    return memory
+
+
+def by_bits(cnp.ndarray column not None, Py_ssize_t most):
+    """Number the bit patterns of a column of 8-byte values, or the identities of its objects.
+
+    Returns each row's number and each number's first row, or None if there are more than `most`.
+    """
+    if column.ndim != 1 or column.itemsize != 8 or not cnp.PyArray_ISALIGNED(column) or not 0 <= most < 2 ** 31:
+        raise ValueError("the column must hold aligned values of 8 bytes")
+    cdef Py_ssize_t i, count = 0, nrows = column.shape[0], stride = column.strides[0]
+    numbers, firsts = np.empty(nrows, np.int32), np.empty(most, np.int64)
+    cdef int32_t[::1] out = numbers
+    cdef int64_t[::1] first = firsts
+    cdef const char* data = column.data
+    cdef Table table = Table(NULL, FIRST_BITS - 2)
+    cdef Slot* slot
+    cdef uint64_t key
+    memory = widened(&table)
+    for i in range(nrows):
+        if i + AHEAD < nrows:
+            prefetch(table.slots + home(table, (<const uint64_t*>(data + (i + AHEAD) * stride))[0]), 0, 3)
+        key = (<const uint64_t*>(data + i * stride))[0]
+        slot = find(table, key)
+        out[i] = <int32_t>(slot.number - 1 if slot.number else count)
+        if not slot.number:
+            if count == most:
+                return None
+            first[count], count = i, count + 1
+            slot.key, slot.number = key, count
+            if 2 * count > <Py_ssize_t>1 << table.bits:
+                memory = widened(&table)
+    del memory
+    return numbers, firsts[:count]
+
+
+def occurring(const code[:] codes not None, Py_ssize_t ncodes, const unsigned char[:] keep):
+    """Which codes some row has, among any that `keep` marks. It stops once it has seen them all."""
+    if keep is not None and keep.shape[0] != codes.shape[0]:
+        raise ValueError("the mask and the codes do not have the same rows")
+    found = np.zeros(ncodes + 1, bool)
+    cdef unsigned char* seen = <unsigned char*>cnp.PyArray_DATA(found)
+    cdef Py_ssize_t i, start = 0, unseen = 0
+    cdef bint masked = keep is not None
+    with nogil:
+        while start < codes.shape[0] and unseen < ncodes:
+            for i in range(start, min(start + STRETCH, codes.shape[0])):
+                seen[ncodes if masked and not keep[i] else min(<size_t><Py_ssize_t>codes[i], <size_t>ncodes)] = True
+            start += STRETCH
+            while unseen < ncodes and seen[unseen]:
+                unseen += 1
+    return found[:ncodes]
