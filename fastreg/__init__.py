@@ -20,14 +20,17 @@ from fastreg.core.errors import (
     FormulaError,
     LabelWarning,
     SeparationError,
+    SeparationWarning,
 )
 from fastreg.core.status import Status
 from fastreg.data.matrix import design_matrix
+from fastreg.generalized import glm, negbin, poisson
 from fastreg.inference.hypotheses import TestResult
 from fastreg.inference.nesting import anova, lr_test
 from fastreg.models import logit, lpm, ols, probit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
+from fastreg.results.glm import GLMFit, NegativeBinomialFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
 from fastreg.tables.table import Table
 
@@ -47,13 +50,16 @@ __all__ = [
     "DataError",
     "Fit",
     "FormulaError",
+    "GLMFit",
     "LabelWarning",
     "LinearFit",
     "LogitFit",
+    "NegativeBinomialFit",
     "PenalizedFit",
     "ProbabilityFit",
     "ProbitFit",
     "SeparationError",
+    "SeparationWarning",
     "Status",
     "Table",
     "TestResult",
@@ -66,14 +72,17 @@ __all__ = [
     "diagnostics",
     "elastic_net",
     "get_include",
+    "glm",
     "lasso",
     "links",
     "load",
     "logit",
     "lpm",
     "lr_test",
+    "negbin",
     "ols",
     "plot",
+    "poisson",
     "probit",
     "ridge",
     "stream",

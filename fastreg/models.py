@@ -110,6 +110,7 @@ def logit(
     *,
     data: Any = None,
     intercept: bool = True,
+    offset: Any = None,
     weights: Any = None,
     counts: Any = None,
     vcov: str | None = None,
@@ -131,6 +132,8 @@ def logit(
         a fractional response, and the errors are HC1 by default.
     weights : column, optional
         Sampling weights. The errors are then HC1 by default, and tests are Wald tests.
+    offset : column, optional
+        Added to the linear predictor, as is ``offset(...)`` in a formula.
     information : {"observed", "expected"}
         The information matrix that the covariance inverts. They differ for probit only.
     firth : bool
@@ -158,6 +161,7 @@ def probit(
     *,
     data: Any = None,
     intercept: bool = True,
+    offset: Any = None,
     weights: Any = None,
     counts: Any = None,
     vcov: str | None = None,

@@ -36,7 +36,7 @@ class Split:
         self.sample, self.codes = sample, codes
         self.method = method.classical
         while (found := self._solve()) is None:
-            self.sample = Training(self.sample, method.threads).cleaned(method.model.binomial).sample
+            self.sample = Training(self.sample, method.threads).cleaned(method.model.family).sample
             vars(self).pop("groups", None)
         self.solutions, self.moments = found
         if method.model.probability:

@@ -31,6 +31,10 @@ class CollinearityWarning(UserWarning):
     """A column is a linear combination of earlier ones. Its coefficient is NaN."""
 
 
+class SeparationWarning(UserWarning):
+    """Some columns drive the mean of some zero responses to zero. Those rows were dropped."""
+
+
 class LabelWarning(UserWarning):
     """Two labels look so alike that they may be one label, spelt in two ways."""
 

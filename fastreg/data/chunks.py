@@ -33,7 +33,9 @@ def columns_used(formula: str, roles: Mapping[str, Any]) -> set[str] | None:
 def series_of(chunks: Any, formula: str | None, roles: dict[str, Any], progress: bool) -> "Series":
     """The chunks of a stream, or of a lazy table, of which only the model's columns are read."""
     if not all(isinstance(name, str) for name in roles.values()):
-        raise TypeError("in a stream, weights and cluster are names: their values come with each chunk")
+        raise TypeError(
+            "in a stream, weights, offsets and clusters are names: their values come with each chunk"
+        )
     if is_lazy(chunks):
         if formula is None:
             raise TypeError(f"a {type(chunks).__name__} goes with a formula: pass (formula, data)")

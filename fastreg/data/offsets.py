@@ -46,20 +46,26 @@ def describe_offset(spec: Spec, names: OffsetNames) -> str:
     return " + ".join([*formula_offsets(spec), *own])
 
 
-def new_offset(
-    spec: Spec, names: OffsetNames, new: Any, nrows: int, given: Mapping[str, Any]
-) -> np.ndarray | None:
-    """The offset of new rows. A keyword that is `given` replaces the column that the fit had for it."""
+def offset_sources(names: OffsetNames, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Where other rows have each of a fit's keywords: in what is `given`, or else under the same name."""
     sources = dict(names)
     for key, values in given.items():
         if values is not None and key not in sources:
             raise TypeError(f"{key}= is for a fit that was given {key}=")
         if values is not None:
             sources[key] = values
-    keywords = {}
     for key, source in sources.items():
         if source is None:
-            raise DataError(f"the fit was given its {key} as an array, so pass {key}= for the new rows")
+            raise DataError(f"the fit was given its {key} as an array, so pass {key}= for these rows too")
+    return sources
+
+
+def new_offset(
+    spec: Spec, names: OffsetNames, new: Any, nrows: int, given: Mapping[str, Any]
+) -> np.ndarray | None:
+    """The offset of new rows."""
+    keywords = {}
+    for key, source in offset_sources(names, given).items():
         if isinstance(source, str) and not _has_column(new, source):
             raise DataError(f"the new data has no column {source!r}; add it, or pass {key}=")
         keywords[key] = numeric(column_beside(new, nrows, source, key), key)

@@ -19,6 +19,7 @@ from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.designs import Design, finite_rows
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
+from fastreg.kernels.families.arrays import Likelihood
 
 T = TypeVar("T")
 # A list of this many rows takes 2 GB.
@@ -139,15 +140,15 @@ class Training:
         sample = replace(self.sample, rows=np.repeat(rows, counts), counts=None)
         return Training(sample, self.threads, self.centres)
 
-    def cleaned(self, binary: bool = False) -> "Training":
+    def cleaned(self, family: Likelihood | None = None) -> "Training":
         """After a kernel has refused these rows: the rows without the missing ones, or the reason."""
         sample = None
         if self.sample.missing == "drop":
             sample = self.sample.without_gaps(finite_rows(self.design, self.threads))
         if (sample := sample or self.sample.without_nonfinite()) is not None:
             return Training(sample, self.threads)
-        if binary:
-            check_binary(self.sample)
+        if family is not None:
+            check_response(self.sample, family)
         spec = self.sample.spec
         column = Moments.of(self.design, False, self.threads).unusable_column
         if column < 0:
@@ -162,6 +163,26 @@ def agree(solution: Solution, params: np.ndarray) -> bool:
     """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
     close = np.abs(solution.params - params) <= 3e-9 * np.fmax(np.abs(solution.params), solution.bse)
     return bool((close | (np.isnan(solution.params) & np.isnan(params))).all())
+
+
+def check_response(sample: Sample, family: Likelihood) -> None:
+    """Refuse a response outside a family's range. Missing values, and rows of no weight, are not judged here."""
+    name, y = family.distribution, sample.response
+    if name == "binomial":
+        check_binary(sample)
+    if name in ("binomial", "gaussian"):
+        return
+    positive = name in ("gamma", "inverse_gaussian")
+    wrong = y <= 0 if positive else y < 0
+    if (weights := sample.total_weights) is not None:
+        wrong &= weights > 0
+    rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
+    if len(rows):
+        advice = '; family="tweedie" allows zeros' * bool(y[rows[0]] == 0)
+        raise DataError(
+            f"the response {sample.spec.response!r} of the {name} family must be "
+            f"{'positive' if positive else '0 or more'}, but it is {y[rows[0]]:g} in row {rows[0]}{advice}"
+        )
 
 
 def check_binary(sample: Sample) -> None:

@@ -107,23 +107,25 @@ class Estimate(NamedTuple):
     @property
     def df_inference(self) -> float:
         """Of tests and intervals. Infinite stands for the normal distribution."""
-        if not self.model.least_squares:
+        if not self.model.family.has_dispersion:
             return math.inf
         return self.df_resid if self.covariance.df is None else self.covariance.df
 
     @property
     def scale(self) -> float:
-        """The dispersion: σ̂² = RSS/(n − k) for least squares, and 1 where the family fixes it."""
-        if not self.model.least_squares:
+        """The dispersion: Pearson's χ², which for least squares is the RSS, over n − k; or 1 if it is fixed."""
+        if not self.model.family.has_dispersion:
             return 1.0
         df = self.df_resid
-        return self.stats["ssr"] / df if df > 0 else math.nan
+        return self.stats["ssr" if self.model.least_squares else "pearson"] / df if df > 0 else math.nan
 
     @property
     def meat_scale(self) -> float:
         """How large a robust meat should be, for judging its rounding. It grows with the weights."""
-        weighted = self.provenance.weighting.weights and not self.model.least_squares
-        return self.stats["deviance"] / self.nobs if weighted else self.scale
+        if self.model.family.has_dispersion:
+            return self.scale
+        scaled = self.provenance.weighting.weights or not self.model.binomial
+        return self.stats["deviance"] / self.nobs if scaled else 1.0
 
     @property
     def degenerate(self) -> bool:

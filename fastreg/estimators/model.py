@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastreg.core.errors import DataError
+from fastreg.data.offsets import OffsetNames, describe_offset
 from fastreg.data.weighting import Weighting
+from fastreg.formula.spec import Spec
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
@@ -24,10 +26,17 @@ class Model:
     binomial: bool = False  # the response is a share of successes
     probability: bool = False  # least squares, on a response that must be such a share
     vcov: str = "classical"  # the default
+    generalized: bool = False  # it is one of `fastreg.glm`, and so takes an offset
+
+    @property
+    def linear(self) -> bool:
+        """Whether it is least squares, be it by that name or as the Gaussian family with the identity link."""
+        family = self.family
+        return self.least_squares or (family.distribution == "gaussian" and family.link == "identity")
 
     def is_quasi(self, weighting: Weighting) -> bool:
         """Whether sampling weights or a fractional response leave this model only a quasi-likelihood."""
-        return not self.least_squares and (weighting.weights or weighting.fractional)
+        return (weighting.weights or weighting.fractional) and not self.linear
 
 
 class Method(NamedTuple):
@@ -41,6 +50,7 @@ class Method(NamedTuple):
     threads: int | None = None
     provisional: bool = False  # the caller named no covariance, so the data may still change the default
     singletons: str = "drop"  # of absorbed effects; or "keep"
+    offsets: OffsetNames = ()
 
     @property
     def robust(self) -> bool:
@@ -50,6 +60,10 @@ class Method(NamedTuple):
     def classical(self) -> "Method":
         """The method that gives the same coefficients, with classical errors."""
         return self._replace(vcov="classical", lags=None, provisional=False)
+
+    def offset_of(self, spec: Spec) -> str:
+        """The offset of a fit with this spec, as text. It is empty if there is none."""
+        return describe_offset(spec, self.offsets)
 
     def suited_to(self, weighting: Weighting) -> "Method":
         """The method for such rows. Errors that rest on the likelihood are no default where it is not true."""
@@ -75,7 +89,11 @@ OLS = Model("ols", "Least squares", Likelihood(), _least_squares, least_squares=
 LPM = Model(
     "lpm", "Linear probability", OLS.family, _least_squares, least_squares=True, probability=True, vcov="HC1"
 )
-LOGIT = Model("logit", "Logit", Likelihood("binomial", "logit"), _maximum_likelihood, binomial=True)
-PROBIT = Model("probit", "Probit", Likelihood("binomial", "probit"), _maximum_likelihood, binomial=True)
+LOGIT = Model(
+    "logit", "Logit", Likelihood("binomial", "logit"), _maximum_likelihood, binomial=True, generalized=True
+)
+PROBIT = Model(
+    "probit", "Probit", Likelihood("binomial", "probit"), _maximum_likelihood, binomial=True, generalized=True
+)
 
 MODELS = {model.name: model for model in (OLS, LPM, LOGIT, PROBIT)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.core.errors import is_whole
+from fastreg.data.offsets import OFFSET_KEYS, OffsetNames
 from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
 from fastreg.data.weighting import Weighting
 from fastreg.estimators.covariance import VCOVS
@@ -40,6 +41,8 @@ class Options(NamedTuple):
     time: Any = None
     information: str = "observed"
     firth: bool = False
+    offset: Any = None
+    exposure: Any = None
 
     @property
     def plain(self) -> bool:
@@ -54,6 +57,8 @@ class Options(NamedTuple):
             raise TypeError(f"firth must be True or False, not {self.firth!r}")
         if self.singletons != "drop" and self.singletons != "keep":
             raise ValueError(f'singletons must be "drop" or "keep", not {self.singletons!r}')
+        if self.firth and not self.model.binomial:
+            raise ValueError("firth= is for the binomial family")
         vcov, lags = self._covariance()
         provisional = self.vcov is None and self.cluster is None
         method = Method(
@@ -65,8 +70,17 @@ class Options(NamedTuple):
             self.threads,
             provisional,
             singletons=self.singletons,
+            offsets=() if self.offset is self.exposure is None else self._offset_names(),
         )
         return method if self.weights is None else method.suited_to(Weighting(weights=True))
+
+    def _offset_names(self) -> OffsetNames:
+        if self.exposure is not None and self.model.family.link not in ("log", "cloglog"):
+            raise ValueError("exposure= multiplies the mean under the log link; for this model pass offset=")
+        given = zip(OFFSET_KEYS, (self.offset, self.exposure), strict=True)
+        return tuple(
+            (key, name if isinstance(name, str) else None) for key, name in given if name is not None
+        )
 
     def _covariance(self) -> tuple[str, int | None]:
         vcov, lags = self.vcov, self.lags
@@ -93,6 +107,10 @@ class Options(NamedTuple):
             roles["weights"] = self.weights
         if self.counts is not None:
             roles["counts"] = self.counts
+        if self.offset is not None:
+            roles["offset"] = self.offset
+        if self.exposure is not None:
+            roles["exposure"] = self.exposure
         if self.cluster is not None:
             ways = listed_columns(self.cluster)
             if not 1 <= len(ways) <= len(CLUSTER_KEYS):
@@ -132,6 +150,7 @@ class Options(NamedTuple):
             roles=roles,
             binary=self.model.binomial or self.model.probability,
             mode=mode,
+            offsets=self.model.generalized,
         )
 
 

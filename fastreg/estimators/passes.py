@@ -12,17 +12,15 @@ from fastreg.data.chunks import Chunk, Chunks
 from fastreg.data.sample import Sample, prepare
 from fastreg.data.training import Source, T, Training, check_solution
 from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.maximum import Maximum, classical_covariance, maximise_chunks, warn_separated
 from fastreg.estimators.model import Method
 from fastreg.estimators.options import Options
-from fastreg.estimators.separation import UNSETTLED, explain
 from fastreg.estimators.single import count_outside
 from fastreg.estimators.state import State
 from fastreg.formula.arrays import ArraySpec
 from fastreg.formula.spec import Spec
 from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.moments import Moments
-from fastreg.kernels.estimates.solution import Solution
-from fastreg.kernels.solvers import irls, likelihood
 
 
 class Partial(NamedTuple):
@@ -86,7 +84,9 @@ class Reader:
         )
         if isinstance(self.spec, ArraySpec) and sample.spec.names != self.spec.names:
             sample = replace(sample, spec=self.spec, blocks=self.spec.encode(chunk.X)[0])
-        return (self.gaps and sample.without_nonfinite()) or sample
+        # The moments do not read the offset, so they would not notice its gaps.
+        gaps = self.gaps or (sample.offset is not None and not np.isfinite(sample.offset).all())
+        return (gaps and sample.without_nonfinite()) or sample
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,9 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     """
     method, model = options.method(), options.model
     binary = model.binomial or model.probability
-    reader = Reader(formula, options.intercept, options.missing, binary, method.threads)
+    reader = Reader(
+        formula, options.intercept, options.missing, binary, method.threads, offsets=model.generalized
+    )
     first = reader.reduce(chunks, partial(State.of, binary=binary), State.__add__)
     if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
@@ -142,22 +144,21 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
     source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
-    solution = linear if model.least_squares else _maximise(method, spec, source, linear)
-    check_solution(solution, spec)
-    estimate = Estimate(method, spec, solution, None, Provenance.of(ndropped, state.weighting))
+    provenance = Provenance.of(ndropped, state.weighting)
+    if not model.least_squares:
+        return _maximised(method, spec, maximise_chunks(method, spec, source, moments, linear), provenance)
+    check_solution(linear, spec)
+    estimate = Estimate(method, spec, linear, None, provenance)
     return count_outside(estimate, source) if model.probability else estimate, source
 
 
-def _maximise(method: Method, spec: Spec, source: Source, linear: Solution) -> Solution:
-    def one_pass(trial: Solution, wanted: int) -> np.ndarray:
-        return source.reduce(partial(_sums, trial, wanted), likelihood.add_sums)
-
-    expected = method.information == "expected"
-    solution = irls.fit_passes(one_pass, linear, method.model.family, expected, method.firth)
-    if solution.status in UNSETTLED:
-        raise explain(spec, source, linear, solution, method.firth)
-    return solution.with_stats(digest=np.nan)
-
-
-def _sums(trial: Solution, wanted: int, rows: Training) -> np.ndarray:
-    return likelihood.sums(rows.design, trial, wanted, rows.threads)
+def _maximised(
+    method: Method, spec: Spec, maximum: Maximum, provenance: Provenance
+) -> tuple[Estimate, Source]:
+    solution = maximum.solution
+    if maximum.separated:
+        warn_separated(maximum.separated, spec, solution, [])
+        provenance = provenance._replace(dropped={**provenance.dropped, "separated": maximum.separated})
+    else:
+        check_solution(solution, spec)
+    return Estimate(method, spec, solution, None, provenance, classical_covariance(solution)), maximum.source

@@ -10,10 +10,10 @@ from fastreg.data.training import Source, Training, check_binary, check_solution
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.maximum import classical_covariance, maximise_rows, warn_separated
 from fastreg.estimators.model import Method
-from fastreg.estimators.separation import UNSETTLED, explain
+from fastreg.estimators.separation import UNSETTLED
 from fastreg.kernels.estimates.residuals import rowwise
-from fastreg.kernels.solvers import ols
 
 
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
@@ -24,10 +24,12 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     else:
         rows = Training(sample, method.threads)
         while (solution := model.solve(rows.design, method, rows.threads)).status >= Status.NONFINITE:
-            rows = rows.cleaned(model.binomial)
+            rows = rows.cleaned(model.family)
     if solution.status in UNSETTLED:
-        raise explain(sample.spec, rows, ols.fit(rows.design, rows.threads), solution, method.firth)
-    if solution.status:
+        rows, solution = maximise_rows(method, rows, solution)
+        if warn:
+            warn_separated(rows.sample.removed["separated"], sample.spec, solution, [])
+    elif solution.status:
         check_solution(solution, sample.spec, warn)
     weighting = weighting_of(rows.sample, solution.shares or model.probability)
     provenance = Provenance.of(rows.sample.ndropped, weighting)
@@ -36,6 +38,8 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     estimate = Estimate(
         method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
     )
+    if model.name == "negbin":
+        return estimate._replace(covariance=classical_covariance(solution))
     return count_outside(estimate, rows) if model.probability else estimate
 
 

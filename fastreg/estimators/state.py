@@ -31,7 +31,7 @@ class State:
     def of(cls, rows: Training, binary: bool = False) -> "State":
         """The state of one chunk."""
         while (moments := _measure(rows)).status != Status.OK:
-            rows = rows.cleaned(binary)
+            rows = rows.cleaned()
         sample = rows.sample
         if binary:
             check_binary(sample)

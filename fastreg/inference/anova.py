@@ -30,13 +30,16 @@ def term_table(estimate: Estimate, type: int) -> Table:
         tests = [_marginal(estimate, term) for term in terms]
     df, squares, statistic = np.array(tests, float).reshape(-1, 3).T
     names, notes = [term.name for term in terms], []
-    if estimate.covariance.meat is not None:
+    if estimate.method.robust:
         notes = [f"Wald tests; covariance: {estimate.covariance.description}."]
     if estimate.model.least_squares:
         statistic = ratio(statistic, df)
         p_value = np.append(f_tail(statistic, df, estimate.df_inference), np.nan)
         names, df = [*names, "Residual"], np.append(df, estimate.df_resid)
         squares, statistic = np.append(squares, estimate.stats["ssr"]), np.append(statistic, np.nan)
+    elif estimate.model.family.has_dispersion:
+        statistic, squares, notes = ratio(statistic, df), squares * np.nan, notes or ["Wald F tests."]
+        p_value = f_tail(statistic, df, estimate.df_inference)
     else:
         p_value, squares, notes = chi2_tail(statistic, df), squares * np.nan, notes or ["Wald χ² tests."]
         statistic[df == 0] = np.nan

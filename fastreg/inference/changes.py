@@ -19,9 +19,10 @@ class Population(NamedTuple):
     weights: np.ndarray | None
     rows: np.ndarray | None
     threads: int | None
+    offset: np.ndarray | None = None
 
     def design(self) -> Design:
-        return Design(self.blocks, self.nrows, None, self.weights, True, self.rows)
+        return Design(self.blocks, self.nrows, None, self.weights, True, self.rows, None, self.offset)
 
 
 class Change(NamedTuple):
@@ -62,6 +63,14 @@ def _spread(estimate: Estimate, change: Change, sums: list[np.ndarray]) -> np.nd
     return spread
 
 
+def _mean_offset(population: Population) -> float:
+    if population.offset is None:
+        return 0.0
+    return float(
+        column_means(population._replace(blocks=[population.offset]).design(), None, population.threads)[1]
+    )
+
+
 def at_centre(
     estimate: Estimate, population: Population, changes: list[Change]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +82,8 @@ def at_centre(
     parts = iter(np.split(means, np.cumsum([entry.columns.shape[1] for entry in entries])))
     if not linear:
         centre = column_means(population.design(), shift, population.threads)
-        _, _, slope, curvature = solution.family.means([centre @ coef])[:, 0]
+        offset = _mean_offset(population)
+        _, _, slope, curvature = solution.family.means([centre @ coef + offset])[:, 0]
     estimates, gradients = [np.empty(0)], [np.empty((0, len(coef)))]
     for change in changes:
         rows = _spread(
@@ -89,7 +99,7 @@ def at_centre(
             rest = centre.copy()
             rest[replaced] = -shift[replaced]
             rows += rest
-            mean, complement, slopes, _ = solution.family.means(rows @ coef)
+            mean, complement, slopes, _ = solution.family.means(rows @ coef + offset)
             rows *= slopes[:, None]
             # The smaller pair keeps the digits of a small difference.
             effect = complement[0] - complement[1:] if complement[0] < mean[0] else mean[1:] - mean[0]

@@ -34,10 +34,10 @@ OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_valu
 def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variables: Any) -> Table:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)
-    rows, binary, spec = estimate.checked_training(), estimate.model.binomial, estimate.spec
+    rows, curved, spec = estimate.checked_training(), estimate.model.family.link != "identity", estimate.spec
     sample, central = rows.sample, isinstance(at, str)
     weights = averaging_weights(estimate)
-    whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads)
+    whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads, sample.offset)
     columns = sample.unchanged_columns() if at is not None or len(spec.plain) < len(spec.variables) else None
     wanted = list(
         spec.variables if variables is None else [variables] if isinstance(variables, str) else variables
@@ -65,7 +65,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         if held and not finite_rows(group.design(), group.threads).all():
             raise DataError(f"the formula is undefined at {held}")
         changes = [_change(estimate, own, sample.nrows, name, steps.get(name)) for name in wanted]
-        effect, gradient = (averaged if binary and not central else at_centre)(estimate, group, changes)
+        effect, gradient = (averaged if curved and not central else at_centre)(estimate, group, changes)
         # The derivative of a step is zero wherever it exists, which says nothing of the step.
         absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
             bool
@@ -89,6 +89,8 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         notes.append(
             "NaN: the data does not identify the effect, because a column that it needs is collinear."
         )
+    if offset := estimate.method.offset_of(spec):
+        notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:
         notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)

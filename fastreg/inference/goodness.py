@@ -6,24 +6,34 @@ import numpy as np
 from scipy import linalg
 
 from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.maximum import with_series_likelihood
 from fastreg.inference.distributions import check_alpha, chi2_tail, f_tail, ratio
 from fastreg.inference.hypotheses import whitened_wald
 from fastreg.inference.steady import steady
+from fastreg.kernels.estimates.solution import Solution
+
+
+def likelihoods(estimate: Estimate) -> Solution:
+    """The solution, with Tweedie's likelihoods if they are not yet known and the rows are at hand."""
+    if estimate.model.name == "tweedie" and estimate.has_rows and math.isnan(estimate.stats["llf"]):
+        return with_series_likelihood(estimate.solution, estimate.checked_training(), estimate.scale)
+    return estimate.solution
 
 
 def llf(estimate: Estimate) -> float:
     """The maximised log-likelihood; for least squares the normal one, at σ² = RSS/n."""
     stats = estimate.stats
     if not estimate.model.least_squares:
-        return stats["llf"]
+        return likelihoods(estimate).stats["llf"]
     if not stats["ssr"]:
         return math.inf
     return (stats["log_weights"] - estimate.nobs * (math.log(2 * math.pi * scale_ml(estimate)) + 1)) / 2
 
 
 def _parameters(estimate: Estimate) -> int:
-    """Least squares counts σ², as R does."""
-    return estimate.rank + estimate.model.least_squares
+    """A dispersion counts, as in R, and so does a θ that was estimated."""
+    family = estimate.model.family
+    return estimate.rank + (family.has_dispersion or math.isnan(family.parameter))
 
 
 def aic(estimate: Estimate) -> float:
@@ -103,11 +113,12 @@ def f_pvalue(estimate: Estimate) -> float:
 
 
 def llnull(estimate: Estimate) -> float:
-    return estimate.stats["llnull"]
+    return likelihoods(estimate).stats["llnull"]
 
 
 @steady
-def _quasi_wald(estimate: Estimate) -> float:
+def wald(estimate: Estimate) -> float:
+    """The Wald statistic against the null model."""
     if not estimate.df_model:
         return 0.0
     root, coef = estimate.solution.root, estimate.solution.coef
@@ -119,7 +130,7 @@ def _quasi_wald(estimate: Estimate) -> float:
 def llr(estimate: Estimate) -> float:
     """The test against the null model: the likelihood ratio, or Wald's where that would be no test."""
     if estimate.quasi:
-        return _quasi_wald(estimate)
+        return wald(estimate)
     return max(2 * (llf(estimate) - llnull(estimate)), 0.0)
 
 
@@ -127,8 +138,23 @@ def llr_pvalue(estimate: Estimate) -> float:
     return float(chi2_tail(llr(estimate), estimate.df_model))
 
 
+def prefers_wald(estimate: Estimate) -> bool:
+    """Whether a summary shows that test. Only a 0/1 response cannot be more dispersed than its family says."""
+    model = estimate.model
+    return estimate.quasi or model.name == "tweedie" or (estimate.method.robust and not model.binomial)
+
+
+def wald_pvalue(estimate: Estimate) -> float:
+    count = estimate.df_model
+    if math.isinf(estimate.df_inference):
+        return float(chi2_tail(wald(estimate), count))
+    return float(f_tail(ratio(wald(estimate), count), count, estimate.df_inference))
+
+
 def prsquared(estimate: Estimate) -> float:
-    """McFadden's."""
+    """McFadden's. A density changes with the response's units, so then it is the share of deviance explained."""
+    if estimate.model.family.has_dispersion:
+        return float(1 - ratio(estimate.stats["deviance"], estimate.stats["null_deviance"]))
     return float(1 - ratio(llf(estimate), llnull(estimate)))
 
 

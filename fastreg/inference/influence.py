@@ -45,6 +45,10 @@ def influence(estimate: Estimate) -> Table:
             residuals.deviance(estimate, eta),
         )
         student = np.copysign(np.sqrt(deviance**2 + leverage * squares), deviance)
+        if family.has_dispersion:  # As in R, the dispersion without the row comes from the deviance.
+            others = np.maximum(estimate.stats["deviance"] - deviance**2 * inverse_rest, 0)
+            student = ratio(student, np.sqrt(ratio(others, max(estimate.df_resid - 1, 0))))
+            squares = ratio(squares, estimate.scale)
     else:
         fitted_se, noise = np.sqrt(estimate.scale * variances), estimate.scale
         resid = estimate.rowwise("residual")

@@ -1,11 +1,13 @@
 """Predictions and their intervals."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.offsets import new_offset
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.projection import Factor
 from fastreg.formula.unseen import tolerates_unseen, without_unseen
@@ -30,8 +32,9 @@ def predict(
     absorb: Any,
     unseen: str,
     threads: int | None,
+    offsets: Mapping[str, Any] | None = None,
 ) -> Any:
-    """See `Fit.predict`."""
+    """See `Fit.predict`. `offsets` has its two keywords for them, if either was given."""
     solution, absorbed = estimate.solution, estimate.absorbed
     tolerant = unseen != "raise" and tolerates_unseen(unseen)
     if absorb is not None and absorbed is None:
@@ -39,8 +42,9 @@ def predict(
     if weights is not None and interval != "prediction":
         raise TypeError('weights= is for interval="prediction"')
     if (
-        interval is absorbed is None
+        interval is absorbed is offsets is None
         and type(new) is dict
+        and not (estimate.model.generalized and estimate.method.offset_of(estimate.spec))
         and (row := estimate.spec.encode_row(new)) is not None
     ):
         eta = solution.predictor(row)
@@ -51,11 +55,15 @@ def predict(
     if new is None:
         training = estimate.checked_training()
         blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
+        offset = training.sample.offset
+        if offsets is not None:
+            raise TypeError("offset= and exposure= are for new rows; pass the data too")
         weights = training.weights_each if weights is None else weights
     else:
         known = without_unseen(estimate.spec, new) if tolerant else new
         (blocks, nrows), rows = estimate.spec.encode(known), None
-    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows)
+        offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
+    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows, offset=offset)
     predicted, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
     if absorbed is not None:
         if new is None:
@@ -110,9 +118,10 @@ def interval_table(
     """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
     family = estimate.solution.family
     if interval == "prediction":
-        if not estimate.model.least_squares:
+        if not estimate.model.linear:
+            what = "is 0 or 1" if estimate.model.binomial else "has no normal error around a line"
             raise ValueError(
-                f'a {estimate.model.name} outcome is 0 or 1, so use interval="confidence" for its mean'
+                f'a {estimate.model.name} outcome {what}, so use interval="confidence" for its mean'
             )
         variance = variance + _error_variance(estimate, weights)
     error = np.sqrt(variance)
@@ -120,7 +129,10 @@ def interval_table(
     low, high = eta - margin, eta + margin
     if family.link != "identity" and not linear:
         eta, _, slope, _ = family.means(eta)
-        error, low, high = error * np.abs(slope), family.means(low)[0], family.means(high)[0]
+        if family.link in ("inverse", "sqrt"):  # Only a positive η has a mean.
+            low, high = np.maximum(low, 0), np.maximum(high, 0)
+        ends = family.means(low)[0], family.means(high)[0]
+        error, low, high = error * np.abs(slope), np.minimum(*ends), np.maximum(*ends)
     return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})
 
 

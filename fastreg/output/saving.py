@@ -8,10 +8,12 @@ import numpy as np
 from fastreg.data.weighting import Weighting
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate, Provenance
-from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.families import family_keywords, glm_model
+from fastreg.estimators.model import MODELS, Method, Model
 from fastreg.estimators.state import State, columns_of
 from fastreg.formula.encoding import spec_from_dict
 from fastreg.formula.spec import Spec
+from fastreg.inference.goodness import likelihoods
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
@@ -28,11 +30,13 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "information": estimate.method.information,
         "firth": estimate.method.firth,
         "singletons": estimate.method.singletons,
+        "family": _dump_family(estimate),
+        "offsets": [list(pair) for pair in estimate.method.offsets],
         "spec": estimate.spec.to_dict(),
         "dropped": dict(estimate.provenance.dropped),
         "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
-        **_dump_solution(estimate.solution),
+        **_dump_solution(likelihoods(estimate)),
         "covariance": _dump_covariance(estimate.covariance),
         "absorbed": estimate.absorbed and dump_absorbed(estimate.absorbed),
     }
@@ -41,8 +45,11 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
 def load_estimate(file: Saved) -> Estimate:
     """The inverse of `dump_estimate`, for a file of any format."""
     saved = _from_format_1(file.content) if file.version == 1 else file.content
-    spec, model = spec_from_dict(saved["spec"]), MODELS[saved["model"]]
-    solution = _load_solution(saved, spec, model.family)
+    spec, model = spec_from_dict(saved["spec"]), _load_model(saved)
+    family = model.family
+    if family.distribution == "negbin":
+        family = Likelihood("negbin", family.link, float(saved["family"]["fitted_theta"]))
+    solution = _load_solution(saved, spec, family)
     covariance = _load_covariance(saved["covariance"], len(solution.coef))
     return Estimate(
         Method(
@@ -52,6 +59,7 @@ def load_estimate(file: Saved) -> Estimate:
             saved["information"],
             bool(saved["firth"]),
             singletons=saved["singletons"],
+            offsets=tuple((key, name) for key, name in saved.get("offsets", ())),
         ),
         spec,
         solution,
@@ -59,6 +67,23 @@ def load_estimate(file: Saved) -> Estimate:
         covariance=covariance,
         absorbed=saved["absorbed"] and load_absorbed(saved["absorbed"]),
         n_outside=saved["n_outside"],
+    )
+
+
+def _dump_family(estimate: Estimate) -> dict[str, Any] | None:
+    if not estimate.model.generalized:
+        return None
+    own = family_keywords(estimate.model)
+    if estimate.model.name == "negbin":
+        own["fitted_theta"] = estimate.solution.family.parameter
+    return {key: value if isinstance(value, str) else dump_number(value) for key, value in own.items()}
+
+
+def _load_model(saved: dict[str, Any]) -> Model:
+    if not (own := saved.get("family")):
+        return MODELS[saved["model"]]
+    return glm_model(
+        own["family"], own["link"], **{key: float(own[key]) for key in ("power", "theta") if key in own}
     )
 
 

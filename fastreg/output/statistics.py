@@ -27,6 +27,12 @@ LABELS = {
     "llr_pvalue": "LR p-value",
     "wald": "Wald statistic",
     "wald_pvalue": "Wald p-value",
+    "deviance": "Deviance",
+    "null_deviance": "Null deviance",
+    "pearson_chi2": "Pearson chi-squared",
+    "scale": "Dispersion",
+    "theta": "Theta",
+    "theta_se": "Theta std. error",
     "aic": "AIC",
     "bic": "BIC",
     "n_iter": "Iterations",
@@ -35,7 +41,7 @@ LABELS = {
 
 _COUNTS = {"nobs", "ndropped", "df_model", "df_resid", "n_iter"}
 # These are compared by their differences, so their decimals matter however large they are.
-_LIKELIHOODS = {"llf", "llnull", "aic", "bic"}
+_LIKELIHOODS = {"llf", "llnull", "aic", "bic", "deviance", "null_deviance", "pearson_chi2"}
 
 
 Statistics = dict[str, Callable[[Estimate], Any]]
@@ -60,11 +66,19 @@ _LEAST_SQUARES: Statistics = _EVERY_MODEL | {
 _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
     "prsquared": goodness.prsquared,
     "llnull": goodness.llnull,
-    "llr": lambda estimate: None if estimate.quasi else goodness.llr(estimate),
-    "llr_pvalue": lambda estimate: None if estimate.quasi else goodness.llr_pvalue(estimate),
-    "wald": lambda estimate: goodness.llr(estimate) if estimate.quasi else None,
-    "wald_pvalue": lambda estimate: goodness.llr_pvalue(estimate) if estimate.quasi else None,
+    "llr": lambda estimate: None if goodness.prefers_wald(estimate) else goodness.llr(estimate),
+    "llr_pvalue": lambda estimate: None if goodness.prefers_wald(estimate) else goodness.llr_pvalue(estimate),
+    "wald": lambda estimate: goodness.wald(estimate) if goodness.prefers_wald(estimate) else None,
+    "wald_pvalue": lambda estimate: (
+        goodness.wald_pvalue(estimate) if goodness.prefers_wald(estimate) else None
+    ),
     "n_iter": goodness.n_iter,
+    "deviance": lambda estimate: estimate.stats["deviance"],
+    "null_deviance": lambda estimate: estimate.stats["null_deviance"],
+    "pearson_chi2": lambda estimate: estimate.stats["pearson"],
+    "scale": lambda estimate: estimate.scale if estimate.model.family.has_dispersion else None,
+    "theta": lambda estimate: estimate.solution.family.parameter if estimate.model.name == "negbin" else None,
+    "theta_se": lambda estimate: error if (error := estimate.stats["theta_se"]) > 0 else None,
 }
 
 

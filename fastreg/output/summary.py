@@ -8,7 +8,7 @@ from itertools import zip_longest
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.levels import level_name
 from fastreg.inference import variances
-from fastreg.inference.coefficients import tidy
+from fastreg.inference.coefficients import ratios, tidy
 from fastreg.inference.distributions import check_alpha
 from fastreg.output.statistics import LABELS, statistic_cell
 from fastreg.tables.cells import count
@@ -27,6 +27,12 @@ _BINARY = (
     ("nobs", "df_resid", "llf", "aic", "bic"),
     ("prsquared", "llnull", "llr", "llr_pvalue", "wald", "wald_pvalue", "n_iter"),
 )
+_GENERALIZED = (
+    ("nobs", "df_resid", "llf", "aic", "bic", "scale", "theta", "theta_se"),
+    ("deviance", "null_deviance", "pearson_chi2", "prsquared", "llr", "llr_pvalue", "wald", "wald_pvalue"),
+)
+# Tweedie's likelihood takes longer than the fit.
+_TWEEDIE = (("nobs", "df_resid", "scale"), _GENERALIZED[1])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,17 +54,31 @@ class Summary(Printable):
         limits = [f"{percent:.10g}%" for percent in (50 * self.alpha, 100 - 50 * self.alpha)]
         header = ["", "Estimate", "Std. error", letter, "p-value", *limits]
         shorten = elide and k > MAX_COEFFICIENTS
+        grids = [column_grid(columns, digits, shorten, header)]
+        if estimate.model.family.link == "log":
+            factors = dict(ratios(estimate, self.alpha, ""))
+            del factors["p_value"]
+            grids.append(column_grid(factors, digits, shorten, ["", "Rate ratio", *limits]))
         return Page(
-            [column_grid(columns, digits, shorten, header), _statistics_grid(estimate, digits)],
+            [*grids, _statistics_grid(estimate, digits)],
             f"{estimate.model.title}: {estimate.spec.formula or estimate.spec.response}",
             [*elision_notes(k, shorten), *_notes(estimate, elide)],
         )
 
 
+def _shown(estimate: Estimate) -> tuple[tuple[str, ...], ...]:
+    model = estimate.model
+    if model.least_squares:
+        return _LEAST_SQUARES
+    if model.binomial or not model.generalized:
+        return _BINARY
+    return _TWEEDIE if model.name == "tweedie" else _GENERALIZED
+
+
 def _statistics_grid(estimate: Estimate, digits: int) -> Grid:
     left, right = (
         [(LABELS[key], cell) for key in keys if (cell := statistic_cell(estimate, key, digits))]
-        for keys in (_LEAST_SQUARES if estimate.model.least_squares else _BINARY)
+        for keys in _shown(estimate)
     )
     # The empty column sets the two lists apart.
     return Grid("lrllr", [], [[(*a, "", *b) for a, b in zip_longest(left, right, fillvalue=("", ""))]])
@@ -66,7 +86,9 @@ def _statistics_grid(estimate: Estimate, digits: int) -> Grid:
 
 def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     source = (
-        f", from the {estimate.method.information} information" if estimate.model.name == "probit" else ""
+        f", from the {estimate.method.information} information"
+        if not estimate.model.family.is_canonical
+        else ""
     )
     yield f"Standard errors: {estimate.covariance.description}{source}."
     if not math.isinf(estimate.df_inference) and estimate.df_inference != estimate.df_resid:
@@ -75,10 +97,14 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if weighting.counts:
         yield "Each row stands for as many observations as its count."
     if weighting.weights:
-        precisions = estimate.model.least_squares or not estimate.method.robust
+        precisions = estimate.model.linear or not estimate.method.robust
         yield f"Weighted by {'precision' if precisions else 'sampling'} weights."
     if weighting.fractional and estimate.model.binomial:
         yield "The response is fractional, so the likelihood is a quasi-likelihood."
+    if offset := estimate.method.offset_of(estimate.spec):
+        yield f"Offset: {offset}."
+    if estimate.solution.family.parameter == math.inf:
+        yield "The counts are not overdispersed, so theta is infinite and this is the Poisson fit."
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
     if absorbed := estimate.absorbed:
@@ -95,6 +121,8 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield f"Base levels: {_listing(levels, elide)}."
     if missing := estimate.provenance.dropped.get("missing"):
         yield f"Dropped {_plural(missing, 'row')} with missing values."
+    if separated := estimate.provenance.dropped.get("separated"):
+        yield f"Dropped {_plural(separated, 'separated row')}, whose fitted mean would equal the response."
     if singletons := estimate.provenance.dropped.get("singleton"):
         yield f"Dropped {_plural(singletons, 'singleton')}: alone in a level of the fixed effects."
     if estimate.collinear:

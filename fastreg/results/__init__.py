@@ -3,13 +3,21 @@
 from typing import Any
 
 from fastreg.estimators.estimate import Estimate
-from fastreg.results.binary import LogitFit, ProbitFit
+from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
+from fastreg.results.glm import GLMFit, NegativeBinomialFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
 
-FITS: dict[str, type[Fit]] = {"ols": LinearFit, "lpm": ProbabilityFit, "logit": LogitFit, "probit": ProbitFit}
+FITS: dict[str, type[Fit]] = {
+    "ols": LinearFit,
+    "lpm": ProbabilityFit,
+    "logit": LogitFit,
+    "probit": ProbitFit,
+    "negbin": NegativeBinomialFit,
+}
 
 
 def fit_of(estimate: Estimate) -> Any:
     """The fit of the class that belongs to an estimate's model."""
-    return FITS[estimate.method.model.name](estimate)
+    model = estimate.method.model
+    return FITS.get(model.name, BinaryFit if model.binomial else GLMFit)(estimate)

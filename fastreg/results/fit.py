@@ -104,7 +104,7 @@ class Fit(MaketablesHooks):
 
     @property
     def tvalues(self) -> Named:
-        """`params / bse`: t for least squares, z for logit and probit."""
+        """`params / bse`: t where a dispersion is estimated, and otherwise z."""
         return named(coefficients.tvalues(self.estimate, self._bse), self.estimate.names)
 
     @property
@@ -158,7 +158,7 @@ class Fit(MaketablesHooks):
 
     @property
     def scale(self) -> float:
-        """σ̂² = RSS/(n − k) for least squares, and 1 for logit and probit."""
+        """σ̂² = RSS/(n − k) for least squares; Pearson's estimate of a family's dispersion, or 1 if it has none."""
         return self.estimate.scale
 
     @property
@@ -254,6 +254,8 @@ class Fit(MaketablesHooks):
         *,
         alpha: float = 0.05,
         linear: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
         weights: Any = None,
         absorb: Any = None,
         unseen: str = "raise",
@@ -271,7 +273,9 @@ class Fit(MaketablesHooks):
         alpha : float
             The interval has level 1 − `alpha`.
         linear : bool
-            Give the linear predictor of a logit or probit model, not the probability.
+            Give the linear predictor, not the mean.
+        offset, exposure : column or float, optional
+            For the new rows. One that the fit had by name is otherwise read from `new`.
         weights : column or float, optional
             The precision weights of the new observations, for a prediction interval.
         absorb : column or label, optional
@@ -281,7 +285,8 @@ class Fit(MaketablesHooks):
         threads : int, optional
             The cores to use.
         """
-        return predict(self.estimate, new, interval, alpha, linear, weights, absorb, unseen, threads)
+        offsets = None if offset is exposure is None else {"offset": offset, "exposure": exposure}
+        return predict(self.estimate, new, interval, alpha, linear, weights, absorb, unseen, threads, offsets)
 
     # Output
 

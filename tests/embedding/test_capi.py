@@ -17,6 +17,7 @@ SIGNATURES = {
     **dict.fromkeys(["workspace_size", "accumulator_size"], (c.c_size_t, N)),
     **dict.fromkeys(["ols", "logit", "probit"], (c.c_int, P, P, P, P, N)),
     **dict.fromkeys(["accumulator_update", "accumulator_merge", "accumulator_solve"], (c.c_int, P, P, P, N)),
+    "glm": (c.c_int, P, P, P, P, P, N),
     "accumulator_init": (c.c_int, P, N, c.c_int),
 }
 api = SimpleNamespace(**{name: c.CFUNCTYPE(*types)(addresses[name]) for name, types in SIGNATURES.items()})
@@ -30,10 +31,10 @@ def describe(X, y, w=None):
 def invoke(function, *arguments, ncols, k):
     """Calls with a result and a workspace, and checks that the call stays well inside the workspace."""
     out = SimpleNamespace(params=np.zeros(k), bse=np.zeros(k), cov=np.zeros((k, k)))
-    result = np.array([out.params.ctypes.data, out.bse.ctypes.data, out.cov.ctypes.data, 0, 0, 0, 0, 0])
+    result = np.array([out.params.ctypes.data, out.bse.ctypes.data, out.cov.ctypes.data, *[0] * 11])
     work = np.full(api.workspace_size(ncols) * 2, 0xAB, np.uint8)
     out.status = function(*arguments, result.ctypes.data, work.ctypes.data + 1, len(work) - 1)
-    out.nobs, out.rank, out.rsquared, out.ssr, out.llf = result[3:].view(float)
+    out.nobs, out.rank, out.rsquared, out.ssr, out.llf, *out.more = result[3:].view(float)
     # Had the stated size been too small, the call would have used more of this one.
     assert (work[len(work) // 2 - 4096 :] == 0xAB).all()
     return out
@@ -135,3 +136,63 @@ def test_other_bad_arguments_are_refused():
         api.accumulator_solve(never_initialised, result, work, size),
     ]
     assert set(refused) == {Status.INVALID}
+
+
+class Model(c.Structure):
+    _fields_ = (
+        ("family", c.c_char_p),
+        ("link", c.c_char_p),
+        ("parameter", c.c_double),
+        ("offset", P),
+        ("offset_stride", N),
+        ("counts", P),
+        ("count_stride", N),
+    )
+
+
+def fit_family(X, y, model, vcov=0, firth=0):
+    arguments = describe(X, y), model and c.byref(model), (N * 4)(0, vcov, 0, firth)
+    return invoke(api.glm, *arguments, ncols=X.shape[1], k=X.shape[1] + 1)
+
+
+@pytest.mark.parametrize("vcov", [0, 2])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "negbin", "gamma", "tweedie"])
+def test_any_family_is_fitted_as_in_python(family, vcov):
+    X, signal = simulated(7000, 3)
+    y = np.random.default_rng(0).poisson(np.exp(signal / 2)) + 1.0 * (family == "gamma")
+    offset, counts = (np.cos(np.arange(14_000.0)) / 4)[::2], np.arange(7000.0) % 3
+    model = Model(family.encode(), None, 0, offset.ctypes.data, 2, counts.ctypes.data, 1)
+    found = fit_family(X, y, model, vcov)
+    expected = fr.glm(X, y, family=family, offset=offset, counts=counts, vcov="HC1" if vcov else "classical")
+    assert found.status == Status.OK
+    assert_same_fit(found, expected)
+    assert_allclose(found.cov, expected.cov_params(), atol=1e-15)
+    names = "deviance", "null_deviance", "pearson_chi2", "scale", "theta", "theta_se"
+    assert_allclose(found.more, [getattr(expected, name, np.nan) for name in names])
+
+
+def test_a_model_with_no_family_is_least_squares():
+    X, y = simulated(50, 2)
+    counts = np.arange(50.0) % 3
+    assert_same_fit(fit_family(X, y, None), fr.ols(X, y))
+    assert_same_fit(
+        fit_family(X, y, Model(counts=counts.ctypes.data, count_stride=1)), fr.ols(X, y, counts=counts)
+    )
+
+
+def test_a_model_that_does_not_exist_is_invalid():
+    X, y = simulated(50, 2, "logit")
+    for model in [
+        Model(b"poison"),
+        Model(b"poisson", b"logit"),
+        Model(b"poisson", None, 2),
+        Model(b"tweedie", None, 2),
+        Model(b"negbin", None, -1),
+        Model(b"negbin", None, np.nan),
+        Model(b"gamma"),  # of zeros
+        Model(offset=y.ctypes.data, offset_stride=1),
+        Model(b"poisson", offset=y.ctypes.data + 1, offset_stride=1),
+    ]:
+        assert fit_family(X, y, model).status == Status.INVALID
+    assert fit_family(X, y, Model(b"poisson"), firth=1).status == Status.INVALID
+    assert fit_family(np.c_[X, y], y, Model(b"poisson")).status in (Status.SEPARATED, Status.NOT_CONVERGED)

@@ -21,6 +21,16 @@ def test_each_model_agrees_with_python():
         fr.numba.ols(X[::-1], y[:0:-1], w[::-1], vcov=fr.numba.HC3)
 
 
+def test_a_family_is_chosen_by_its_name():
+    X, signal = simulated(200, 3)
+    y, counts = np.random.default_rng(0).poisson(np.exp(signal)), np.arange(200) % 3
+    found = fr.numba.glm(X, y, "negbin", "log", X[:, 0], None, counts)
+    expected = fr.negbin(X, y, offset=X[:, 0], counts=counts)
+    assert_same_fit(found, expected)
+    assert_allclose([found.theta, found.deviance], [expected.theta, expected.deviance])
+    assert fr.numba.glm(X, y, "negbin", "lög", X[:, 0], None, counts).status == fr.Status.INVALID
+
+
 def test_accumulators():
     X, y = simulated(200, 3)
     first, second = fr.numba.accumulator(3), fr.numba.accumulator(3)
