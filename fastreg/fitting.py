@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from fastreg.core.errors import DataError
+from fastreg.core.keywords import Function, named_formula
 from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.sample import Sample
 from fastreg.estimators.estimate import Estimate
@@ -18,8 +19,6 @@ from fastreg.frames.lazy import is_lazy
 from fastreg.inference.sandwich import with_covariance
 from fastreg.kernels.data.designs import Design, plain_width
 from fastreg.results import FITS, fit_of
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Up to this size a fit is so quick that the rare one with something to explain can be made twice.
 DIRECT_VALUES = 100_000
@@ -69,7 +68,9 @@ def with_fast_path(model: Model) -> Callable[[Function], Function]:
         known = frozenset(function.__kwdefaults__ or ())
 
         @functools.wraps(function)
-        def call(X: Any, y: Any = None, *, intercept: Any = True, threads: Any = None, **others: Any) -> Any:
+        def call(
+            X: Any = None, y: Any = None, *, intercept: Any = True, threads: Any = None, **others: Any
+        ) -> Any:
             width = plain_width(X, y)
             small = width and X.size <= DIRECT_VALUES and type(intercept) is bool
             if small and (not others or (others.keys() <= known and Options(model, **others).plain)):
@@ -77,6 +78,8 @@ def with_fast_path(model: Model) -> Callable[[Function], Function]:
                 solution = solve(Design((X,), len(X), y, None, intercept), method, threads)
                 if not (solution.status or solution.shares):
                     return kind(Estimate(method, spec, solution, (X, y, threads)))
+            if "formula" in others:
+                X = named_formula(X, others)
             return function(X, y, intercept=intercept, threads=threads, **others)
 
         return cast(Function, call)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from fastreg.core.keywords import takes_formula
 from fastreg.estimators.families import FAMILY_KEYWORDS, glm_model
 from fastreg.estimators.options import read_call
 from fastreg.fitting import fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
 
 
+@takes_formula
 def glm(
     X: Any,
     y: Any = None,
@@ -71,6 +73,7 @@ def glm(
     return fit(*read_call(glm_model(family, link, power, theta), locals(), *FAMILY_KEYWORDS))
 
 
+@takes_formula
 def poisson(
     X: Any,
     y: Any = None,
@@ -105,6 +108,7 @@ def poisson(
     return fit(*read_call(glm_model("poisson", link), locals(), "link"))
 
 
+@takes_formula
 def negbin(
     X: Any,
     y: Any = None,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastreg.core.keywords import takes_formula
 from fastreg.estimators.model import LOGIT, LPM, OLS, PROBIT
 from fastreg.estimators.options import read_call
 from fastreg.fitting import fit, with_fast_path
@@ -74,6 +75,7 @@ def ols(
     return fit(*read_call(OLS, locals()))
 
 
+@takes_formula
 def lpm(
     X: Any,
     y: Any = None,

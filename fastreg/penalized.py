@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastreg.core.errors import DataError
+from fastreg.core.keywords import takes_formula
 from fastreg.core.threads import serial_blas
 from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.offsets import OFFSET_KEYS
@@ -17,6 +18,7 @@ from fastreg.frames.lazy import is_lazy
 from fastreg.results.penalized import PenalizedFit
 
 
+@takes_formula
 def elastic_net(
     X: Any,
     y: Any = None,
@@ -81,6 +83,7 @@ def elastic_net(
     return _fit(**locals())
 
 
+@takes_formula
 def lasso(
     X: Any,
     y: Any = None,
@@ -114,6 +117,7 @@ def lasso(
     return _fit(l1_ratio=1.0, **locals())
 
 
+@takes_formula
 def ridge(
     X: Any,
     y: Any = None,

@@ -11,6 +11,7 @@ from fastreg.batch.scan_result import Outcomes, ScanResult
 from fastreg.batch.scanners import LinearScan, WholeFits, needed_part
 from fastreg.core import threads as settings
 from fastreg.core.errors import DataError, SeparationError
+from fastreg.core.keywords import takes_formula
 from fastreg.data.candidates import CandidateColumns
 from fastreg.data.sample import Sample
 from fastreg.estimators.estimate import Estimate
@@ -29,6 +30,7 @@ BLOCK_FITS = 1 << 17
 FEWEST_PER_THREAD = 128
 
 
+@takes_formula
 def scan(
     X: Any,
     y: Any = None,

@@ -11,6 +11,7 @@ import numpy as np
 from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
 from fastreg.core.errors import DataError, is_whole, suggest
+from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import Sample, by_labels, key_labels
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.model import MODELS, Method
@@ -62,6 +63,7 @@ class ChowResult(TestResult):
         return hypothesis_page(self, digits, [grid], [f"{more} more groups are in fits."] * bool(more))
 
 
+@takes_formula
 def chow(
     X: Any,
     y: Any = None,

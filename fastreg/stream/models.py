@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fastreg.core.errors import DataError
+from fastreg.core.keywords import takes_formula
 from fastreg.data.chunks import series_of
 from fastreg.estimators.families import FAMILY_KEYWORDS, glm_model
 from fastreg.estimators.model import LOGIT, OLS, PROBIT, Model
@@ -17,6 +18,7 @@ from fastreg.results.glm import GLMFit
 from fastreg.results.linear import LinearFit
 
 
+@takes_formula
 def ols(
     first: Any,
     chunks: Any = None,
@@ -59,6 +61,7 @@ def ols(
     return _fit(OLS, **locals())
 
 
+@takes_formula
 def logit(
     first: Any,
     chunks: Any = None,
@@ -80,6 +83,7 @@ def logit(
     return _fit(LOGIT, **locals())
 
 
+@takes_formula
 def probit(
     first: Any,
     chunks: Any = None,
@@ -113,6 +117,7 @@ def formula_and_chunks(first: Any, chunks: Any) -> tuple[str | None, Any]:
     return formula, chunks
 
 
+@takes_formula
 def glm(
     first: Any,
     chunks: Any = None,

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fastreg.core.keywords import takes_formula
 from fastreg.data.chunks import series_of
 from fastreg.penalized import fit_chunks, read_keywords
 from fastreg.results.penalized import PenalizedFit
 from fastreg.stream.models import formula_and_chunks
 
 
+@takes_formula
 def elastic_net(
     first: Any,
     chunks: Any = None,
