@@ -18,9 +18,14 @@ from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.output import files
 from fastreg.output.saving import load_estimate
 from fastreg.results import fit_of
+from fastreg.results.penalized import load_penalized
 from fastreg.stream.accumulator import load_accumulator
 
-READERS: dict[str, Callable[[files.Saved], Any]] = {"fit": load_estimate, "accumulator": load_accumulator}
+READERS: dict[str, Callable[[files.Saved], Any]] = {
+    "fit": load_estimate,
+    "accumulator": load_accumulator,
+    "penalized": load_penalized,
+}
 
 
 def load(
@@ -51,7 +56,9 @@ def load(
         raise DataError(f"{files.name_of(path)} is not a valid saved fit ({cause})") from None
     if not isinstance(item, Estimate):
         if data is not None:
-            raise TypeError("data= is for fits; give an accumulator more rows with update")
+            raise TypeError(
+                "data= is for ordinary fits; an accumulator takes rows with update, and a path has none"
+            )
         return item
     if data is None:
         return fit_of(item)

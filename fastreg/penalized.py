@@ -13,6 +13,7 @@ from fastreg.estimators.options import Options
 from fastreg.estimators.penalized import chunks, memory
 from fastreg.estimators.penalized.estimate import offset_names
 from fastreg.estimators.penalized.settings import Settings, is_fold_column, model_of
+from fastreg.formula.spec import Spec
 from fastreg.frames.columns import library
 from fastreg.frames.lazy import is_lazy
 from fastreg.results.penalized import PenalizedFit
@@ -176,6 +177,13 @@ def _fit(X: Any, y: Any, **keywords: Any) -> PenalizedFit:
         return fit_chunks(source, formula, options._replace(threads=options.threads or 1), settings, roles)
     if is_lazy(table):
         return fit_chunks(series_of(table, formula, roles, False), formula, options, settings, roles)
+    return fit_rows(X, y, options, settings, roles)
+
+
+def fit_rows(
+    X: Any, y: Any, options: Options, settings: Settings, roles: dict[str, Any], spec: Spec | None = None
+) -> PenalizedFit:
+    """Fit rows in memory. `spec` gives a matrix's columns their names."""
     sample = prepare(
         X,
         y,
@@ -191,6 +199,7 @@ def _fit(X: Any, y: Any, **keywords: Any) -> PenalizedFit:
         raise DataError(
             "a penalised model absorbs no effects; put the factor among the terms, and in unpenalized="
         )
+    sample.spec = spec or sample.spec
     with serial_blas.held():
         return PenalizedFit(memory.fit_sample(options.method(), settings, sample, offset_names(roles)))
 

@@ -109,7 +109,7 @@ class ArraySpec:
             matrix = _as_matrix(new)
             if matrix.ndim < 2:
                 matrix = matrix.reshape((-1, 1) if width == 1 else (1, -1))
-            blocks, nrows, found = _read_matrix(matrix, penalized=True)
+            blocks, nrows, found = read_matrix(matrix, penalized=True)
         if found != width:
             hint = "; leave out the intercept" if self.intercept and found == width + 1 else ""
             raise DataError(f"the new data has {found} columns, but the model was fitted on {width}{hint}")
@@ -164,7 +164,8 @@ def _as_matrix(X: Any) -> Any:
     return X if library(X) == "scipy" else as_array(X, "X")
 
 
-def _read_matrix(matrix: Any, penalized: bool) -> tuple[list[Block], int, int]:
+def read_matrix(matrix: Any, penalized: bool) -> tuple[list[Block], int, int]:
+    """The blocks of a dense or sparse matrix, and its shape."""
     if matrix.ndim != 2:
         hint = "; fastreg.batch fits a stack of designs" if matrix.ndim == 3 else ""
         raise DataError(f"X must have one or two dimensions, but its shape is {matrix.shape}{hint}")
@@ -192,7 +193,7 @@ def read_design(
         return array_spec(1, intercept, response), [numeric(rows.adopt(X, "x1"), "x1")]
     else:
         matrix = _as_matrix(X)
-        blocks, rows.nrows, width = _read_matrix(
+        blocks, rows.nrows, width = read_matrix(
             matrix.reshape((-1, 1)) if matrix.ndim == 1 else matrix, penalized
         )
         if penalized and width >= MAX_COLUMNS:  # too many names to keep in a cache

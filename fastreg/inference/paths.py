@@ -39,7 +39,7 @@ def predict(
     if new is not None:
         known = without_unseen(estimate.spec, new) if tolerant else new
         blocks, nrows = estimate.spec.encode(known)
-        eta = _predictors(blocks, nrows, None, estimate.coefficients(position), threads)
+        eta = linear_predictors(blocks, nrows, None, estimate.coefficients(position), threads)
         if (offset := new_offset(estimate.spec, estimate.offsets, new, nrows, offsets)) is not None:
             eta += offset
     elif any(values is not None for values in offsets.values()):
@@ -52,9 +52,10 @@ def predict(
     return eta if linear or estimate.model.least_squares else estimate.model.family.means(eta)[0].copy()
 
 
-def _predictors(
+def linear_predictors(
     blocks: list[Block], nrows: int, rows: np.ndarray | None, coef: np.ndarray, threads: int | None
 ) -> np.ndarray:
+    """Each row's value under coefficients that have the intercept first. It is not finite unless the row is."""
     eta, start = np.full(nrows if rows is None else len(rows), coef[0]), 1
     for strip in in_strips(blocks, STRIP_WIDTH) if len(eta) else ():
         end = start + sum(map(width_of, strip))
@@ -68,7 +69,9 @@ def _own_predictors(
 ) -> np.ndarray:
     """The fit refers to the user's arrays, so see that they still give its deviance."""
     rows = Training(sample, threads)
-    eta = _predictors(sample.blocks, sample.nrows, sample.rows, estimate.coefficients(position), threads)
+    eta = linear_predictors(
+        sample.blocks, sample.nrows, sample.rows, estimate.coefficients(position), threads
+    )
     if sample.offset is not None:
         eta += rows.used(sample.offset)
     weights, deviances = rows.weights, estimate.path.deviance

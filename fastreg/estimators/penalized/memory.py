@@ -91,7 +91,8 @@ def _problems(
         width <= min(MOMENT_COLUMNS, max(NARROW, len(rows))) and width**2 * len(parts) <= MOMENT_PAIRS
     )
     if method.model.least_squares and few_columns:
-        measured, pieces = without_offset(sample), [*parts] or [whole]
+        measured = without_offset(sample)
+        pieces: list[np.ndarray | None] = [*parts] if parts else [whole]
         moments = [Moments.of(sample_design(measured, own), False, method.threads) for own in pieces]
         if any(part.status != Status.OK for part in moments):
             return training.cleaned()

@@ -21,7 +21,7 @@ from fastreg.kernels.solvers.points import POINTS
 NARROW = 256
 # A working set takes this many candidates, and this share of the non-zero coefficients more.
 CANDIDATES, CANDIDATE_SHARE = 200, 0.5
-# With up to this many values a pass costs next to nothing, so the fit goes on to two more digits.
+# With up to this many values a pass costs next to nothing, so the fit goes on to three more digits.
 FEW_VALUES = 1e6
 # The sums of squares that can be worked with, as for least squares.
 SQUARES = 1e-260, 1e280
@@ -44,7 +44,7 @@ class RowProblem:
 
     def solve(self, penalties: np.ndarray) -> Path:
         columns = self.loss.columns
-        tolerance = TOLERANCE / (100 if columns.nrows * columns.entries <= FEW_VALUES else 1)
+        tolerance = TOLERANCE / (1000 if columns.nrows * columns.entries <= FEW_VALUES else 1)
         penalty = self.start.penalty(self.recipe, self.scaling, penalties, tolerance)
         start = Point(self.start.coef, self.start.gradient, self._start_loss)
         found, losses = [], []
