@@ -17,7 +17,7 @@ from .jobs import Sample, generate
 from .worker import LARGE
 
 HERE = Path(__file__).parent
-R_PEERS = ("fixest", "fastglm")
+R_PEERS = ("fixest", "fastglm", "glmnet")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 AVX2 = {"FASTREG_ISA": "avx2", "OPENBLAS_CORETYPE": "Haswell", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 AGREEMENT = 1e-4
@@ -93,7 +93,7 @@ class Arena:
             self.arrays, self.stored = generate(data), data
             for name, values in self.arrays.items():
                 np.save(path / name, values)
-        if library not in R_PEERS:
+        if library not in R_PEERS or library == "glmnet":  # which reads the arrays as they are
             return {"path": str(path)}
         columns = Sample(**self.arrays).dict
         np.array(list(columns.values()), float).tofile(path / "columns")
@@ -165,7 +165,7 @@ def _loosest(run, tol, best):
     while not reaches(record):
         if not _contends(record, best):  # a tighter tolerance can only take longer
             raise Failure(f"behind: {record['seconds']:.3g} s and not yet within {AGREEMENT:g}")
-        if record["tol"] < 1e-9:
+        if record["tol"] < 1e-5 * min(tol, 1e-4):
             raise Failure(f"behind: never within {AGREEMENT:g}")
         record = run(record["tol"] / STEP)
     return record

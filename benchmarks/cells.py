@@ -175,6 +175,33 @@ def scans():
     yield cell(job("ols", 500, 3, "scan", candidates=10 * K), Bar(1, ("numpy",)))
 
 
+def _lasso(response, n, p, ratio, task="fit", relevant=20, megabytes=None, **recipe):
+    """scikit-learn has a path only for least squares. Of the others, only glmnet takes given folds."""
+    peers = (
+        ("sklearn",) * (response == "linear") + ("glmnet",) + ("adelie", "glum", "skglm") * (task == "fit")
+    )
+    work = Job(Data(n, p, response, relevant=relevant, **recipe), "lasso", task)
+    return cell(work, Bar(ratio, peers), megabytes=megabytes)
+
+
+def penalties():
+    yield _lasso("linear", M, 100, 3, megabytes=32)
+    yield _lasso("linear", M, 100, 10, "cv", megabytes=64)
+    yield _lasso("linear", 1000, 2 * K, 2)
+    yield _lasso("logit", 10 * K, 100, 3, megabytes=16)
+    yield _lasso("poisson", 10 * K, 100, 3)
+    yield _lasso("logit", 10 * K, K, 2, relevant=500, layout="sparse")
+
+
+def more_penalties():
+    for recipe in ({"columns": "correlated"}, {"layout": "F"}):
+        yield _lasso("linear", M, 100, 10, "cv", **recipe)
+        yield _lasso("linear", 1000, 2 * K, 2, **recipe)
+        yield _lasso("logit", 10 * K, 100, 3, **recipe)
+    for response in ("linear", "logit"):
+        yield _lasso(response, 500, 30, 2, "cv")
+
+
 SIZES = (120, 12_000, M)
 
 
@@ -319,7 +346,9 @@ def _suite(*sections):
 
 
 SUITES = {
-    "headline": _suite(least_squares, binary, formulas, inference, many_fits, scans),
-    "survey": _suite(interfaces, awkward_data, features, batches, limits, growth, other_machines),
+    "headline": _suite(least_squares, binary, formulas, inference, many_fits, scans, penalties),
+    "survey": _suite(
+        interfaces, awkward_data, features, batches, limits, growth, other_machines, more_penalties
+    ),
 }
 SUITES["all"] = SUITES["headline"] + SUITES["survey"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import scans
+from . import paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -17,6 +17,9 @@ CHUNK = 100_000
 def fastreg(job, s):
     import fastreg as fr
 
+    if job.model == "lasso":
+        yield from paths.fastreg(job, s)
+        return
     args, options = _arguments(job, s)
     fit = partial(getattr(fr, job.model), *args, **options)
     if job.via == "sklearn":

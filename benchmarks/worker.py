@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import ours, peers
+from . import ours, paths, peers
 from .jobs import Data, Job, Sample
 
 LARGE = 100_000  # elements; past this a slow call runs only once, so small data warms the code up first
@@ -19,9 +19,13 @@ LARGE = 100_000  # elements; past this a slow call runs only once, so small data
 
 class Worker:
     def __init__(self, library):
-        self.contestant = ours.fastreg if library == "fastreg" else getattr(peers, library)
+        self.library = library
         self.calls = []
         self.warm = set()
+
+    def contestant(self, job, sample):
+        home = ours if self.library == "fastreg" else paths if job.model == "lasso" else peers
+        return getattr(home, self.library)(job, sample)
 
     def prepare(self, job, path, **_):
         job = Job(**job | {"data": Data(**job["data"])})

@@ -1,5 +1,6 @@
-# R's fixest and fastglm, answering the same requests as worker.py.
+# R's fixest, fastglm and glmnet, answering the same requests as worker.py.
 library(jsonlite)
+source("benchmarks/peers/glmnet.R")
 
 read_sample <- function(request) {
   file <- file(request$path, "rb")
@@ -53,7 +54,11 @@ answer <- function(request) {
   switch(request$do,
     prepare = {
       slopes <- paste0("x", seq_len(request$job$data$p))
-      current <<- get(commandArgs(TRUE))(request$job, read_sample(request), slopes)
+      current <<- if (commandArgs(TRUE) == "glmnet") {
+        glmnet(request$job, request$path)
+      } else {
+        get(commandArgs(TRUE))(request$job, read_sample(request), slopes)
+      }
       list(calls = list(list(current$label, current$tol)))
     },
     time = best_time(request),
