@@ -61,7 +61,7 @@ class WholeFits:
         """Where the kernel is in doubt, make the single fit."""
         sample, rows = self.rows.sample, self.rows.rows
         extended = _with_columns(sample, [*sample.blocks, candidate], len(sample.spec.names) + 1)
-        extended.rows = rows[~np.isnan(candidate[rows])]
+        extended = replace(extended, rows=rows[~np.isnan(candidate[rows])], removed={})
         try:
             fit = fit_sample(self.method._replace(firth=firth), extended, warn=False)
         except SeparationError:

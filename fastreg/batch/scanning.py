@@ -15,14 +15,15 @@ from fastreg.core.keywords import takes_formula
 from fastreg.data.candidates import CandidateColumns
 from fastreg.data.sample import Sample
 from fastreg.estimators.estimate import Estimate
-from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.families import named_model
+from fastreg.estimators.model import Method
 from fastreg.estimators.options import Options, read_call
 from fastreg.estimators.single import estimate_sample
 from fastreg.frames.columns import as_array, read_numeric
 from fastreg.frames.factors import objects
 from fastreg.frames.frame import Frame, is_frame, shared_index
 
-SCANNED = ("ols", "logit", "probit")
+SCANNED = ("ols", "logit", "probit", "poisson")
 # A block of candidates takes about a tenth of a second: this many values for each thread, at the least cost.
 BLOCK_VALUES = 1 << 28
 # Its results are held twice for a moment, so it has at most this many.
@@ -43,6 +44,8 @@ def scan(
     intercept: bool = True,
     weights: Any = None,
     counts: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     vcov: str | None = None,
     information: str = "observed",
     missing: str | None = None,
@@ -62,7 +65,7 @@ def scan(
         fitted on the rows where it is present.
     candidates : (n, m) array, memory map, masked array, sparse matrix or frame
         Its rows are those of the other inputs. An array is read where it lies, whatever its type and order.
-    model : {"ols", "logit", "probit"}
+    model : {"ols", "logit", "probit", "poisson"}
     na : number, optional
         The code for a missing candidate, such as -9. NaN and masked values are always missing.
     firth : bool
@@ -71,7 +74,7 @@ def scan(
         By default that of the single fit.
     progress : bool
         Show a tqdm bar.
-    data, intercept, weights, counts, information, missing, threads
+    data, intercept, weights, counts, offset, exposure, information, missing, threads
         As for the single fit. `missing` concerns the covariates and the response.
 
     Examples
@@ -84,7 +87,7 @@ def scan(
     """
     if model not in SCANNED:
         raise ValueError(f"model must be one of {', '.join(map(repr, SCANNED))}, not {model!r}")
-    X, y, options = read_call(MODELS[model], locals(), "candidates", "model", "na", "progress")
+    X, y, options = read_call(named_model(model), locals(), "candidates", "model", "na", "progress")
     method = _checked_method(options)
     sample, responses, names = _read(X, y, options)
     columns = CandidateColumns(candidates, na, sample)
@@ -163,8 +166,6 @@ def _or_none(X: Any, y: Any) -> Any:
 
 def _fit_covariates(method: Method, sample: Sample) -> Estimate:
     """The fit without a candidate. It settles the rows, and raises what every other fit would."""
-    if "absorb" in sample.labels:
-        raise DataError("a scan cannot absorb factors; put them among the covariates, as in C(g)")
     try:
         return estimate_sample(method.classical._replace(firth=False), sample)
     except SeparationError:

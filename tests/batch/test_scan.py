@@ -20,7 +20,7 @@ import fastreg as fr
 from fastreg.batch import scan, scanning
 from fastreg.inference.distributions import neg_log10_two_sided
 
-MODELS = ["ols", "logit", "probit"]
+MODELS = ["ols", "logit", "probit", "poisson"]
 S = fr.Status
 
 
@@ -214,7 +214,7 @@ def test_gaps_that_make_a_covariate_separate_give_what_the_single_fit_gives(mode
 
 
 @pytest.mark.parametrize("n", [40, 700])
-@pytest.mark.parametrize("model", [model for model in MODELS if model in ("ols", "poisson")])
+@pytest.mark.parametrize("model", ["ols", "poisson"])
 def test_a_robust_error_that_rests_on_one_row_is_nan_as_in_the_single_fit(model, n):
     X, y, _ = study(n, model=model)
     y[:3], row = (2, 7, 3), np.arange(n)
@@ -317,6 +317,21 @@ def test_a_formula_drops_its_own_missing_rows_and_keeps_the_candidates_in_line(m
         assert result.nobs[j] == fit.nobs
 
 
+def test_a_poisson_scan_takes_an_exposure_and_drops_the_rows_that_a_covariate_separates():
+    X, y, G = study(model="poisson", m=3)
+    d = {"y": y, "x": X[:, 0], "e": np.exp(X[:, 1] / 9), "site": np.arange(len(y)) % 12}
+    y[d["site"] == 5], y[1] = 0, 4
+    G[:, 0], G[:, 2] = np.arange(len(y)) == 1, d["site"] == 5
+    with pytest.warns(fr.SeparationWarning, match="site"):
+        result = scan(formula="y ~ x + C(site)", data=d, candidates=G, na=-9, model="poisson", exposure="e")
+    assert result.status.tolist() == [S.OK, S.OK, S.COLLINEAR]
+    for j, g in enumerate(with_nan(G).T[:2]):
+        with pytest.warns(Warning, match="site|one row"):
+            fit = fr.poisson("y ~ x + C(site) + g", d | {"g": g}, exposure="e")
+        found = result.params[j], result.bse[j], result.nobs[j]
+        np.testing.assert_allclose(found, (fit.params["g"], fit.bse["g"], fit.nobs), 1e-8)
+
+
 def test_frames_name_the_candidates_and_the_responses():
     X, y, G = study(m=2, missing=0)
     Y, named = pd.DataFrame({"bmi": y, "ldl": y + G[:, 1]}), pd.DataFrame(G, columns=["rs1", "rs2"])
@@ -406,6 +421,8 @@ def test_bad_input_is_named():
         (fr.DataError, "row 0", {"y": np.r_[np.nan, y[1:]]}),
         (fr.DataError, "one column", {"y": np.c_[y, y] > 0, "model": "logit"}),
         (fr.DataError, "0/1", {"model": "logit"}),
+        (ValueError, "fixed effects", {"X": "y ~ x | g", "y": {"y": y, "x": X[:, 0], "g": y > 0}}),
+        (TypeError, "offset", {"offset": y}),
         (TypeError, "na must be", {"na": "NA"}),
         (ValueError, "model must be", {"model": "cox"}),
         (ValueError, "firth=True is for", {"firth": True}),
