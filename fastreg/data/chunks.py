@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import T
+from fastreg.formula.effects import columns_of
 from fastreg.formula.parser import has_dot, parse
 from fastreg.frames.lazy import LazyChunks, is_lazy
 
@@ -27,7 +28,8 @@ def columns_used(formula: str, roles: Mapping[str, Any]) -> set[str] | None:
     """The names that a formula and its keywords read, or None if that is all of them."""
     if has_dot(formula):
         return None
-    return {*parse(formula, ()).mentioned, *(name for name in roles.values() if isinstance(name, str))}
+    parsed, names = parse(formula, ()), [name for name in roles.values() if isinstance(name, str)]
+    return {*parsed.mentioned, *columns_of(parsed.effects), *names}
 
 
 def series_of(chunks: Any, formula: str | None, roles: dict[str, Any], progress: bool) -> "Series":

@@ -216,7 +216,8 @@ cdef void take_step(const Null* null, const double* sums, Start* start) noexcept
     # The next step, and its change to the information, would shrink at least as this one has.
     cdef double rate = decrement / start.decrement if decrement > TOLERANCE / 1000 else 0
     cdef double change = fabs(start.information / information - 1)
-    cdef bint refined = null.errors == CLASSICAL or explained <= TOLERANCE * TOLERANCE * information
+    # A meat's error is of the first order in those of the scores and of r.
+    cdef bint refined = null.errors == CLASSICAL or max(decrement, sqrt(explained / information)) <= TOLERANCE
     start.decrement, start.information = decrement, information
     if decrement <= LAST_STEP and change <= LAST_CHANGE and max(decrement, change) * rate <= TOLERANCE and refined:
         conclude(null, <const Sums*>sums, start)

@@ -332,6 +332,15 @@ def test_a_poisson_scan_takes_an_exposure_and_drops_the_rows_that_a_covariate_se
         np.testing.assert_allclose(found, (fit.params["g"], fit.bse["g"], fit.nobs), 1e-8)
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_heavy_tailed_candidates_keep_the_digits_of_their_robust_errors(model):
+    X, y, _ = study(1500, model=model, p=1)
+    G = np.random.default_rng(4).standard_cauchy((len(y), 40))
+    found = scan(X, y, candidates=G, model=model, vcov="HC0")
+    # A single fit takes its Hessian before its last step, which here moves the eighth digit.
+    assert_singles(found, singles(X, y, G, model, vcov="HC0"), 1e-7)
+
+
 def test_frames_name_the_candidates_and_the_responses():
     X, y, G = study(m=2, missing=0)
     Y, named = pd.DataFrame({"bmi": y, "ldl": y + G[:, 1]}), pd.DataFrame(G, columns=["rs1", "rs2"])

@@ -36,6 +36,7 @@ def table(request, tmp_path, monkeypatch):
         (fr.ols, "lwage ~ educ", {"weights": "wage", "cluster": "numdep"}),
         (fr.ols, "lwage ~ educ", {"vcov": "HAC"}),
         (fr.ols, "lwage ~ . - kids - wage", {}),
+        (fr.poisson, "numdep ~ educ + offset(log(wage))", {}),
         (fr.lpm, "married ~ educ", {}),
         (fr.logit, "married ~ educ + kids", {"vcov": "HC1"}),
     ],
