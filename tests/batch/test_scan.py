@@ -434,7 +434,7 @@ def test_bad_input_is_named():
         (TypeError, "offset", {"offset": y}),
         (TypeError, "na must be", {"na": "NA"}),
         (ValueError, "model must be", {"model": "cox"}),
-        (ValueError, "firth=True is for", {"firth": True}),
+        (ValueError, "firth= is for", {"firth": True}),
         (ValueError, "HAC", {"vcov": "HAC"}),
         (ValueError, "threads", {"threads": 0}),
     ]:
