@@ -256,3 +256,43 @@ def test_the_weights_of_a_binary_fit_of_format_1_are_counts(name, weights, reque
     assert loaded.llr == pytest.approx(2 * (saved["statistics"]["llf"] - saved["statistics"]["llnull"]))
     fresh = fr.logit(f"inlf ~ {TERMS}", MROZ, weights=weights, vcov="classical")
     assert_same_table(loaded.marginal_effects(), fresh.marginal_effects())
+
+
+FAMILIES = {
+    "poisson": ("k", {}),
+    "negbin": ("k", {}),
+    "gamma": ("p", {}),
+    "inverse_gaussian": ("p", {}),
+    "tweedie": ("k", {}),
+    "gaussian": ("p", {"link": "log"}),
+    "binomial": ("y", {"link": "cloglog"}),
+}
+
+
+def glm(family, data, **options):
+    response, link = FAMILIES[family]
+    data = data.assign(p=np.exp(data["u"] / 3), k=np.floor(np.exp(data["u"] / 2 + 1)))
+    return fr.glm(f"{response} ~ x + z", data, family=family, **link, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"vcov": "HC3"}, {"weights": "w"}], ids=str)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_counts_in_every_family(family, options):
+    found, expected = glm(family, DATA, counts="c", **options), glm(family, REPEATED, **options)
+    assert_same_results(found, expected)
+    assert_allclose([found.llf, found.deviance], [expected.llf, expected.deviance], 1e-8)
+    assert_same_table(found.marginal_effects(), expected.marginal_effects())
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_scale_of_the_weights_in_every_family(family, scale):
+    found = glm(family, DATA, weights=scale * DATA["w"])
+    assert found.covariance.kind == "HC1"
+    assert_same_results(found, glm(family, DATA, weights="w"))
+
+
+@pytest.mark.parametrize("errors", ERRORS, ids=str)
+def test_counts_with_two_absorbed_factors(errors):
+    found = fr.ols("u ~ x + z | g + f", DATA, counts="c", weights="w", **errors)
+    assert_same_results(found, fr.ols("u ~ x + z | g + f", REPEATED, weights="w", **errors))
