@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.offsets import offset_sources
 from fastreg.data.sample import Sample
 from fastreg.data.training import agree
 from fastreg.estimators.estimate import Estimate
@@ -34,6 +35,8 @@ def load(
     *,
     weights: Any = None,
     counts: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
     absorb: Any = None,
     cluster: Any = None,
 ) -> Any:
@@ -44,8 +47,8 @@ def load(
     path : str, path or open file
     data : frame or (X, y), optional
         The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
-    weights, counts, absorb, cluster : column, optional
-        With `data`, what the fit was given. Fixed effects are looked up by their names. Only
+    weights, counts, offset, exposure, absorb, cluster : column, optional
+        With `data`, what the fit was given. Named offsets and fixed effects are looked up by their names. Only
         `diagnostics.reset` needs the clusters.
     """
     saved = files.read(path)
@@ -72,6 +75,7 @@ def load(
         counts=counts,
         absorb=absorb,
         cluster=cluster,
+        **offset_sources(item.method.offsets, {"offset": offset, "exposure": exposure}),
     )
     return fit_of(_with_rows(item, _sample(item, data, options)))
 

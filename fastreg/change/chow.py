@@ -14,7 +14,8 @@ from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import Sample, by_labels, key_labels
 from fastreg.data.weighting import weighting_of
-from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.families import named_model
+from fastreg.estimators.model import Method
 from fastreg.estimators.options import read_call
 from fastreg.fitting import fit_sample
 from fastreg.formula.spec import Spec
@@ -72,8 +73,13 @@ def chow(
     at: int | None = None,
     terms: Sequence[str] | None = None,
     model: str = "ols",
+    link: str | None = None,
+    power: float | None = None,
+    theta: float | None = None,
     data: Any = None,
     intercept: bool = True,
+    offset: Any = None,
+    exposure: Any = None,
     weights: Any = None,
     counts: Any = None,
     vcov: str | None = None,
@@ -87,7 +93,8 @@ def chow(
 
     For least squares it is the F test of the groups' dummies and their interactions. Degrees of freedom
     count what can be estimated, so a group with fewer rows than coefficients gives the predictive form.
-    Logit and probit get the likelihood-ratio test. A robust covariance gives the Wald test.
+    Other models get the likelihood-ratio test. A robust covariance, or a family with a dispersion, gives the
+    Wald test. The groups share any dispersion or θ.
 
     Parameters
     ----------
@@ -99,8 +106,9 @@ def chow(
         Or the second regime's first row, as a position in the input.
     terms : list of str, optional
         Test only these terms or coefficients. The others may differ under the null hypothesis too.
-    model : {"ols", "lpm", "logit", "probit"}
-        The other keywords are those of this model's function.
+    model : str
+        "ols", "lpm", "logit", "probit", or a family of `glm`. The other keywords are
+        those of this model's function.
 
     Examples
     --------
@@ -112,9 +120,8 @@ def chow(
     """
     if (by is None) == (at is None):
         raise TypeError("chow needs the groups: pass by= or at=, and not both")
-    if model not in MODELS:
-        raise ValueError(f"model must be one of {', '.join(map(repr, MODELS))}, not {model!r}")
-    X, y, options = read_call(MODELS[model], locals(), "by", "at", "terms", "model")
+    own = "by", "at", "terms", "model", "link", "power", "theta"
+    X, y, options = read_call(named_model(model, link, power, theta), locals(), *own, "own")
     method, sample = options.method(), options.sample(X, y, more=by_labels(by))
     weighting = weighting_of(sample, method.model.binomial or method.model.probability)
     method = method.suited_to(weighting)
@@ -132,7 +139,8 @@ def chow(
             "variance; the predictive test needs classical errors"
         )
     # The groups' own fits give the test only if it is one of their likelihoods.
-    own_likelihoods = not (
+    shared = method.model.generalized and not method.model.binomial  # a dispersion, or rows that are dropped
+    own_likelihoods = not shared and not (
         method.model.is_quasi(weighting) or (method.model.probability and weighting.counted_shares)
     )
     if not everything or method.robust or not own_likelihoods:

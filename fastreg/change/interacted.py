@@ -37,10 +37,11 @@ def interacted_test(
     rows = np.eye(len(full.names))[start:][~np.isnan(full.params[start:])]
     if not len(rows):
         return chi2_result("", np.nan, 0)
-    if not method.model.least_squares and not robust and not full.estimate.quasi:
+    dispersed = method.model.family.has_dispersion
+    if not dispersed and not robust and not full.estimate.quasi:
         small = fitted(first, start - len(names), method.classical)
         return chi2_result("", max(2 * (full.llf - small.llf), 0), len(rows))
-    test = joint_test(full.estimate, rows, None, as_f=method.model.least_squares)
+    test = joint_test(full.estimate, rows, None, as_f=dispersed)
     return replace(test, name=full.covariance.description if robust or full.estimate.quasi else "")
 
 

@@ -81,7 +81,7 @@ def _on_the_rest(direction: Solution, function: Callable[[Training], T], rows: T
         rest = _without_separated(direction, rows)
     except NoRowsError:
         return ()
-    return (function(rest),)
+    return (function(rest),) if rest.design.nrows else ()
 
 
 def _merge(combine: Callable[[T, T], T], left: tuple[T, ...], right: tuple[T, ...]) -> tuple[T, ...]:

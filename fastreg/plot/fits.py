@@ -9,6 +9,7 @@ from fastreg.core.errors import DataError
 from fastreg.estimators.absorbed import typical_row
 from fastreg.estimators.estimate import estimate_of
 from fastreg.formula.effects import columns_of
+from fastreg.formula.parser import variables_of
 from fastreg.frames.columns import numeric
 from fastreg.frames.factors import factorize
 from fastreg.frames.levels import level_name, plain
@@ -45,8 +46,12 @@ def diagnostics(fit: Any, ax: Any = None) -> np.ndarray:
     if not kept.any():
         raise DataError("the fit is exact, so its residuals have nothing to show")
     student, fitted = table["student_resid"][kept], fit.fittedvalues[kept]
+    # Where the variance grows with the mean, raw residuals would fan out even if the model were right.
+    model = fit.estimate.model
+    scaled = model.generalized and not (model.binomial or model.linear)
+    residuals = fit.resid_pearson if scaled else fit.resid
     against, quantiles, spread, leverage = axes.flat
-    for panel, x, y in (against, fitted, fit.resid[kept]), (spread, fitted, np.sqrt(np.abs(student))):
+    for panel, x, y in (against, fitted, residuals[kept]), (spread, fitted, np.sqrt(np.abs(student))):
         draw_cloud(panel, x, y)
         panel.plot(*binned_means(x, y), color="C3")
     draw_cloud(leverage, table["leverage"][kept], student)
@@ -59,7 +64,7 @@ def diagnostics(fit: Any, ax: Any = None) -> np.ndarray:
     for panel in against, leverage:
         panel.axhline(0, color="black", linewidth=0.6)
     leverage.locator_params(axis="x", nbins=5)
-    against.set(title="Residuals", xlabel="fitted value", ylabel="residual")
+    against.set(title="Residuals", xlabel="fitted value", ylabel="Pearson residual" if scaled else "residual")
     quantiles.set(title="Normal quantiles", xlabel="normal score", ylabel="studentized residual")
     spread.set(title="Spread", xlabel="fitted value", ylabel="√|studentized residual|")
     leverage.set(title="Leverage", xlabel="leverage", ylabel="studentized residual")
@@ -105,7 +110,8 @@ def curve(
     """The fitted mean along the variable `x`, with its band, over the data.
 
     There is one curve for each fit and each value of the variable `by`. The other variables are held at
-    `at`; by default numbers at their means, and factors at their commonest levels.
+    `at`; by default numbers at their means, and factors at their commonest levels. `at` may also hold
+    an "offset" or an "exposure".
     """
     labelled = _labelled(fits)
     first, ax = next(iter(labelled.values())), open_axes(ax)
@@ -121,19 +127,18 @@ def curve(
             ax.plot(values[rows], y[rows], ".", color=f"C{i}", alpha=0.35, markersize=4)
     for j, (label, fit) in enumerate(labelled.items()):
         require(x, fit.spec.variables, "variable")
+        in_formula, keywords = _typical_offsets(fit)
         for name in at or ():
-            require(
-                name,
-                [*fit.spec.variables, *columns_of(fit.absorbed.effects if fit.absorbed else ())],
-                "variable",
-            )
-        held = _typical(fit) | dict(at or {}) | {x: grid}
+            effects = columns_of(fit.absorbed.effects if fit.absorbed else ())
+            require(name, [*fit.spec.variables, *effects, *in_formula, *keywords], "variable")
+        held = in_formula | _typical(fit) | dict(at or {}) | {x: grid}
+        offsets = {key: held.pop(key, mean) for key, mean in keywords.items()}
         for i, level in enumerate(groups):
             new = held if by is None else held | {by: level}
             parts = [label] * (len(labelled) > 1) + [f"{by} = {level_name(level)}"] * (by is not None)
             style = {"color": f"C{j if by is None else i}", "linestyle": ["-", "--", ":", "-."][j % 4]}
-            band = fit.predict(new, interval, alpha=alpha) if interval else None
-            draw_line(ax, grid, fit.predict(new), band, label=literal(", ".join(parts)), **style)
+            band = fit.predict(new, interval, alpha=alpha, **offsets) if interval else None
+            draw_line(ax, grid, fit.predict(new, **offsets), band, label=literal(", ".join(parts)), **style)
     ax.set(xlabel=literal(x), ylabel=literal(first.spec.response))
     return with_legend(ax, len(labelled) * len(groups) > 1)
 
@@ -192,6 +197,16 @@ def _groups(fit: Any, by: str | None) -> dict[Any, Any]:
     if len(present) > MAX_CURVES:
         raise DataError(f"by={by!r} has {len(present):,} values, and at most {MAX_CURVES} curves are legible")
     return {plain(levels[code]): codes == code for code in present}
+
+
+def _typical_offsets(fit: Any) -> tuple[dict[str, float], dict[str, float]]:
+    """The mean of each variable in the formula's offsets, and of `offset=` and `exposure=`."""
+    rows = fit.estimate.training
+    sample = rows.sample
+    names = variables_of(fit.spec.parsed.offsets) if sample.sources is not None else ()
+    in_formula = {name: float(rows.used(numeric(sample.sources[name], name)).mean()) for name in names}
+    keywords = {key: float(rows.used(column).mean()) for key, column in (sample.offset_inputs or {}).items()}
+    return in_formula, keywords
 
 
 def _typical(fit: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ cdef enum:
     SATURATED = 32  # the sum of families/saturated.pxd
     ALL_SUCCESSES = 64  # take every response as 1, and leave the offset out
     # Each of the rest makes a pass of its own.
-    SURVEY = 128  # what COUNT gives, the offsets' totals and `tally.invalid`, without reading the regressors
+    SURVEY = 128  # what COUNT gives, `totals.exposure` and `tally.invalid`, without reading the regressors
     PENALTY = 256  # the score is that of Firth's penalty alone, from the estimate's root
     # These two judge `effects` as a step from the estimate.
     MOVED = 512  # `moved` counts the rows that it leaves unsettled; the score is Σ z·Δη over those

@@ -55,6 +55,8 @@ cdef void count_rows(Tile* tile, const Family* family, Sums* sums) noexcept nogi
     take_census(tile, &sums.census)
     sums.totals.weight += weighted_sum(tile, tile.z)
     sums.totals.response += response
+    if tile.offset != NULL:
+        sums.totals.offset += weighted_sum(tile, tile.offset)
     if family.distribution == GAUSSIAN:
         for i in range(tile.count):
             sums.totals.magnitude += tile.weight[i] * fabs(tile.y[i])
@@ -71,7 +73,6 @@ cdef void add_survey(const void* args, Tile* tile, double* hi, double* lo) noexc
                 NULL)
     if tile.offset != NULL:
         leaves.exps(tile.offset, tile.rows, exposure)
-        sums.totals.offset += weighted_sum(tile, tile.offset)
         sums.totals.exposure += weighted_sum(tile, exposure)
 
 

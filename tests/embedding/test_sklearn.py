@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import assert_same_fit, dataset
 
 import fastreg as fr
-from fastreg.sklearn import ElasticNet, Lasso, LinearRegression, Logit, PenalizedLogit, Probit, Ridge
+from fastreg.sklearn import GLM, ElasticNet, Lasso, LinearRegression, Logit, PenalizedLogit, Probit, Ridge
 
 MROZ = dataset("mroz")
 X, LABELS = MROZ[["educ", "age", "kidslt6"]], MROZ["inlf"].map({0: "home", 1: "work"})
@@ -23,7 +23,8 @@ CANNOT_APPLY = {
 
 @pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
 @parametrize_with_checks(
-    [LinearRegression(), Logit(firth=True), Probit(firth=True)], expected_failed_checks=lambda _: CANNOT_APPLY
+    [LinearRegression(), GLM(family="poisson"), Logit(firth=True), Probit(firth=True)],
+    expected_failed_checks=lambda _: CANNOT_APPLY,
 )
 def test_the_estimator_contract(estimator, check):
     check(estimator)

@@ -162,7 +162,7 @@ def test_counts_that_are_not_overdispersed_give_the_poisson_fit():
         assert (fit.theta == np.inf) == ((poisson.resid**2 - y).sum() <= 0)
         if fit.theta == np.inf:
             assert_same_fit(fit, poisson)
-            assert "Poisson fit" in str(fit.summary())
+            assert "not overdispersed" in str(fit.summary())
             limits += 1
     assert 10 < limits < 30
 

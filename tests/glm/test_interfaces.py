@@ -64,7 +64,9 @@ def test_dask():
     data = frame("negbin")
     parts = dd.from_pandas(data, npartitions=2)
     assert_same_model(fr.negbin("y ~ x", parts, exposure="e"), fr.negbin("y ~ x", data, exposure="e"))
-    assert_same_fit(fr.poisson(parts[["x"]], parts["y"], exposure=parts["e"]), fr.poisson("y ~ x", data, exposure="e"))
+    assert_same_fit(
+        fr.poisson(parts[["x"]], parts["y"], exposure=parts["e"]), fr.poisson("y ~ x", data, exposure="e")
+    )
 
 
 @every_family
@@ -77,7 +79,9 @@ def test_a_saved_fit_is_whole(name):
         assert type(copy) is type(fit)
         assert_same_model(copy, fit)
         assert str(copy.summary()) == str(fit.summary())
-        assert_array_equal(copy.predict(data, "confidence")["conf_low"], fit.predict(data, "confidence")["conf_low"])
+        assert_array_equal(
+            copy.predict(data, "confidence")["conf_low"], fit.predict(data, "confidence")["conf_low"]
+        )
     assert_array_equal(attached.resid_deviance, fit.resid_deviance)
 
 
@@ -90,7 +94,11 @@ def test_marginal_effects_are_differences_of_predictions(name):
         return fit.predict(data.assign(**changes)).mean()
 
     slope = (mean(x=data["x"] + 1e-5) - mean(x=data["x"] - 1e-5)) / 2e-5
-    assert_allclose(fit.marginal_effects()["estimate"], [slope, mean(g="b") - mean(g="a"), mean(g="c") - mean(g="a")], 1e-7)
+    assert_allclose(
+        fit.marginal_effects()["estimate"],
+        [slope, mean(g="b") - mean(g="a"), mean(g="c") - mean(g="a")],
+        1e-7,
+    )
     simple = fr.glm("y ~ x + offset(log(e))", data, **FAMILIES[name])
     centre = {"x": data["x"].mean() + np.array([-1e-5, 1e-5]), "e": np.exp(np.log(data["e"]).mean())}
     assert_allclose(simple.marginal_effects("mean")["estimate"], np.diff(simple.predict(centre)) / 2e-5, 1e-7)
@@ -98,7 +106,9 @@ def test_marginal_effects_are_differences_of_predictions(name):
 
 def test_three_ways_to_give_an_offset():
     data = frame("poisson").assign(o=lambda d: np.log(d["e"]))
-    peer = sm.GLM(data["y"], sm.add_constant(data["x"]), sm.families.Poisson(), exposure=data["e"]).fit(tol=1e-13)
+    peer = sm.GLM(data["y"], sm.add_constant(data["x"]), sm.families.Poisson(), exposure=data["e"]).fit(
+        tol=1e-13
+    )
     new = pd.DataFrame({"x": [0, 1, 1], "e": [1, 10, np.nan]}).assign(o=lambda d: np.log(d["e"]))
     expected = new["e"] * np.exp(peer.params["const"] + peer.params["x"] * new["x"])
     for formula, options in [
@@ -113,7 +123,7 @@ def test_three_ways_to_give_an_offset():
         assert_allclose([fit.predict(), fit.fittedvalues], [peer.mu] * 2)
         assert_allclose(fit.predict(new), expected)
         assert_allclose(fit.predict({"x": 1, "e": 10, "o": np.log(10)}), expected[1])
-        with pytest.raises(fr.DataError, match="no column '[eo]'"):
+        with pytest.raises(fr.DataError, match=r"no column '[eo]'"):
             fit.predict(new[["x"]])
 
 
@@ -132,7 +142,12 @@ def test_an_offset_that_was_an_array_is_asked_for():
 @pytest.mark.parametrize(
     ("column", "value", "options", "message"),
     [
-        ("y", -1, {"family": "poisson"}, "'y' of the poisson family must be 0 or more, but it is -1 in row 270"),
+        (
+            "y",
+            -1,
+            {"family": "poisson"},
+            "'y' of the poisson family must be 0 or more, but it is -1 in row 270",
+        ),
         ("y", 0, {"family": "gamma"}, "must be positive, but it is 0 in row 270"),
         ("y", np.inf, {"family": "tweedie"}, "'y' is infinite in row 270"),
         ("x", np.inf, {"family": "negbin"}, "'x' is infinite in row 270"),
@@ -157,7 +172,7 @@ def test_a_bad_value_is_located(column, value, options, message, n):
 def test_an_offset_with_no_logarithm(name, value):
     data = frame(name, 30_000)
     data.loc[270, "e"] = value
-    with pytest.raises(fr.DataError, match="'offset' is .* in row 270"):
+    with pytest.raises(fr.DataError, match=r"'offset' is .* in row 270"):
         fr.glm(FORMULA, data, **FAMILIES[name])
 
 
@@ -207,7 +222,9 @@ def test_the_binomial_family_is_logit_by_default():
     data = frame("cloglog")
     fit = fr.glm(FORMULA, data, family="binomial")
     assert type(fit) is fr.LogitFit
-    assert_same_fit(fit, sm.Logit(data["y"], fr.design_matrix("x + g", data)[0], offset=np.log(data["e"])).fit(disp=0))
+    assert_same_fit(
+        fit, sm.Logit(data["y"], fr.design_matrix("x + g", data)[0], offset=np.log(data["e"])).fit(disp=0)
+    )
 
 
 def test_firth_s_penalty_under_the_cloglog_link():
@@ -235,3 +252,42 @@ def test_a_summary_shows_rate_ratios_and_the_test_that_the_errors_allow():
     assert max(map(len, text.splitlines())) <= 80
     with pytest.raises(ValueError, match="no ratio"):
         fr.poisson("y ~ x", data, link="sqrt").rate_ratios()
+
+
+@every_family
+def test_the_chow_test_is_that_of_the_interactions(name):
+    data, options = frame(name).assign(h=np.arange(300) % 2), dict(FAMILIES[name])
+    small, big = (fr.glm(f"y ~ {terms} + offset(log(e))", data, **options) for terms in ("x", "x * h"))
+    found = fr.chow("y ~ x + offset(log(e))", data, by="h", model=options.pop("family"), **options)
+    if name in ("gamma", "gaussian", "tweedie"):
+        expected = big.f_test("h = 0, x:h = 0")
+    else:
+        expected = big.wald_test("h = 0, x:h = 0") if name == "poisson" else fr.lr_test(small, big)
+    assert_allclose(found.pvalue, expected.pvalue, 1e-7)
+
+
+def test_plots_hold_the_exposure():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    data = frame("poisson")
+    fit, same = (
+        fr.poisson("y ~ x", data, exposure=data["e"].to_numpy()),
+        fr.poisson("y ~ x + offset(log(e))", data),
+    )
+    for model, at, exposure in (fit, None, data["e"].mean()), (fit, {"exposure": 3}, 3), (same, {"e": 3}, 3):
+        x, y = fr.plot.curve(model, "x", at=at).lines[-1].get_data()
+        assert_allclose(y, exposure * np.exp(fit.params[0] + fit.params[1] * x))
+    assert fit.plot().flat[0].get_ylabel() == "Pearson residual"
+    pyplot.close("all")
+
+
+def test_the_scikit_learn_regressor():
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    data = frame("poisson")
+    X, y, e = data[["x", "c"]], data["y"], data["e"].to_numpy()
+    for family, power in ("poisson", 1), ("tweedie", 1.5):
+        peer = linear_model.TweedieRegressor(power=power, alpha=0, solver="newton-cholesky", tol=1e-12)
+        assert_allclose(fr.sklearn.GLM(family=family).fit(X, y, e).predict(X), peer.fit(X, y, e).predict(X))
+    model = fr.sklearn.GLM(family="negbin").fit(X, y, exposure=e)
+    assert_allclose(model.predict(X, exposure=e), fr.negbin(X, y, exposure=e).fittedvalues)
+    with pytest.raises(fr.DataError, match="pass exposure="):
+        model.predict(X)

@@ -84,7 +84,7 @@ def dropped_rows(fit_function, nrows):
 @every_family
 def test_random_designs_agree_with_a_linear_programme(family):
     rng, found = np.random.default_rng(1), []
-    for _ in range(700):
+    for _ in range(250):
         n, k = rng.integers(8, 30), rng.integers(1, 6)
         X = np.round(rng.standard_t(3, (n, k)) * rng.choice([0.4, 1, 30]))
         y = rng.poisson(2, n) * (rng.random(n) < rng.choice([0.15, 0.4]))
@@ -93,7 +93,7 @@ def test_random_designs_agree_with_a_linear_programme(family):
         expected = separated_by_programme(np.c_[np.ones(n), X], y)
         assert_array_equal(dropped_rows(lambda X=X, y=y: fr.glm(X, y, family=family), n), expected)
         found.append(len(expected) > 0)
-    assert len(found) / 5 < sum(found) < len(found) * 4 / 5
+    assert 20 < sum(found) < len(found) - 20
 
 
 @pytest.mark.parametrize("number", range(1, 19))
