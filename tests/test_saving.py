@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import re
 from pathlib import Path
 
 import duckdb
@@ -72,7 +73,9 @@ def test_a_file_of_format_1_still_opens(name):
     loaded, fit = fr.load(FORMAT_1 / f"format1-{name}.json", **ROWS.get(name, {"data": WAGES})), FITS[name]()
     assert_allclose(outputs(loaded)[0], outputs(fit)[0], 1e-8, 1e-13)
     assert_allclose(loaded.resid, fit.resid, atol=1e-9)
-    assert str(loaded).split("Iterations")[0] == str(fit).split("Iterations")[0]
+    # Format 1 kept no null space, so it cannot name the coefficients that depend on a collinear one.
+    shown = [re.split("Iterations|\nCoefficients that depend", str(each))[0] for each in (loaded, fit)]
+    assert shown[0] == shown[1]
 
 
 def test_an_accumulator_of_format_1_goes_on(path):

@@ -12,6 +12,7 @@ from fastreg.data.sample import Sample
 from fastreg.data.training import Training, agree, check_binary, sample_design
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method
+from fastreg.estimators.null_space import NullSpace
 from fastreg.fitting import fit_sample
 from fastreg.frames.keys import Groups, group_rows
 from fastreg.frames.levels import plain
@@ -86,7 +87,8 @@ class Split:
         """A group's full fit. With fewer rows than coefficients, the later ones are collinear."""
         solution = self.solutions[code]
         if solution.stats["nobs"] < len(self.sample.spec.names):
-            return fit_of(Estimate(method.classical, self.sample.spec, solution))
+            null_space = NullSpace.of_moments(self.moments[code], solution) if self.moments else None
+            return fit_of(Estimate(method.classical, self.sample.spec, solution, null_space=null_space))
         return self._complete(code, method)
 
     def _complete(self, code: int, method: Method) -> Any:

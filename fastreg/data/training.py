@@ -1,15 +1,12 @@
 """A sample as the kernels read it, and the errors that their statuses stand for."""
 
-import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fastreg.core.errors import CollinearityWarning, DataError
+from fastreg.core.errors import DataError
 from fastreg.core.status import Status
 from fastreg.data.centres import Centres
 from fastreg.data.sample import Sample
@@ -202,8 +199,8 @@ def check_binary(sample: Sample) -> None:
         )
 
 
-def check_solution(solution: Solution, spec: Spec, warn: bool = True) -> None:
-    """Refuse too few rows, and warn of collinear columns."""
+def check_solution(solution: Solution, spec: Spec) -> None:
+    """Refuse too few rows."""
     if solution.status == Status.TOO_FEW_ROWS:
         nobs = solution.stats["nobs"]
         if not nobs:
@@ -211,25 +208,3 @@ def check_solution(solution: Solution, spec: Spec, warn: bool = True) -> None:
         raise DataError(
             f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
         )
-    if warn and solution.status == Status.COLLINEAR:
-        warn_collinear(solution, spec)
-
-
-def warn_collinear(solution: Solution, spec: Spec) -> None:
-    """Name the columns that were left out."""
-    dropped = np.flatnonzero(np.isnan(solution.params))
-    names = ", ".join(repr(spec.names[j]) for j in dropped[:20]) + ", …" * (len(dropped) > 20)
-    message = f"collinear with earlier columns, so left out with a NaN coefficient: {names}"
-    # The shift of a constant column is its value, which leaves it a mean of exactly zero.
-    constant = (solution.shift[dropped] != 0) & (solution.means[dropped] == 0)
-    if spec.formula is None and spec.intercept and constant.any():
-        message += "; an intercept is always added, so pass intercept=False if X has its own constant"
-    warnings.warn(message, CollinearityWarning, stacklevel=_user_level())
-
-
-def _user_level() -> int:
-    """The `stacklevel` of the first caller outside this package."""
-    frame, level, package = inspect.currentframe(), 0, str(Path(__file__).parents[1])
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    return level

@@ -14,6 +14,7 @@ from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.model import Method, Model
+from fastreg.estimators.null_space import NullSpace
 from fastreg.formula.spec import Spec
 from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.kernels.estimates.solution import Solution
@@ -48,6 +49,7 @@ class Estimate(NamedTuple):
     provenance: Provenance = Provenance()
     covariance: Covariance = CLASSICAL
     absorbed: Absorbed | None = None
+    null_space: NullSpace | None = None  # if some columns are collinear
     n_outside: int | None = None  # a linear probability model's fitted values that are no probabilities
 
     @property
@@ -163,6 +165,13 @@ class Estimate(NamedTuple):
         values, digest = rowwise(rows.design, self.solution, what, True, rows.threads)
         if digest != self.stats["digest"]:
             raise DataError(CHANGED)
+        if (
+            what
+            and self.null_space is not None
+            and self.absorbed is None
+            and rows.sample.total_weights is not None
+        ):
+            self.null_space.blank_undetermined(rows.design, values, rows.threads)  # in rows of weight 0
         return frozen(values)
 
 

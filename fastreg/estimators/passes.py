@@ -11,9 +11,12 @@ from fastreg.core.errors import DataError
 from fastreg.data.chunks import Chunk, Chunks
 from fastreg.data.sample import Sample, prepare
 from fastreg.data.training import Source, T, Training, check_solution
+from fastreg.estimators.collinearity import warn_of_omissions
+from fastreg.estimators.covariance import CLASSICAL
 from fastreg.estimators.estimate import Estimate, Provenance
-from fastreg.estimators.maximum import Maximum, classical_covariance, maximise_chunks, warn_separated
+from fastreg.estimators.maximum import classical_covariance, maximise_chunks
 from fastreg.estimators.model import Method
+from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.options import Options
 from fastreg.estimators.single import count_outside
 from fastreg.estimators.state import State
@@ -143,22 +146,18 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     method = method.suited_to(state.weighting)
     spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
-    source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
+    source: Source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
     provenance = Provenance.of(ndropped, state.weighting)
+    solution, covariance = linear, CLASSICAL
     if not model.least_squares:
-        return _maximised(method, spec, maximise_chunks(method, spec, source, moments, linear), provenance)
-    check_solution(linear, spec)
-    estimate = Estimate(method, spec, linear, None, provenance)
+        maximum = maximise_chunks(method, spec, source, moments, linear)
+        solution, source, moments, linear = maximum.solution, maximum.source, maximum.moments, maximum.linear
+        covariance = classical_covariance(solution)
+        if maximum.separated:
+            provenance = provenance._replace(dropped={**provenance.dropped, "separated": maximum.separated})
+    check_solution(solution, spec)
+    estimate = Estimate(
+        method, spec, solution, None, provenance, covariance, None, NullSpace.of_moments(moments, linear)
+    )
+    warn_of_omissions(estimate)
     return count_outside(estimate, source) if model.probability else estimate, source
-
-
-def _maximised(
-    method: Method, spec: Spec, maximum: Maximum, provenance: Provenance
-) -> tuple[Estimate, Source]:
-    solution = maximum.solution
-    if maximum.separated:
-        warn_separated(maximum.separated, spec, solution, [])
-        provenance = provenance._replace(dropped={**provenance.dropped, "separated": maximum.separated})
-    else:
-        check_solution(solution, spec)
-    return Estimate(method, spec, solution, None, provenance, classical_covariance(solution)), maximum.source

@@ -9,9 +9,11 @@ from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training, check_binary, check_solution
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
+from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
-from fastreg.estimators.maximum import classical_covariance, maximise_rows, warn_separated
+from fastreg.estimators.maximum import classical_covariance, maximise_rows
 from fastreg.estimators.model import Method
+from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.separation import UNSETTLED
 from fastreg.kernels.estimates.residuals import rowwise
 
@@ -27,10 +29,8 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
             rows = rows.cleaned(model.family)
     if solution.status in UNSETTLED:
         rows, solution = maximise_rows(method, rows, solution)
-        if warn:
-            warn_separated(rows.sample.removed["separated"], sample.spec, solution, [])
     elif solution.status:
-        check_solution(solution, sample.spec, warn)
+        check_solution(solution, sample.spec)
     weighting = weighting_of(rows.sample, solution.shares or model.probability)
     provenance = Provenance.of(rows.sample.ndropped, weighting)
     if rows.sample.removed:
@@ -39,7 +39,11 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
     )
     if model.name == "negbin":
-        return estimate._replace(covariance=classical_covariance(solution))
+        estimate = estimate._replace(covariance=classical_covariance(solution))
+    if solution.status == Status.COLLINEAR:
+        estimate = estimate._replace(null_space=NullSpace.of_rows(rows))
+    if warn and (solution.status or rows.sample.removed):
+        warn_of_omissions(estimate)
     return count_outside(estimate, rows) if model.probability else estimate
 
 

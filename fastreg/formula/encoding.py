@@ -189,6 +189,14 @@ class FormulaSpec:
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         columns, nrows = self.read(new)
+        for name in self.parsed.transformed:  # A function such as 1/x would hide an infinity.
+            column = columns.get(name)
+            if (
+                isinstance(column, np.ndarray)
+                and column.dtype.kind == "f"
+                and (infinite := np.isinf(column)).any()
+            ):
+                columns[name] = _blank(column, infinite)
         return self.blocks(columns, nrows), nrows
 
     def response_values(self, columns: Mapping[str, Column], nrows: int) -> np.ndarray:
@@ -307,7 +315,7 @@ class FormulaSpec:
             value: Any = row.get(name)
             if type(value) is str:
                 continue
-            if type(value) not in SCALARS or value != value:
+            if type(value) not in SCALARS or not math.isfinite(value):
                 return None
             if name in self.stepped and (type(value) is np.float32 or abs(value) >= 2**53):
                 return None  # compared in a precision of its own

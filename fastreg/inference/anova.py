@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import linalg
 
+from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import Term
-from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
 from fastreg.inference.hypotheses import whitened_wald
 from fastreg.inference.steady import steady
@@ -93,7 +93,9 @@ def _with_collinear_columns(estimate: Estimate) -> list[tuple[int, float, float]
     """A collinear column may become estimable once other terms are left out, which only the rows can tell."""
     rows, first, tests = estimate.checked_training(), int(estimate.spec.intercept), []
     moments = Moments.of(rows.design, True, rows.threads)
-    nulls = null_directions(estimate, moments)[:, 1 - first :] != 0
+    null_space = null_space_of(estimate)
+    assert null_space is not None
+    nulls = null_space.directions[:, 1 - first :] != 0
     tangled, empty = nulls.any(axis=0), nulls[nulls.sum(axis=1) == 1].any(axis=0)
     for term in estimate.spec.terms:
         outer = _containing(estimate, term)

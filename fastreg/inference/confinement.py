@@ -18,6 +18,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels
 from fastreg.frames.levels import plain
 from fastreg.inference.steady import steady
+from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.leverage import forms
@@ -61,17 +62,9 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
 def _may_be_confined(estimate: Estimate, source: Source, roles: Roles) -> bool:
     """A quick test that rules out nearly every design."""
     if estimate.absorbed is None and not estimate.method.firth and estimate.covariance.ways == 1:
-        return _has_singular_meat(estimate)
+        return has_singular_meat(estimate)
     # The meat hides it if absorbing spreads the column, a penalty moves the scores, or other ways add theirs.
     return not (isinstance(source, Training) and _has_full_rank_twice(source, roles))
-
-
-def _has_singular_meat(estimate: Estimate) -> bool:
-    meat = estimate.covariance.meat
-    assert meat is not None
-    kept = np.diag(estimate.solution.root) != 0
-    floor = NEGLIGIBLE * max(meat.trace(), estimate.meat_scale)
-    return bool(linalg.lapack.dpotrf(meat + np.diag(np.where(kept, -floor, 1 + floor)))[1])
 
 
 def _has_full_rank_twice(rows: Training, roles: Roles) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError, suggest
 from fastreg.data.sample import Sample
+from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import override
 from fastreg.frames.columns import Column, numeric
@@ -18,7 +19,6 @@ from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.coefficients import std_errors
-from fastreg.inference.collinearity import null_directions
 from fastreg.inference.distributions import check_alpha, estimate_columns
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import finite_rows
@@ -52,10 +52,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         )
 
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
-    dropped, nulls = np.flatnonzero(np.isnan(estimate.params)), null_directions(estimate)
-    involved = np.array(
-        [np.isin(dropped, spec.columns_of(name)) for name, _ in labels] if len(dropped) else []
-    )
+    null_space = null_space_of(estimate)
     estimates, errors, keys, unbounded = [], [], [], False
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(estimate, name, value) else value
@@ -70,7 +67,8 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
             bool
         )
-        absent |= _unidentified(gradient, nulls, involved)
+        if null_space is not None:
+            absent |= ~null_space.determines(gradient, estimate.solution.shift)
         unbounded |= not np.isfinite(effect).all()
         absent |= ~np.isfinite(effect)
         estimates.append(np.where(absent, np.nan, effect))
@@ -85,7 +83,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         for name in wanted
         if name in spec.stepped and name not in steps
     ]
-    if len(dropped) and np.isnan(table["estimate"]).any():
+    if null_space is not None and np.isnan(table["estimate"]).any():
         notes.append(
             "NaN: the data does not identify the effect, because a column that it needs is collinear."
         )
@@ -106,15 +104,6 @@ def averaging_weights(estimate: Estimate) -> np.ndarray | None:
 
 def _is_flat(change: Change) -> bool:
     return change.plain is None and not change.discrete and not change.entries
-
-
-def _unidentified(gradient: np.ndarray, nulls: np.ndarray, involved: np.ndarray) -> np.ndarray:
-    """The effects that would differ had another of their variable's collinear columns been left out.
-
-    Another variable's collinear column counts as absent, as it does for the coefficients.
-    """
-    moved = np.abs(gradient @ nulls.T) > 1e-7 * (np.abs(gradient) @ np.abs(nulls.T))
-    return (moved & involved.reshape(moved.shape).astype(bool)).any(axis=1)
 
 
 def _require(estimate: Estimate, name: str, keyword: str) -> None:

@@ -1,17 +1,27 @@
 """Tests of a model against a larger one that nests it."""
 
 import math
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.sample import Sample
+from fastreg.estimators.covariance import CLASSICAL
 from fastreg.estimators.estimate import Estimate, estimate_of
+from fastreg.estimators.model import OLS, Method
+from fastreg.estimators.single import estimate_sample
 from fastreg.inference.distributions import ratio
 from fastreg.inference.goodness import llf, ssr
 from fastreg.inference.hypotheses import TestResult, chi2_result, f_result, wald
+from fastreg.inference.residuals import fitted_values
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.scores.effects import column_means
+
+# The share of a vector's squares that may lie outside a span that holds it: float32 inputs lose about this.
+OUTSIDE_SPAN = 1e-12
 
 
 def check_nested(small: Estimate, big: Estimate) -> None:
@@ -29,6 +39,78 @@ def check_nested(small: Estimate, big: Estimate) -> None:
         raise DataError("the first fit must have fewer coefficients than the second")
     if llf(small) > llf(big) + 1e-9 * (abs(llf(big)) + big.nobs) and not big.method.firth:
         raise DataError("the smaller fit has the higher likelihood, so it is not nested in the larger")
+    _check_span(small, big)
+
+
+def _check_span(small: Estimate, big: Estimate) -> None:
+    """Refuse a smaller model that can fit something that the larger cannot."""
+    if small.has_rows and big.has_rows:
+        nested = _shares_columns(small, big) or _spans(small, big)
+        advice = "its columns and effects do not span those of the smaller"
+    else:
+        nested = _lists_columns(small, big)
+        advice = (
+            "without their rows, nesting shows only where it has the smaller one's columns by name; "
+            "give saved fits their rows with fastreg.load(path, data=...)"
+        )
+    if not nested:
+        raise DataError(f"the first fit is not nested in the second: {advice}")
+
+
+def _shares_columns(small: Estimate, big: Estimate) -> bool:
+    """The common case, which needs no pass: the smaller model's columns are the very arrays of the larger."""
+    if small.absorbed is not None or (small.spec.intercept and not big.spec.intercept):
+        return False
+    ours, theirs = (list(_addresses(estimate.training.sample)) for estimate in (small, big))
+    return None not in ours and set(ours) <= set(theirs)
+
+
+def _addresses(sample: Sample) -> Iterator[Hashable]:
+    for block in sample.blocks:
+        if not isinstance(block, np.ndarray):
+            yield None
+            continue
+        start, width = block.__array_interface__["data"][0], block.shape[1] if block.ndim == 2 else 1
+        yield from (
+            (start + j * block.strides[-1], block.strides[0], len(block), block.dtype) for j in range(width)
+        )
+
+
+def _spans(small: Estimate, big: Estimate) -> bool:
+    """Noise that the smaller model has fitted is a random vector of its span, which the larger must fit exactly."""
+    noise = np.random.default_rng(0).normal(size=small.training.design.nrows)
+    probe = fitted_values(_regress(small, noise))
+    weights = big.training.weights
+    return ssr(_regress(big, probe)) <= OUTSIDE_SPAN * np.sum(probe**2 * (1 if weights is None else weights))
+
+
+def _regress(estimate: Estimate, response: np.ndarray) -> Estimate:
+    """Least squares of other values, one for each row in use, on the same columns and effects."""
+    rows = estimate.training
+    sample = replace(rows.sample, response=np.nan_to_num(rows.aligned(response)), offset=None)
+    return estimate_sample(Method(OLS, threads=rows.threads, singletons="keep"), sample, warn=False)
+
+
+def _lists_columns(small: Estimate, big: Estimate) -> bool:
+    """Whether the larger model names every column and effect of the smaller, and least squares bears that out."""
+    place = {frozenset(name.split(":")): j for j, name in enumerate(big.names)}
+    shared = [place.get(frozenset(name.split(":"))) for name in small.names]
+    if None in shared or _effects(small) - _effects(big):
+        return False
+    if not big.model.least_squares:
+        return all(getattr(estimate.spec, "named", True) for estimate in (small, big))
+    extra = [j for j in np.flatnonzero(~np.isnan(big.params)) if j not in shared]
+    if _effects(small) != _effects(big) or big.collinear or not big.scale > 0:
+        return True
+    # Names such as x1 are only positions. If they match, leaving the others out gives the smaller fit's RSS.
+    statistic, _ = wald(
+        big._replace(covariance=CLASSICAL), np.eye(len(big.names))[extra], np.zeros(len(extra))
+    )
+    return math.isclose(ssr(big) + statistic * big.scale, ssr(small), rel_tol=1e-7)
+
+
+def _effects(estimate: Estimate) -> set[str]:
+    return set(estimate.absorbed.labels if estimate.absorbed else ())
 
 
 def _response_moments(estimate: Estimate) -> tuple[float, float, float, float]:

@@ -1,5 +1,6 @@
 """Predictions and their intervals."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.data.centres import combine
 from fastreg.data.offsets import new_offset
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.projection import Factor
@@ -16,6 +18,7 @@ from fastreg.frames.frame import column_beside
 from fastreg.frames.screening import raise_negative
 from fastreg.inference.absorption import centres_in, new_variances, solved_projection
 from fastreg.inference.distributions import critical, ratio
+from fastreg.inference.variances import row_variances
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
 from fastreg.kernels.estimates.residuals import rowwise
@@ -35,7 +38,7 @@ def predict(
     offsets: Mapping[str, Any] | None = None,
 ) -> Any:
     """See `Fit.predict`. `offsets` has its two keywords for them, if either was given."""
-    solution, absorbed = estimate.solution, estimate.absorbed
+    solution, absorbed, null_space = estimate.solution, estimate.absorbed, estimate.null_space
     tolerant = unseen != "raise" and tolerates_unseen(unseen)
     if absorb is not None and absorbed is None:
         raise TypeError("absorb= is for a fit with fixed effects")
@@ -48,7 +51,7 @@ def predict(
         and (row := estimate.spec.encode_row(new)) is not None
     ):
         eta = solution.predictor(row)
-        if math.isfinite(eta):
+        if math.isfinite(eta) and (null_space is None or null_space.determines_row(row)):
             return np.array([eta if linear else solution.family.one_mean(eta)])
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
@@ -71,6 +74,16 @@ def predict(
         else:
             factors = absorbed.factors_of(new, absorb, nrows, tolerant)
         predicted += absorbed.values(factors)
+    if null_space is not None and absorbed is None:
+        null_space.blank_undetermined(design, predicted, threads)
+    elif null_space is not None and null_space.effects is not None:
+        sums = np.zeros(nrows)
+        sums[slice(None) if rows is None else rows] = combine(
+            [*itertools.chain(*factors)], null_space.effects
+        )
+        null_space.beside_effects().blank_undetermined(
+            Design([*blocks, sums], nrows, rows=rows), predicted, threads
+        )
     if interval is None:
         return predicted
     if weights is not None:
@@ -83,7 +96,7 @@ def predict(
     else:
         centres = centres_in(estimate, factors) if new is not None else training.centres
         variance = _variances_with_effects(estimate, centres.subtract_from(design), factors, threads)
-        variance[np.isnan(predicted)] = np.nan
+    variance[np.isnan(predicted)] = np.nan
     return interval_table(estimate, predicted, variance, interval, alpha, linear, weights)
 
 
@@ -101,9 +114,10 @@ def _variances_with_effects(
 
 def variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:
     """The variance of each row's linear predictor, under the fit's covariance."""
-    meat = estimate.covariance.meat
-    forms = leverage.forms(design, estimate.solution, meat, threads)
-    return np.multiply(forms, estimate.scale, out=forms) if meat is None else np.maximum(forms, 0, out=forms)
+    if estimate.covariance.meat is not None:
+        return row_variances(estimate, design, threads)
+    forms = leverage.forms(design, estimate.solution, None, threads)
+    return np.multiply(forms, estimate.scale, out=forms)
 
 
 def interval_table(

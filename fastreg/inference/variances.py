@@ -4,15 +4,22 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from fastreg.estimators.covariance import VANISHED
 from fastreg.estimators.estimate import Estimate
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.estimates import leverage
 
 # With more of its classical variance than this in one cluster's own columns, an estimate has no robust one.
 # The excess keeps a share of exactly a fifth from being decided by rounding.
 MOST_CONFINED = 0.2 + 1e-9
 # A variance that is this share of its terms keeps six digits. The kernels' `standard_error` has the same rule.
 CANCELLED = 1e-9
+# A prediction's variance must be this many times the noise of the whole meat.
+ROUNDING_MARGIN = 100
+# A meat is singular if an eigenvalue is below this share of its trace.
+SINGULAR = 1e-10
 
 
 class Doubts(NamedTuple):
@@ -58,6 +65,30 @@ def robust_variances(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
     """Those variances, with NaN for the ones in doubt."""
     variances, found = judge(estimate, whitened)
     return np.where(found.any, np.nan, variances)
+
+
+def has_singular_meat(estimate: Estimate) -> bool:
+    """Whether some combination of the coefficients has next to no robust variance."""
+    meat = estimate.covariance.meat
+    assert meat is not None
+    kept = np.diag(estimate.solution.root) != 0
+    floor = SINGULAR * max(meat.trace(), estimate.meat_scale)
+    return bool(linalg.lapack.dpotrf(meat + np.diag(np.where(kept, -floor, 1 + floor)))[1])
+
+
+def row_variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:
+    """The robust variance of each row's linear predictor, with NaN for the ones in doubt."""
+    covariance = estimate.covariance
+
+    def form(matrix: np.ndarray | None) -> np.ndarray:
+        return leverage.forms(design, estimate.solution, matrix, threads)
+
+    variances = np.maximum(form(covariance.meat), 0)
+    if covariance.confined is not None or has_singular_meat(estimate):
+        classical = form(None)
+        rounding = variances < covariance.noise(estimate.meat_scale) * ROUNDING_MARGIN * classical
+        variances[doubts(estimate, form, classical, rounding).any] = np.nan
+    return variances
 
 
 def wald_form(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> float:

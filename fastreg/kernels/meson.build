@@ -31,6 +31,7 @@ modules = [
   'solvers/firth',
   'solvers/goodness',
   'solvers/hat',
+  'solvers/estimability',
   'solvers/irls',
   'solvers/likelihood',
   'solvers/newton',

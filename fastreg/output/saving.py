@@ -10,6 +10,7 @@ from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.families import family_keywords, glm_model
 from fastreg.estimators.model import MODELS, Method, Model
+from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.state import State, columns_of
 from fastreg.formula.encoding import spec_from_dict
 from fastreg.formula.spec import Spec
@@ -36,6 +37,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "dropped": dict(estimate.provenance.dropped),
         "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
+        "null_space": estimate.null_space and _dump_null_space(estimate.null_space),
         **_dump_solution(likelihoods(estimate)),
         "covariance": _dump_covariance(estimate.covariance),
         "absorbed": estimate.absorbed and dump_absorbed(estimate.absorbed),
@@ -66,6 +68,7 @@ def load_estimate(file: Saved) -> Estimate:
         provenance=Provenance({why: int(n) for why, n in saved["dropped"].items()}, _load_weighting(saved)),
         covariance=covariance,
         absorbed=saved["absorbed"] and load_absorbed(saved["absorbed"]),
+        null_space=saved["null_space"] and _load_null_space(saved["null_space"], len(solution.coef)),
         n_outside=saved["n_outside"],
     )
 
@@ -94,7 +97,14 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     statistics = {"shares": 0, "theta_se": 0, "pearson": math.nan, **known}
     statistics |= {"deviance": -2 * float(known["llf"]), "null_deviance": -2 * float(known["llnull"])}
     saved = saved | {"absorbed": saved["absorbed"] and from_format_1(saved["absorbed"]), "singletons": "keep"}
-    return {"firth": False, "n_outside": None, **saved, "statistics": statistics, "dropped": dropped}
+    return {
+        "firth": False,
+        "n_outside": None,
+        "null_space": None,
+        **saved,
+        "statistics": statistics,
+        "dropped": dropped,
+    }
 
 
 def _load_weighting(saved: dict[str, Any]) -> Weighting:
@@ -123,6 +133,29 @@ def _load_solution(saved: dict[str, Any], spec: Spec, family: Likelihood) -> Sol
     arrays = {name: load_array(saved[name], -1) for name in VECTORS} | {"root": root}
     statistics = {name: float(value) for name, value in saved["statistics"].items()} | {"digest": math.nan}
     return Solution.assemble(m - 1, family, spec.intercept, statistics, arrays)
+
+
+def _dump_null_space(null_space: NullSpace) -> dict[str, Any]:
+    """Most entries are zero, so only the others are written."""
+    directions, slack, mixture, effects = null_space
+    entries = np.flatnonzero(directions)
+    return {
+        "count": len(directions),
+        "entries": entries.tolist(),
+        "directions": dump_array(directions.flat[entries]),
+        "slack": dump_array(slack.flat[entries]),
+        "absorbed": None
+        if mixture is None or effects is None
+        else [dump_array(mixture), dump_array(effects)],
+    }
+
+
+def _load_null_space(saved: dict[str, Any], m: int) -> NullSpace:
+    directions, slack = np.zeros((2, min(int(saved["count"]), m), m))
+    entries = np.array(saved["entries"], np.intp)
+    directions.flat[entries] = load_array(saved["directions"], len(entries))
+    slack.flat[entries] = load_array(saved["slack"], len(entries))
+    return NullSpace(directions, slack, *(load_array(values, -1) for values in saved["absorbed"] or ()))
 
 
 def _dump_covariance(covariance: Covariance) -> dict[str, Any]:

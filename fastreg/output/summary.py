@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from fastreg.estimators.collinearity import dependent_names
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.levels import level_name
 from fastreg.inference import variances
@@ -127,6 +128,8 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield f"Dropped {_plural(singletons, 'singleton')}: alone in a level of the fixed effects."
     if estimate.collinear:
         yield f"Not estimated, because collinear: {_listing(estimate.collinear, elide)}."
+    if dependent := dependent_names(estimate):
+        yield f"Coefficients that depend on which were left out: {_listing(dependent, elide)}."
     for reason, lost in variances.notes(estimate, estimate.root).items():
         names = [name for name, gone in zip(estimate.names, lost, strict=True) if gone]
         yield f"No standard error, because {reason}: {_listing(names, elide)}."

@@ -5,8 +5,10 @@ from typing import Any
 from fastreg.core.errors import DataError
 from fastreg.data.sample import check_options, prepare
 from fastreg.data.training import Training, check_solution
+from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.model import OLS, Method
+from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.state import State
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import squeezed
@@ -100,10 +102,13 @@ class Accumulator:
         """The fit to the rows so far, with classical errors. More rows may follow."""
         if self.state is None:
             raise NoRowsError("the accumulator has no rows yet; call update first")
-        spec, _, solution = self.state.solve()
+        spec, moments, solution = self.state.solve()
         check_solution(solution, spec)
         provenance = Provenance.of(self.state.ndropped + self.skipped, self.state.weighting)
-        return LinearFit(Estimate(Method(OLS), spec, solution, None, provenance))
+        estimate = Estimate(Method(OLS), spec, solution, None, provenance)
+        estimate = estimate._replace(null_space=NullSpace.of_moments(moments, solution))
+        warn_of_omissions(estimate)
+        return LinearFit(estimate)
 
     def save(self, path: files.File) -> None:
         """Write the accumulator as JSON, to a path or an open file. `fastreg.load` reads it."""

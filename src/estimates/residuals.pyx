@@ -56,6 +56,10 @@ cdef struct Request:
     double* out
 
 
+cdef inline double finite_or_nan(double value) noexcept nogil:
+    return value + 0 * value
+
+
 cdef void write_least_squares(const Request* request, Tile* tile, double* out) noexcept nogil:
     cdef double* values = borrow_pair(tile)
     cdef double shift = 0 if request.wanted == RESIDUAL else request.fit.shift[request.fit.m]
@@ -65,7 +69,7 @@ cdef void write_least_squares(const Request* request, Tile* tile, double* out) n
     else:
         predictor(tile, request.fit, values)
     for i in range(tile.count):
-        out[i] = values[i] + shift
+        out[i] = finite_or_nan(values[i] + shift)
 
 
 cdef void write_likelihood(const Request* request, Tile* tile, double* out) noexcept nogil:
@@ -73,6 +77,8 @@ cdef void write_likelihood(const Request* request, Tile* tile, double* out) noex
     cdef Means at = Means(values, borrow(tile), borrow(tile), borrow(tile))
     cdef Py_ssize_t i
     linear_predictor(tile, request.fit, values)
+    for i in range(tile.rows):
+        values[i] = finite_or_nan(values[i])
     if request.wanted != LINEAR:
         means(&request.fit.family, values, tile.rows, at)
     if request.wanted == RESIDUAL:

@@ -56,6 +56,7 @@ cdef inline double rsquared(const Statistics* stats, bint likelihood) noexcept n
 cdef class Solution:
     cdef Estimate c
     cdef readonly object buffer
+    cdef object statistics
     cdef readonly bint intercept
     cdef readonly Status status
 

@@ -11,6 +11,8 @@ from fastreg.kernels.linalg.dd cimport DD, add, dd, multiply, two_sum
 from fastreg.kernels.linalg.simd cimport GAUSSIAN
 from fastreg.kernels.runtime.work cimport COLLINEAR, OK
 
+from types import MappingProxyType
+
 import numpy as np
 
 cnp.import_array()
@@ -173,7 +175,10 @@ cdef class Solution:
 
     @property
     def stats(self):
-        return self.c.stats[0]
+        """Read-only, and made once: a solution that has been published does not change."""
+        if self.statistics is None:
+            self.statistics = MappingProxyType(self.c.stats[0])
+        return self.statistics
 
     @property
     def params(self):

@@ -81,7 +81,7 @@ def test_groups_may_come_from_any_column_and_rows_may_be_missing():
 def test_a_collinear_variable_has_no_effect_to_report():
     with pytest.warns(fr.CollinearityWarning):
         fit = fr.logit("inlf ~ educ + twice", MROZ.assign(twice=2 * MROZ["educ"]))
-    assert np.isnan(fit.marginal_effects()["estimate"]).tolist() == [False, True]
+    assert np.isnan(fit.marginal_effects()["estimate"]).tolist() == [True, True]
 
 
 @pytest.mark.parametrize(

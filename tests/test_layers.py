@@ -1,0 +1,39 @@
+"""import-linter holds the Python layers; it cannot read Cython, so this holds the kernels'."""
+
+import re
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "src"
+LAYERS = ["runtime", "linalg", "data", "families", "estimates", "solvers", "scores", "drivers", "capi"]
+
+
+def imports():
+    found = {}
+    for path in [*SOURCE.rglob("*.pyx"), *SOURCE.rglob("*.pxd")]:
+        module = ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+        found.setdefault(module, set()).update(
+            re.findall(r"from fastreg\.kernels\.(\S+) c?import", path.read_text())
+        )
+    return found
+
+
+def test_a_kernel_imports_only_from_its_own_layer_and_those_before():
+    def depth(module):
+        return LAYERS.index(module.partition(".")[0])
+
+    graph = imports()
+    assert len(graph) > len(LAYERS)
+    assert [
+        (module, other) for module, used in graph.items() for other in used if depth(other) > depth(module)
+    ] == []
+
+
+def test_no_kernels_import_each_other_in_a_circle():
+    graph = imports()
+    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
+
+
+def test_the_kernels_know_nothing_of_the_package_above_them():
+    text = "".join(path.read_text() for path in SOURCE.rglob("*.p[xy][dx]"))
+    assert set(re.findall(r"from fastreg\.(\w+)", text)) <= {"core", "kernels", "capi"}
