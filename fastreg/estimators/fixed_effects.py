@@ -17,6 +17,7 @@ from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, factorize, objects
 from fastreg.frames.frame import Frame, as_frame, column_beside, is_frame
 from fastreg.frames.levels import plain, recode
+from fastreg.kernels.data import grouping
 from fastreg.tables.table import Table
 
 
@@ -193,10 +194,10 @@ def code_effects(
     for effect, (codes, levels, _) in zip(effects, labels, strict=True):
         # `factorize` makes its int32 codes itself. Any others may be the user's memory, which can change.
         codes = codes.astype(np.int32, order="C", copy=codes.base is not None)
-        # Any of a level's own values will do: a large offset is gone, and a constant becomes exactly 0.
+        # Centred within its levels, a slope's column is nearly orthogonal to the dummies.
         origins = np.zeros((len(effect.slopes), len(levels)))
         for origin, name in zip(origins, effect.slopes, strict=True):
-            origin[codes[used]] = slopes[name][used]
+            origin[:] = grouping.origins(codes[used], len(levels), np.asarray(slopes[name][used], np.float64))
         codings.append(Coding(effect, levels, origins))
         factors.append(codings[-1].factor(codes, slopes))
     return tuple(codings), factors

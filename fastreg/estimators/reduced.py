@@ -30,14 +30,14 @@ RIDGE = 1e-13
 
 
 class Effort(NamedTuple):
-    """How much to spend on the preconditioner, before and after a first attempt has proved slow."""
+    """How much to spend on the preconditioner, which grows each time that the iteration proves slow."""
 
     slots: int  # of the hash tables, for each column of S
     degree: int  # the most entries in a column of the factor
     iterations: int  # with S written out; a tenth as many on the rows, where they cost more
 
 
-EFFORTS = (Effort(96, 100, 300), Effort(4096, 2000, 1_000_000))
+EFFORTS = (Effort(96, 100, 300), Effort(4096, 150, 1000), Effort(4096, 2000, 1_000_000))
 
 
 class Reduced:
@@ -49,6 +49,8 @@ class Reduced:
         """`lightest` is the least share of the total weight that a row has."""
         self.panel, self.layers, self.laplacian, self.lightest = panel, layers, laplacian, lightest
         self.size = len(panel.squares)
+        self.matrix: Sparse | None = None
+        self._slots = -1  # the most that were tried
         self._prepare(effort)
 
     def _prepare(self, effort: int) -> None:
@@ -56,7 +58,8 @@ class Reduced:
         # Both the slots and the factor's entries stay within 16 bytes a row, beyond a small fixed sum.
         room = panel.nrows + 24 * size + 2**19
         border = self._border()
-        self.matrix = schur.reduced_matrix(panel, border, min(plan.slots * (size - border), room))
+        if self.matrix is None and (slots := min(plan.slots * (size - border), room)) > self._slots:
+            self.matrix, self._slots = schur.reduced_matrix(panel, border, slots), slots
         if self.matrix is None:
             self.scale = panel.squares
             self.factor = Factor(
@@ -95,15 +98,19 @@ class Reduced:
 
         The other arguments are those of `conjugate.solve`.
         """
-        while not self.direct:
+        if self.direct:
+            return self.factor.solve(right), np.zeros(right.shape[1]), self.factor.stiffness
+        solution, residual, unexplained = np.zeros(right.shape), self._consistent(right), unexplained.copy()
+        # The iteration may not have met a group of levels that hangs on by its lightest row.
+        unseen = min(1 / self.lightest, 1 / RIDGE)
+        while True:
             limit = EFFORTS[self.effort].iterations // (10 if self.matrix is None else 1)
-            # The iteration may not have met a group of levels that hangs on by its lightest row.
-            unseen = min(1 / self.lightest, 1 / RIDGE)
-            system = self.panel, self.matrix, self.factor, self._consistent(right), RIDGE * self.scale
-            if found := conjugate.solve(*system, unexplained, floor, tolerance, unseen, limit):
-                solution, errors, stiffness = found
+            system = self.panel, self.matrix, self.factor, residual, RIDGE * self.scale
+            step, errors, stiffness = conjugate.solve(*system, unexplained, floor, tolerance, unseen, limit)
+            solution += step
+            if errors is not None:
                 stiffness += self.factor.stiffness
-                bias = RIDGE * np.sqrt(found[2] * np.einsum("j,jk,jk->k", self.scale, solution, solution))
+                bias = RIDGE * np.sqrt(stiffness * np.einsum("j,jk,jk->k", self.scale, solution, solution))
                 return solution, errors + bias, stiffness
             if self.effort + 1 == len(EFFORTS):
                 raise ConvergenceError(
@@ -111,7 +118,8 @@ class Reduced:
                     "that almost repeats another, or for weights of very different sizes"
                 )
             self._prepare(self.effort + 1)
-        return self.factor.solve(right), np.zeros(right.shape[1]), self.factor.stiffness
+            if self.direct:
+                return self.solve(right, unexplained, floor, tolerance)
 
     def _consistent(self, right: np.ndarray) -> np.ndarray:
         """Each factor's dummies add up to a null direction. Without its rounding, fewer iterations are needed."""

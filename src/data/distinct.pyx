@@ -12,6 +12,7 @@ cdef extern from *:
 
 cdef enum:
     FIRST_BITS = 10
+    CACHED_BITS = 16  # A table this small is kept nearly empty, since a collision costs more than its memory.
     AHEAD = 16  # rows, which covers the wait for memory
     STRETCH = 4096  # rows between two looks at whether every code has been seen
 
@@ -82,7 +83,7 @@ def by_bits(cnp.ndarray column not None, Py_ssize_t most):
                 return None
             first[count], count = i, count + 1
             slot.key, slot.number = key, count
-            if 2 * count > <Py_ssize_t>1 << table.bits:
+            if (8 if table.bits < CACHED_BITS else 2) * count > <Py_ssize_t>1 << table.bits:
                 memory = widened(&table)
     del memory
     return numbers, firsts[:count]

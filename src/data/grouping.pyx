@@ -121,6 +121,25 @@ def tally(const code[:] codes not None, Py_ssize_t ncodes):
     return counts[:ncodes]
 
 
+def origins(const int32_t[::1] codes not None, Py_ssize_t ncodes, const double[:] values not None):
+    """The mean of each code's values, exact where they are all equal, and 0 where there are none."""
+    if codes.shape[0] != values.shape[0] or ncodes < 1:
+        raise ValueError("the values and the codes do not have the same rows")
+    table = np.zeros((ncodes, 3))
+    cdef double[:, ::1] out = table  # the first value, the sum of the differences from it, and the count
+    cdef Py_ssize_t i
+    cdef double* own
+    with nogil:
+        for i in range(codes.shape[0]):
+            if 0 <= codes[i] < ncodes:
+                own = &out[codes[i], 0]
+                own[0] = own[0] if own[2] else values[i]
+                own[1], own[2] = own[1] + (values[i] - own[0]), own[2] + 1
+        for i in range(ncodes):
+            out[i, 0] += out[i, 1] / max(out[i, 2], 1)
+    return table[:, 0]
+
+
 cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     """Loads the tile's rows a group at a time, while they are in the cache."""
     cdef const Request* request = <const Request*>args

@@ -98,18 +98,34 @@ cdef void read(const Columns* design, const Values* values, Py_ssize_t start, Py
         convert(<const uint64_t*>data, stride, index, count, shift, out)
 
 
+cdef inline bint widen_codes(const int32_t* codes, const int64_t* index, Py_ssize_t count, Py_ssize_t ncodes,
+                             int64_t* out) noexcept nogil:
+    """Returns whether all are in range."""
+    cdef Py_ssize_t i
+    cdef uint32_t code, signs = 0, last = <uint32_t>(min(ncodes, <Py_ssize_t>1 << 31) - 1)
+    if index != NULL:
+        for i in range(count):
+            code = codes[index[i]]
+            out[i], signs = code, signs | code | (last - code)
+        return not signs >> 31
+    for i in range(count, 2 * count, 16):  # the next tile's
+        prefetch(codes + i, 0, 3)
+    for i in range(count):
+        code = codes[i]
+        out[i], signs = code, signs | code | (last - code)
+    return not signs >> 31
+
+
 cdef bint read_codes(Tile* tile, const Values* values, Py_ssize_t ncodes, int64_t* out) noexcept nogil:
     cdef double* codes = tile.scratch
     cdef Py_ssize_t i, count = tile.count
     cdef uint64_t signs = 0
     cdef const int64_t* index
     cdef const int64_t* whole = <const int64_t*>locate(tile.design, values, tile.start, &index)
-    cdef const int32_t* half = <const int32_t*>whole
-    if values.kind == INT32 and values.stride == 4:
-        for i in range(count):
-            out[i] = half[i] if index == NULL else half[index[i]]
-        whole = out
-    elif not (values.kind == INT64 and values.stride == 8 and index == NULL):
+    cdef bint halves = values.kind == INT32 and values.stride == 4
+    if halves and widen_codes(<const int32_t*>whole, index, count, ncodes, out):
+        return True
+    if not (values.kind == INT64 and values.stride == 8 and index == NULL):
         read(tile.design, values, tile.start, count, 0, codes, &tile.ahead)
         for i in range(count):
             out[i] = <int64_t>codes[i] if 0 <= codes[i] < ncodes else -1

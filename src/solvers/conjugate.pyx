@@ -107,8 +107,8 @@ def solve(Panel panel not None, Sparse matrix, Factor factor not None, right, co
     """Solve (S + ridge)·γ = right, with S from `matrix`, or from the panel's rows if that is None.
 
     A column is done when its error is within `tolerance` of the norm that γ leaves. `unexplained` is the square of
-    that norm at γ = 0, and `floor` the least to take for it. Returns γ, the errors and the largest stiffness met,
-    or None if `limit` iterations are too few.
+    that norm at γ = 0, and `floor` the least to take for it. Returns γ, the errors (None if `limit` iterations
+    are too few) and the largest stiffness met. `right` and `unexplained` become what γ leaves of them.
     """
     cdef Iteration it
     it.size, it.tolerance, it.unseen_stiffness = panel.c.size, tolerance, unseen_stiffness
@@ -116,7 +116,7 @@ def solve(Panel panel not None, Sparse matrix, Factor factor not None, right, co
     if not fitting or right.shape != (it.size, LANES):
         raise ValueError("the system does not fit the panel")
     solution = np.zeros((it.size, LANES))
-    cdef double[:, ::1] x = solution, residual = np.array(right, np.float64, order="C")
+    cdef double[:, ::1] x = solution, residual = right
     cdef Py_ssize_t j
     cdef bint converged = False
     it.solution, it.residual, it.ridge = <Lanes*>&x[0, 0], <Lanes*>&residual[0, 0], &ridge[0]
@@ -128,7 +128,6 @@ def solve(Panel panel not None, Sparse matrix, Factor factor not None, right, co
         if not job.work.failed:
             it.image, it.scratch = it.direction + it.size, it.direction + 2 * it.size
             converged = iterate(&it, panel, matrix, factor, limit, &job.work)
-    if not converged:
-        return None
-    errors = np.array([it.courses[j].error for j in range(LANES)])
+    unexplained[:] = [it.courses[j].unexplained for j in range(LANES)]
+    errors = np.array([it.courses[j].error for j in range(LANES)]) if converged else None
     return solution, errors, max([it.courses[j].stiffness for j in range(LANES)])

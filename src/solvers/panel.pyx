@@ -82,8 +82,8 @@ cdef void gather(const Pass* task, Py_ssize_t start, Py_ssize_t count, Lanes* ro
 cdef void scatter(const Layout* layout, Py_ssize_t start, Py_ssize_t count, Lanes* rows, Lanes* out) noexcept nogil:
     """out += BᵀW·rows, which are spent."""
     cdef Py_ssize_t e, i, level
-    cdef Entry entry
     cdef Lanes* x
+    cdef Entry entry
     cdef const double* weights = layout.weights
     for i in range(0 if weights == NULL else count):
         rows[i] = scaled(weights[start + i], rows[i])

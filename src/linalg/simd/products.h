@@ -149,23 +149,35 @@ INLINE void add_first(double *row, vec v, Size n) {
         }
 }
 
+/* n <= W columns, for a whole number of vectors of rows. A constant n lets the compiler drop unused shuffles. */
+INLINE void add_strip(const double *z, Size ld, Size rows, int n, const double *v, const int64_t *index,
+                      double *out, Size ldo, Ahead *place) {
+    enum { AHEAD = 32 }; /* rows, which covers the wait for memory */
+    for (Size i = 0; i < smaller(AHEAD, rows); i++) __builtin_prefetch(out + index[i] * ldo + n - 1, 1);
+    for (Size i = 0; i < rows; i += W) {
+        double *row[W];
+        vec part[W], factor = load(v + i);
+        if (i + AHEAD < rows)
+            UNROLL for (int r = 0; r < W; r++) __builtin_prefetch(out + index[i + AHEAD + r] * ldo + n - 1, 1);
+        UNROLL for (int r = 0; r < W; r++) row[r] = out + index[i + r] * ldo;
+        UNROLL for (int c = 0; c < W; c++) part[c] = c < n ? load(z + c * ld + i) * factor : splat(0);
+        transpose(part);
+        fetch(place, W);
+        UNROLL for (int r = 0; r < W; r++) {
+            if (n == W) store(row[r], load(row[r]) + part[r]);
+            else add_first(row[r], part[r], n);
+        }
+    }
+}
+
 static void add_rows(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead) {
     Ahead place = resume(ahead);
-    for (Size i = 0; i < rows; i += W)
-        for (Size j = 0; j < cols; j += W) {
-            Size n = smaller(W, cols - j);
-            vec part[W], factor = load(v + i);
-            UNROLL for (int c = 0; c < W; c++) part[c] = load(z + smaller(j + c, cols - 1) * ld + i) * factor;
-            transpose(part);
-            fetch(&place, W);
-            UNROLL for (int r = 0; r < W; r++) {
-                if (i + r >= rows) break;
-                __builtin_prefetch(out + index[smaller(i + r + 16, rows - 1)] * cols + j + n - 1, 1);
-                double *row = out + index[i + r] * cols + j;
-                if (n == W) store(row, load(row) + part[r]);
-                else add_first(row, part[r], n);
-            }
-        }
+    const Size whole = rows - rows % W;
+    for (Size j = 0; j < cols; j += W)
+        UNROLL for (int n = 1; n <= W; n++)
+            if (n == smaller(W, cols - j)) add_strip(z + j * ld, ld, whole, n, v, index, out + j, cols, &place);
+    for (Size i = whole; i < rows; i++)
+        for (Size j = 0; j < cols; j++) out[index[i] * cols + j] += z[j * ld + i] * v[i];
     suspend(ahead, &place);
 }
