@@ -48,17 +48,17 @@ class Coding:
     def _codes(self) -> dict[Any, int]:
         return {key: code for code, key in enumerate(self.keys)}
 
-    def codes_of(self, columns: Mapping[str, Column], unseen_as_nan: bool) -> np.ndarray:
-        """The level of each new row, or -1 where a label is missing."""
+    def codes_of(self, columns: Mapping[str, Column], unseen_as_nan: bool | np.ndarray) -> np.ndarray:
+        """The level of each new row, or -1 where a label is missing. `unseen_as_nan` may be a mask of rows."""
         name = self.effect.name
         labels = combination([factorize(columns[v], v)._replace(name=v) for v in self.effect.variables])
-        known = np.zeros(len(labels.codes), bool) if unseen_as_nan else None
+        known = ~np.broadcast_to(unseen_as_nan, len(labels.codes))
         if len(self.effect.variables) == 1:
             return recode(labels._replace(name=name), self._codes, self.levels, known).codes.astype(np.int32)
         keys = _keys(labels.levels)
         codes = np.array([*(self._codes.get(key, -2) for key in keys), -1], np.int32)[labels.codes]
-        if not unseen_as_nan and codes.min(initial=0) == -2:
-            row = int(codes.argmin())
+        if (unseen := known & (codes == -2)).any():
+            row = int(unseen.argmax())
             raise DataError(
                 f"{name!r} has the combination {keys[labels.codes[row]]!r} in row {row}, "
                 "which the fit has not seen"
@@ -144,7 +144,9 @@ class Absorbed:
                 return position
         raise DataError(f"the fit has no fixed effects of {name!r}; {suggest(str(name), names)}")
 
-    def factors_of(self, new: Any, given: Any, nrows: int, unseen_as_nan: bool = False) -> list[Factor]:
+    def factors_of(
+        self, new: Any, given: Any, nrows: int, unseen_as_nan: bool | np.ndarray = False
+    ) -> list[Factor]:
         """The effects' columns in new rows. `given` stands in for columns that the data does not have."""
         columns = _new_columns(columns_of(self.effects), new, given, nrows)
         slopes = {name: numeric(columns[name], name) for effect in self.effects for name in effect.slopes}

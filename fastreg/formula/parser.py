@@ -172,8 +172,8 @@ class _TermReader(Reader):
         for term in (endogenous | instruments) if dotted else ():
             exogenous.pop(term, None)
         for other, role in (exogenous, "an exogenous regressor"), (instruments, "an instrument"):
-            for term in self._ordered({term: None for term in endogenous if term in other}):
-                name = ":".join(atom.label for atom in term)
+            for atoms in self._ordered({term: None for term in endogenous if term in other}):
+                name = ":".join(atom.label for atom in atoms)
                 raise FormulaError(f"{name!r} is both endogenous and {role}; remove it from one place")
         # Every exogenous regressor is its own instrument, whether or not it is listed as one.
         if not (instruments := {term: None for term in instruments if term not in exogenous}):
@@ -272,6 +272,8 @@ class _TermReader(Reader):
         if token.kind == "(":
             self.open()
             terms = self._sum()
+            if self.next.kind == "|":
+                self.fail("there are no random effects; for fixed ones write y ~ x | g, with no parentheses")
             self.close()
             return terms
         if self.accept(CLAUSE):

@@ -63,7 +63,7 @@ def predict(
             raise TypeError("offset= and exposure= are for new rows; pass the data too")
         weights = training.weights_each if weights is None else weights
     else:
-        known = without_unseen(estimate.spec, new) if tolerant else new
+        known = without_unseen(estimate.spec, new, tolerant)
         (blocks, nrows), rows = estimate.spec.encode(known), None
         offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
     design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows, offset=offset)
@@ -72,7 +72,7 @@ def predict(
         if new is None:
             factors = [tuple(layer.on(rows) for layer in own) for own in solved_projection(estimate).factors]
         else:
-            factors = absorbed.factors_of(new, absorb, nrows, tolerant)
+            factors = absorbed.factors_of(new, absorb, nrows, tolerant or np.isnan(predicted))
         predicted += absorbed.values(factors)
     if null_space is not None and absorbed is None:
         null_space.blank_undetermined(design, predicted, threads)

@@ -204,6 +204,7 @@ def test_a_response_of_other_labels_is_refused():
         ("d$x", "name the column alone"),
         ("max(x, 0)", "pmax(a, b)"),
         ("sinh(x)", "compute it in the data"),
+        ("x + (1 | g)", "y ~ x | g"),
         ("x, robust", "vcov="),
         ("x z", "join terms with +"),
         ("C(g, Helmert)", "C(g, Sum)"),

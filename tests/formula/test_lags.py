@@ -124,3 +124,11 @@ def test_a_stream_refuses_lags():
 def test_the_design_matrix_shows_lags_by_times_that_float64_would_round():
     data = {"x": [1, 2, 4, 8, 16], "t": [2**60, 2**60 + 1, 2**60 + 2, None, 2**60 + 4]}
     assert_array_equal(fr.design_matrix("0 + lag(x) + diff(x)", data, time="t")[0], [[1, 1], [2, 2]])
+
+
+@pytest.mark.parametrize("effects", ["+ C(year)", "| nr + year", "| black^year"])
+def test_the_first_period_has_no_effect_and_predicts_nan(effects):
+    fit = fr.ols(f"lwage ~ lag(hours) {effects}", PANEL, **KEYS)
+    assert_allclose(fit.predict(PANEL), fit.align(fit.fittedvalues))
+    with pytest.raises(fr.DataError, match="1988"):
+        fit.predict(PANEL.assign(year=PANEL["year"] + 1))
