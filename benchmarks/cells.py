@@ -164,6 +164,23 @@ def many_fits():
     yield cell(job("logit", 10 * M, 10), megabytes=32)
 
 
+def families():
+    peers = {
+        "poisson": ("sklearn", "polars_ds", "glum", "rustystats", "statsmodels", *R),
+        "gamma": ("sklearn", "glum", "rustystats", "statsmodels", *R),
+        "tweedie": ("sklearn", "glum", "rustystats", "statsmodels", *R),
+        "cloglog": ("glum", "statsmodels", *R),
+        "negbin": ("fastglm", "statsmodels", "rustystats", "fixest"),
+    }
+    for model, rivals in peers.items():
+        ratios = (4, 10, 10, 5) if model == "negbin" else (4, 8, 8, 4)
+        for (n, p), ratio in zip([(100, 5), (K, 10), (M, 10), (M, 50)], ratios, strict=True):
+            # On a million rows, the peers that come later are several times behind.
+            count = len(rivals) if n < M else 1 if model == "cloglog" else 2
+            bar = Bar(ratio, rivals[:count], hopeless=rivals[count:])
+            yield cell(job(model, n, p), bar, megabytes=8 if n == M else None)
+
+
 def scans():
     for layout in ("C", "F"):
         linear = job("ols", 5 * K, 10, "scan", candidates=K, layout=layout)
@@ -346,7 +363,7 @@ def _suite(*sections):
 
 
 SUITES = {
-    "headline": _suite(least_squares, binary, formulas, inference, many_fits, scans, penalties),
+    "headline": _suite(least_squares, binary, families, formulas, inference, many_fits, scans, penalties),
     "survey": _suite(
         interfaces, awkward_data, features, batches, limits, growth, other_machines, more_penalties
     ),

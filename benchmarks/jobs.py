@@ -14,6 +14,14 @@ REAL = {
     "401ksubs": "e401k inc incsq age agesq marr male fsize",
 }
 MISSING_CODE = -9  # of a scan's candidates
+# How to draw a response of each further family, given exp(η).
+FAMILIES = {
+    "poisson": lambda rng, mean: rng.poisson(mean),
+    "negbin": lambda rng, mean: rng.poisson(rng.gamma(2, mean / 2)),
+    "gamma": lambda rng, mean: rng.gamma(2, mean / 2),
+    "tweedie": lambda rng, mean: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),  # power 1.5
+    "cloglog": lambda rng, hazard: rng.exponential(2, len(hazard)) < hazard,
+}
 
 
 def short(count):
@@ -28,7 +36,7 @@ class Data:
 
     n: int
     p: int
-    response: str = "linear"  # or logit, probit
+    response: str = "linear"  # or logit, probit, or a key of FAMILIES
     columns: str = ""  # correlated (with non-zero means), ill (a raw polynomial), or a key of REAL
     layout: str = "C"  # F, float32, int32, sparse
     groups: int = 0
@@ -113,11 +121,13 @@ def generate(data):
             g[::2] = data.groups * rng.random(len(g[::2])) ** 8
         arrays |= {"g": g, "h": rng.integers(0, 50, data.n)}
         signal += 0.3 * rng.standard_normal(data.groups)[g]
-    if data.responses > 1:
+    if data.response in FAMILIES:
+        y = FAMILIES[data.response](rng, np.exp(0.3 + signal / 2)).astype(float)
+    elif data.responses > 1:
         y = signal[:, None] + rng.standard_normal((data.n, data.responses))
     else:
         y = signal + (rng.logistic if data.response == "logit" else rng.normal)(size=data.n) + 0.3
-    if data.response != "linear":
+    if data.response in ("logit", "probit"):
         y = (y > (np.quantile(y, 0.995) if data.quirk == "rare" else 0)).astype(float)
     arrays["y"] = y.astype(np.float32) if data.layout == "float32" else y
     if data.candidates:

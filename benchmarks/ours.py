@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import paths, scans
+from . import glms, paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -19,6 +19,9 @@ def fastreg(job, s):
 
     if job.model == "lasso":
         yield from paths.fastreg(job, s)
+        return
+    if glms.is_plain_fit(job):
+        yield from glms.fastreg(job, s)
         return
     args, options = _arguments(job, s)
     fit = partial(getattr(fr, job.model), *args, **options)

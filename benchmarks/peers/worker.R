@@ -11,6 +11,11 @@ read_sample <- function(request) {
   as.data.frame(columns)
 }
 
+family_of <- function(model) {
+  switch(model, ols = gaussian(), poisson = poisson(), gamma = Gamma("log"),
+         tweedie = statmod::tweedie(1.5, 0), binomial(model))
+}
+
 fixest <- function(job, frame, slopes) {
   fixest::setFixest_nthreads(as.integer(Sys.getenv("OMP_NUM_THREADS")))
   formula <- as.formula(paste(
@@ -25,8 +30,12 @@ fixest <- function(job, frame, slopes) {
     run <- function(tol) fixest::feols(formula, frame, vcov, weights = weights, fixef.rm = "none", notes = FALSE)
     return(list(label = "feols", run = run, read = read))
   }
+  if (job$model == "negbin") {
+    run <- function(tol) fixest::fenegbin(formula, frame, vcov, opt.control = list(rel.tol = tol), notes = FALSE)
+    return(list(label = "fenegbin", run = run, read = read, tol = 1e-7))
+  }
   run <- function(tol) {
-    fixest::feglm(formula, frame, binomial(job$model), vcov, weights = weights, glm.tol = tol, notes = FALSE)
+    fixest::feglm(formula, frame, family_of(job$model), vcov, weights = weights, glm.tol = tol, notes = FALSE)
   }
   list(label = "feglm", run = run, read = read, tol = 1e-3)
 }
@@ -35,8 +44,9 @@ fastglm <- function(job, frame, slopes) {
   loadNamespace("fastglm")
   X <- cbind(1, as.matrix(frame[slopes]))
   weights <- if (is.null(frame[["w"]])) rep(1, nrow(X)) else frame$w
-  family <- if (job$model == "ols") gaussian() else binomial(job$model)
+  family <- if (job$model != "negbin") family_of(job$model)
   run <- function(tol) fastglm::fastglmPure(X, frame$y, family, weights, method = 2, tol = tol) # 2: Cholesky
+  if (job$model == "negbin") run <- function(tol) fastglm::fastglm_nb(X, frame$y, tol = tol, outer.tol = tol)
   list(label = "", run = run, read = function(fit) list(unname(fit$coefficients), NULL), tol = 1e-3)
 }
 
