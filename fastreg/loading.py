@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.batch import BatchResult, WindowResult
+from fastreg.batch.saving import load_batch
 from fastreg.core.errors import DataError
 from fastreg.data.offsets import offset_sources
 from fastreg.data.sample import Sample
@@ -22,9 +24,16 @@ from fastreg.results import fit_of
 from fastreg.results.penalized import load_penalized
 from fastreg.stream.accumulator import load_accumulator
 
+
+def _load_batch(saved: files.Saved) -> BatchResult:
+    method, spec, fits, keys, kind, cells = load_batch(saved.content)
+    return (WindowResult if kind == "windows" else BatchResult)(method, spec, fits, keys, kind, None, cells)
+
+
 READERS: dict[str, Callable[[files.Saved], Any]] = {
     "fit": load_estimate,
     "accumulator": load_accumulator,
+    "batch": _load_batch,
     "penalized": load_penalized,
 }
 
@@ -60,7 +69,7 @@ def load(
     if not isinstance(item, Estimate):
         if data is not None:
             raise TypeError(
-                "data= is for ordinary fits; an accumulator takes rows with update, and a path has none"
+                "data= is for ordinary fits; an accumulator takes rows with update, and the others with predict"
             )
         return item
     if data is None:

@@ -4,6 +4,7 @@ from fastreg.batch.models import logit, ols, probit
 from fastreg.batch.result import BatchResult
 from fastreg.batch.scan_result import ScanResult
 from fastreg.batch.scanning import scan
+from fastreg.batch.window_result import WindowResult
 from fastreg.batch.windows import rolling
 
-__all__ = ["BatchResult", "ScanResult", "logit", "ols", "probit", "rolling", "scan"]
+__all__ = ["BatchResult", "ScanResult", "WindowResult", "logit", "ols", "probit", "rolling", "scan"]

@@ -1,27 +1,19 @@
 """One model, fitted to many groups or to many responses."""
 
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from fastreg.batch.levels import find_levels, rebased
-from fastreg.batch.result import BatchResult, GroupRows, ResponseRows
+from fastreg.batch.cuts import ByGroup, ByResponse, read_responses, read_stack, series_roles
+from fastreg.batch.result import BatchResult
 from fastreg.core.errors import DataError
-from fastreg.core.status import Status
-from fastreg.data.sample import Sample, by_labels, check_options, key_labels
-from fastreg.data.training import Training, sample_design
-from fastreg.estimators.covariance import VCOVS
+from fastreg.data.sample import Sample, check_options
+from fastreg.data.weighting import weighting_of
 from fastreg.estimators.model import LOGIT, OLS, PROBIT, Method
 from fastreg.estimators.options import Options, read_call
-from fastreg.estimators.separation import is_separated
-from fastreg.frames.columns import as_array, read_numeric
-from fastreg.frames.factors import objects
-from fastreg.frames.frame import Frame, is_frame
-from fastreg.frames.keys import Groups, group_rows, joint_codes
-from fastreg.kernels.data.designs import Design
-from fastreg.kernels.drivers import batch, responses
-from fastreg.kernels.drivers.results import Results
+from fastreg.frames.columns import as_array
+from fastreg.frames.frame import is_frame
+
+# The keywords that name a column. With a stack, each has a row for each design or one row for all.
+COLUMNS = ("weights", "counts", "offset", "exposure", "absorb", "cluster", "unit", "time")
 
 
 def ols(
@@ -32,7 +24,14 @@ def ols(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     missing: str | None = None,
     threads: int | None = None,
 ) -> BatchResult:
@@ -41,19 +40,17 @@ def ols(
     Parameters
     ----------
     X, y
-        ``(formula, data)`` or ``(X, y)``, with `by`; a stack of m designs, (m, n, p) and (m, n); or one
-        design with m responses, (n, p) and (n, m).
+        ``(formula, data)`` or ``(X, y)``, with `by`; a stack of m designs, (m, n, p), with y of shape (m, n)
+        or one y for all, (n,); or one design with m responses, (n, p) and (n, m).
     by : column or list of columns, optional
         Each row's key. Rows may come in any order.
-    weights : column, optional
-        Precision weights. For a stack, (m, n) or (n,).
-    vcov : {"classical", "HC0", "HC1", "HC2", "HC3"}
-        The covariance behind the standard errors.
+    absorb : column, optional
+        One factor, whose levels get effects of their own in each group.
     missing : {"drop", "raise"}, optional
         By default a formula drops the rows with missing values, and with arrays they make their own fit
-        `NONFINITE`.
-    data, intercept, threads
-        As for `fastreg.ols`.
+        `NONFINITE`. With "drop", each of many responses is fitted on its own rows.
+    data, intercept, weights, counts, singletons, vcov, cluster, lags, unit, time, threads
+        As for `fastreg.ols`, within each fit. For a stack, a column has the shape of y.
 
     Examples
     --------
@@ -73,7 +70,15 @@ def logit(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
+    offset: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,
@@ -91,7 +96,15 @@ def probit(
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
+    offset: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     information: str = "observed",
     firth: bool = False,
     missing: str | None = None,
@@ -102,92 +115,52 @@ def probit(
 
 
 def _fit(X: Any, y: Any, options: Options, by: Any) -> BatchResult:
-    method, weights, missing = options.method(), options.weights, options.missing
-    if method.vcov == "HAC":
-        raise ValueError('a batch takes vcov="classical" or "HC0" to "HC3", not "HAC"')
+    method, missing, formula = options.method(), options.missing, isinstance(X, str)
     check_options(options.intercept, missing)
-    formula = isinstance(X, str)
+    if missing is None and not formula:
+        options = options._replace(missing="keep")
 
-    def read(X: Any, y: Any, weights: Any) -> Sample:
-        rule = missing or (None if formula else "keep")
-        return options._replace(missing=rule, weights=weights).sample(X, y, "batch", by_labels(by))
+    def read(X: Any, y: Any, **columns: Any) -> Sample:
+        own = options._replace(**columns) if columns else options
+        return _checked(own.sample(X, y, "batch", series_roles(X, by, options.unit), absorbs=True), method)
 
-    rows: GroupRows | ResponseRows
+    cut: ByGroup | ByResponse
     if by is not None:
-        sample = read(X, y, weights)
-        codes, columns = joint_codes(key_labels(sample))
-        sizes = np.bincount(codes[codes >= 0]) if sample.ndropped else None
-        rows = GroupRows(sample, group_rows(codes, columns, sample.rows), sizes)
+        cut = ByGroup.of(read(X, y))
     elif formula or y is None:
         raise TypeError("a batch needs by= to say which rows go together")
     elif not is_frame(X) and (X := as_array(X, "X")).ndim == 3:
-        rows = _stacked(X, as_array(y, "y"), weights, read)
+        cut = read_stack(X, y, {name: getattr(options, name) for name in COLUMNS}, read)
+    elif options.absorb is not None:
+        raise TypeError("absorb= is for batches by group; put the responses in long form and pass by=")
     else:
-        rows = _responses(X, y, weights, missing, read)
-
-    sample, presence = rows.sample, {}
-    family, errors = method.model.family, VCOVS.index(method.vcov)
-    settings = family, method.information == "expected", method.firth, errors, method.threads
-    if isinstance(rows, GroupRows):
-        design = sample_design(sample, rows.groups.rows)
-        results = batch.fit(design, rows.groups.offsets, *settings)
-        presence = find_levels(sample, rows.groups, results.status)
-        for groups, recoded in rebased(sample, presence, results.status):
-            own, offsets = rows.groups.select(groups)
-            results.put(groups, batch.fit(sample_design(recoded, own), offsets, *settings))
-    else:
-        design = Design(sample.blocks, sample.nrows, None, sample.weights, sample.spec.intercept, sample.rows)
-        results = responses.fit(design, rows.responses, *settings)
-    if method.model.binomial and not method.firth:
-        _settle(results, rows, method)
-    return BatchResult(method, rows, results, presence)
+        responses, placeholder = read_responses(y, missing)
+        cut = ByResponse(read(X, placeholder), responses)
+    kind = "responses" if isinstance(cut, ByResponse) else "stack" if by is None else "groups"
+    if method.model.binomial:
+        method = _suited(method, cut)
+    return BatchResult(method, cut.sample.spec, cut.solve(method), cut.key_columns, kind, cut)
 
 
-def _stacked(X: np.ndarray, y: np.ndarray, weights: Any, read: Callable[..., Sample]) -> GroupRows:
-    count, nrows, width = X.shape
-    if y.shape != (count, nrows):
-        raise DataError(f"a stack X of shape {X.shape} needs y of shape {(count, nrows)}, not {y.shape}")
-    if weights is not None:
-        weights = as_array(weights, "weights")
-        if weights.shape not in (y.shape, (nrows,)):
-            raise DataError(f"weights must have shape {y.shape} or {(nrows,)}, not {weights.shape}")
-        weights = np.broadcast_to(weights, y.shape).reshape(-1)
-    sample = read(X.reshape(count * nrows, width), y.reshape(-1), weights)
-    offsets = np.arange(count + 1) * nrows
-    offsets = offsets if sample.rows is None else np.searchsorted(sample.rows, offsets)
-    return GroupRows(
-        sample, Groups({"key": np.arange(count)}, sample.rows, offsets), np.broadcast_to(nrows, count)
-    )
+def _suited(method: Method, cut: ByGroup | ByResponse) -> Method:
+    """All the fits have one covariance, so shares in any of them change its default."""
+    sample = cut.sample
+    if isinstance(cut, ByResponse):
+        matrix = cut.responses.matrix
+        sample = cut.responses.sample_of(sample, int(((matrix > 0) & (matrix < 1)).any(axis=0).argmax()))
+    return method.suited_to(weighting_of(sample, True))._replace(provisional=False)
 
 
-def _responses(
-    X: Any, Y: Any, weights: Any, missing: str | None, read: Callable[..., Sample]
-) -> ResponseRows:
-    if is_frame(Y):
-        frame = Frame(Y)
-        keys = objects(frame.originals)
-        matrix = np.array([read_numeric(frame.column(str(key)), str(key)) for key in keys]).T
-        first = frame.data[frame.originals[0]]  # with its pandas index, to be checked against X's
-    else:
-        matrix = as_array(Y, "y")
-        if matrix.ndim != 2 or not matrix.shape[1]:
-            raise DataError(
-                f"y has shape {matrix.shape}; pass by= for groups, or one column of y for each response"
-            )
-        if matrix.dtype.kind not in "biuf":
-            matrix = np.array([read_numeric(column, f"y[:, {j}]") for j, column in enumerate(matrix.T)]).T
-        keys, first = np.arange(matrix.shape[1]), matrix[:, 0]
-    if missing is not None and matrix.dtype.kind == "f" and np.isnan(matrix.min(initial=0)):
-        row, column = np.argwhere(np.isnan(matrix))[0]
-        raise DataError(
-            f"response {keys[column]} is missing (NaN) in row {row}, and all responses share their rows; "
-            "leave out missing= to give it a status, or put the responses in long form and use by="
-        )
-    return ResponseRows(read(X, first, weights), matrix, keys)
-
-
-def _settle(results: Results, rows: GroupRows | ResponseRows, method: Method) -> None:
-    """Decide exactly where the kernel only suspects separation."""
-    for i in np.flatnonzero(results.status == Status.NOT_CONVERGED).tolist():
-        if is_separated(Training(rows.sample_of(i), method.threads), method.model.family):
-            results.status[i] = Status.SEPARATED
+def _checked(sample: Sample, method: Method) -> Sample:
+    """Refuse once what every single fit would refuse."""
+    if sample.effects and not method.model.least_squares:
+        raise DataError("only least squares absorbs a factor in a batch")
+    if sample.effects and len(sample.effects[0].variables) > 1:
+        raise DataError("a batch absorbs one column; make a column of the combinations first")
+    if sample.effects and not sample.spec.names:
+        raise DataError("absorb= takes the place of the intercept, so a batch needs a regressor")
+    if "time" not in sample.labels and (
+        method.vcov == "DK" or (method.vcov == "HAC" and "absorb" in sample.labels)
+    ):
+        raise DataError(f'vcov="{method.vcov}" needs time= here, and unit= in a panel')
+    return sample

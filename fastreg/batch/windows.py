@@ -3,49 +3,61 @@
 import operator
 from typing import Any
 
-import numpy as np
-
-from fastreg.batch.result import BatchResult, WindowRows
-from fastreg.core.errors import DataError, is_whole
-from fastreg.data.sample import Sample, by_labels, key_labels
-from fastreg.data.training import sample_design
+from fastreg.batch.cuts import read_responses, series_roles
+from fastreg.batch.series import ByWindow, Series, check_window_width
+from fastreg.batch.spans import read_halflife, read_window
+from fastreg.batch.window_result import WindowResult
+from fastreg.core.errors import is_whole
+from fastreg.data.sample import check_options
 from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
-from fastreg.formula.spec import Spec
-from fastreg.frames.keys import Groups, group_rows, joint_codes
-from fastreg.kernels.drivers import rolling as kernel
+from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.sources import refuse_learners
 
-# Each thread holds a few hundred k × k states.
-MAX_WINDOW_COLUMNS = 250
+DEFAULT_WINDOW = 250
 
 
 def rolling(
     X: Any,
     y: Any = None,
     *,
-    window: int | None = 250,
+    window: Any = ...,
+    halflife: Any = None,
     min_rows: int | None = None,
     by: Any = None,
+    time: Any = None,
     data: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
+    missing: str | None = None,
     threads: int | None = None,
-) -> BatchResult:
+) -> WindowResult:
     """Fit least squares to the window that ends at each row, with classical standard errors.
 
     Parameters
     ----------
     X, y
-        ``(X, y)`` or ``(formula, data)``, with the rows in time order.
-    window : int or None
-        The input rows in a window. None expands from the first row. A window that holds a missing value
-        is `NONFINITE`.
+        ``(formula, data)`` or ``(X, y)``. With a matrix or a frame of r responses, each has windows of its
+        own, and `params` has the shape (n, r, k).
+    window : int, str, timedelta or None
+        The input rows in a window; or with `time` a span such as ``"365D"``, which holds the times in
+        (t − span, t]. None expands from the first row. The default is 250 rows, or None with `halflife`.
+    halflife : float, str or timedelta, optional
+        Weights each row by 0.5^(age/halflife), where age is in its series' input rows, or in time for a span.
+        The errors allow for these not being precision weights.
     min_rows : int, optional
-        A window with fewer rows is `TOO_FEW_ROWS`. By default `window`, or for expanding windows the
-        number of coefficients.
+        A window with fewer rows in use is `TOO_FEW_ROWS`. By default a window of rows must have its full
+        length and half of its rows in use, a span needs k + 1 rows, and an expanding window k.
     by : column or list of columns, optional
         For panels: each key's rows are a series of their own. Keys may be interleaved.
-    data, intercept, weights, threads
+    time : column, optional
+        Orders the rows of each series, and rows with the same time share one window. Without it the rows
+        are taken in the order given. The results are in the input's order either way.
+    missing : {"drop", "raise"}, optional
+        By default a formula skips the rows with missing values, and with arrays they make the windows that
+        hold them `NONFINITE`.
+    data, intercept, weights, counts, threads
         As for `fastreg.ols`.
 
     Examples
@@ -55,36 +67,30 @@ def rolling(
     >>> path.params["unem"][18:21].round(3)
     array([   nan, -0.857, -0.712])
     """
-    X, y, options = read_call(OLS, locals(), "window", "min_rows", "by")
-    window, min_rows = _count(window, "window"), _count(min_rows, "min_rows")
-    if window and min_rows and min_rows > window:
-        raise ValueError(f"min_rows is {min_rows}, so no window of {window} rows could have that many")
-    sample = options._replace(missing="keep").sample(X, y, "batch", by_labels(by))
+    X, y, options = read_call(OLS, locals(), "window", "halflife", "min_rows", "by")
+    if window is ...:
+        window = DEFAULT_WINDOW if halflife is None else None
+    window, halflife = read_window(window, time is not None), read_halflife(halflife, time is not None)
+    min_rows = _read_min_rows(min_rows, window)
+    check_options(intercept, missing)
+    responses = None
+    if not isinstance(X, str):
+        options = options._replace(missing=missing or "keep")
+        if len(shape := getattr(y, "shape", ())) == 2 and shape[1] != 1:
+            responses, y = read_responses(y, missing)
+    sample = options.sample(X, y, "batch", series_roles(X, by))
+    if isinstance(sample.spec, FormulaSpec):
+        refuse_learners(sample.spec.parsed, "a window must not depend on later rows")
     check_window_width(sample.spec)
-    groups = Groups({}, None, np.array([0, sample.nrows]))
-    if by is not None:
-        groups = group_rows(*joint_codes(key_labels(sample)), None)
-    longest = min(window or sample.nrows, sample.nrows)
-    shortest = min(min_rows or window or 1, sample.nrows + 1)
-    design = sample_design(sample, groups.rows)
-    results = kernel.fit(design, groups.offsets, longest, shortest, heaviest(sample), threads)
-    return BatchResult(options.method(), WindowRows(sample, groups, longest), results)
+    cut = ByWindow(sample, Series.of(sample), responses, window, halflife, min_rows)
+    return WindowResult.of(options.method(), cut)
 
 
-def heaviest(sample: Sample) -> float:
-    """The largest weight, missing ones aside."""
-    return 1.0 if sample.weights is None else float(np.fmax.reduce(sample.weights))
-
-
-def check_window_width(spec: Spec) -> None:
-    """Refuse a design too wide to solve once for each row."""
-    if len(spec.names) > MAX_WINDOW_COLUMNS:
-        raise DataError(
-            f"the model has {len(spec.names):,} coefficients, and windows allow {MAX_WINDOW_COLUMNS}"
-        )
-
-
-def _count(value: Any, name: str) -> int | None:
-    if value is not None and (not is_whole(value) or value < 1):
-        raise ValueError(f"{name} must be a number of rows, 1 or more, or None; not {value!r}")
-    return None if value is None else operator.index(value)
+def _read_min_rows(value: Any, window: Any) -> int | None:
+    if value is None:
+        return None
+    if not is_whole(value) or value < 1:
+        raise ValueError(f"min_rows must be a number of rows, 1 or more, or None; not {value!r}")
+    if isinstance(window, int) and value > window:
+        raise ValueError(f"min_rows is {value}, so no window of {window} rows could have that many")
+    return operator.index(value)

@@ -2,13 +2,12 @@
 
 import functools
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fastreg.batch.windows import check_window_width, heaviest
+from fastreg.batch.series import check_window_width, heaviest
 from fastreg.change import laws
 from fastreg.core.errors import DataError
 from fastreg.data.training import sample_design
@@ -16,8 +15,8 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
 from fastreg.estimators.single import estimate_sample
-from fastreg.frames.factors import Labels
-from fastreg.frames.levels import level_name, listing, plain
+from fastreg.frames.levels import level_name, plain
+from fastreg.frames.periods import checked_times
 from fastreg.inference import goodness
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult
@@ -25,9 +24,6 @@ from fastreg.kernels.drivers import rolling
 from fastreg.tables.cells import number, p_value
 from fastreg.tables.page import Grid, Page
 from fastreg.tables.table import Table
-
-# A year, and then a separator, a month or the end.
-YEAR_FIRST = re.compile(r"\d{4}(\D|$)|(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -124,7 +120,7 @@ def break_test(
     fit = estimate_sample(options.method(), sample)
     sample, order = fit.training.sample, fit.training.repeated().rows
     if time is not None:
-        codes, levels, _ = _checked_times(sample.labels["time"])
+        codes, levels, _ = checked_times(sample.labels["time"])
         order = order[np.argsort(codes[order], kind="stable")]
     n, k = len(order), fit.rank
     edge = math.floor(round(trim * n, 9))
@@ -154,22 +150,6 @@ def break_test(
         path=Table({"at": at, "statistic": statistics}),
         trim=float(trim),
     )
-
-
-def _checked_times(times: Labels) -> Labels:
-    """Text is in time order only if its categories say so, or if it is written like an ISO date."""
-    text = (
-        [level for level in times.levels if isinstance(level, str)] if times.levels.dtype.kind in "OU" else []
-    )
-    if text and text == sorted(text):
-        shapes = {re.sub(r"\d", "0", level) for level in text}
-        dated = len(shapes) == 1 and all(map(YEAR_FIRST.match, text))
-        if not dated and (np.diff(times.codes[times.codes >= 0]) < 0).any():
-            raise DataError(
-                f"the time column {times.name!r} holds text ({listing(text)}), whose sorted order may not be "
-                "that of time; convert it to numbers or dates"
-            )
-    return times
 
 
 def _path(fit: Estimate, order: np.ndarray, edge: int) -> np.ndarray:

@@ -21,12 +21,11 @@ class Groups(NamedTuple):
         start, stop = self.offsets[group : group + 2]
         return np.arange(start, stop) if self.rows is None else self.rows[start:stop]
 
-    def select(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The `rows` and `offsets` of some groups."""
-        sizes = self.offsets[groups + 1] - self.offsets[groups]
-        offsets = np.append(0, sizes.cumsum())
-        positions = np.arange(offsets[-1]) + np.repeat(self.offsets[groups] - offsets[:-1], sizes)
-        return positions if self.rows is None else self.rows[positions], offsets
+    def owners(self, nrows: int) -> np.ndarray:
+        """The group of each input row, or −1 for one that is in none."""
+        owners, sizes = np.full(nrows, -1), np.diff(self.offsets)
+        owners[slice(None) if self.rows is None else self.rows] = np.repeat(np.arange(len(sizes)), sizes)
+        return owners
 
 
 def keys_of(columns: dict[str, np.ndarray]) -> np.ndarray:

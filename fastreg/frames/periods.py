@@ -1,16 +1,19 @@
 """Times as whole periods, and the row that lies some periods earlier in the same unit."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.frames.factors import Labels, compact
-from fastreg.frames.levels import level_name, plain
+from fastreg.frames.levels import level_name, listing, plain
 from fastreg.frames.times import wall_clock
 
 # A table of every unit and period is used while it has at most this many cells for each row.
 CELLS_PER_ROW = 8
+# A year, and then a separator, a month or the end.
+YEAR_FIRST = re.compile(r"\d{4}(\D|$)|(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])")
 
 
 class Step(NamedTuple):
@@ -18,6 +21,22 @@ class Step(NamedTuple):
 
     size: int
     unit: str = ""
+
+
+def checked_times(times: Labels) -> Labels:
+    """Text is in time order only if its categories say so, or if it is written like an ISO date."""
+    text = (
+        [level for level in times.levels if isinstance(level, str)] if times.levels.dtype.kind in "OU" else []
+    )
+    if text and text == sorted(text):
+        shapes = {re.sub(r"\d", "0", level) for level in text}
+        dated = len(shapes) == 1 and all(map(YEAR_FIRST.match, text))
+        if not dated and (np.diff(times.codes[times.codes >= 0]) < 0).any():
+            raise DataError(
+                f"the time column {times.name!r} holds text ({listing(text)}), whose sorted order may not be "
+                "that of time; convert it to numbers or dates"
+            )
+    return times
 
 
 def _whole_numbers(time: Labels) -> np.ndarray:

@@ -14,8 +14,10 @@ modules = [
   'data/moments',
   'data/products',
   'data/sorting',
+  'data/subsets',
   'data/sweep',
   'data/tiles',
+  'data/within',
   'families/arrays',
   'families/family',
   'families/saturated',
@@ -44,6 +46,7 @@ modules = [
   'solvers/theta',
   'scores/effects',
   'scores/meat',
+  'scores/small_sandwiches',
   'drivers/batch',
   'drivers/exact_windows',
   'drivers/fitting',
@@ -53,12 +56,14 @@ modules = [
   'drivers/scan_fits',
   'drivers/scan_moments',
   'drivers/scan_steps',
+  'drivers/subset_fits',
+  'drivers/window_sums',
+  'drivers/windows',
   'capi',
 ]
 inline_only = [
   'linalg/dd',
   'linalg/fours',
-  'drivers/windows',
 ]
 
 fs = import('fs')

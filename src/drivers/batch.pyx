@@ -1,22 +1,11 @@
 """One fit for each run of a design's rows."""
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.tiles cimport Columns, fetch_rows
-from fastreg.kernels.drivers.fitting cimport Method, checked_method, fit_design, open_fit, record_fit
 from fastreg.kernels.drivers.results cimport Results, Rows
-from fastreg.kernels.estimates.solution cimport Estimate
-from fastreg.kernels.families.arrays cimport Likelihood
-from fastreg.kernels.runtime.work cimport (
-    NO_MEMORY,
-    Job,
-    Status,
-    Work,
-    close_private,
-    interrupted,
-    open_private,
-    run,
-)
+from fastreg.kernels.drivers.subset_fits cimport Recipe, Settings, fit_subset
+from fastreg.kernels.runtime.work cimport Job, Work, close_private, interrupted, open_private, run, take
 
 import numpy as np
 
@@ -25,9 +14,11 @@ cdef Py_ssize_t TASK_VALUES = 6000, THREADED_VALUES = 2_000_000
 
 cdef struct Plan:
     const Columns* design
-    Method method
+    const Recipe* recipe
+    Py_ssize_t width
     const int64_t* offsets  # group g has the rows from offsets[g] up to offsets[g + 1]
     const int64_t* tasks  # likewise, the groups of each task
+    int32_t* levels  # scratch for `fit_subset`, which the groups can share because they share no row
     const Rows* out
     Work* work
 
@@ -35,21 +26,14 @@ cdef struct Plan:
 cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint large, Work* work) noexcept nogil:
     """Those of these groups that are large, or those that are not."""
     cdef Columns group = plan.design[0]
-    cdef Py_ssize_t g, m = group.ncols + 1
-    cdef Estimate fit
-    cdef Status status
-    cdef double* meat = open_fit(&fit, m, work)
+    cdef Py_ssize_t g
     for g in range(first, last):
         group.first, group.nrows = plan.offsets[g], plan.offsets[g + 1] - plan.offsets[g]
-        if (group.nrows * m > THREADED_VALUES) != large:
-            continue
-        if work.failed:
-            plan.out.status[g] = NO_MEMORY
+        if (group.nrows * plan.width > THREADED_VALUES) != large:
             continue
         if g + 1 < last:
             fetch_rows(plan.design, plan.offsets[g + 1], plan.offsets[g + 2] - plan.offsets[g + 1])
-        status = fit_design(&group, &plan.method, &fit, meat, work)
-        record_fit(plan.out, g, status, &group, &plan.method, &fit)
+        fit_subset(&group, plan.recipe, plan.levels, plan.out, g, work)
         if large and interrupted(plan.work, 0):
             return
 
@@ -62,11 +46,12 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&work, buffer)
 
 
-def fit(Design design not None, offsets, Likelihood family, bint expected, bint firth, int errors, threads=None):
-    """Fit rows offsets[g] to offsets[g + 1] − 1 of the design, for each g."""
+def fit(Settings settings not None, offsets, threads=None):
+    """Fit rows offsets[g] to offsets[g + 1] − 1 of the settings' design, for each g."""
+    cdef Design design = settings.design
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t count = starts.shape[0] - 1, m = design.c.ncols + 1
-    cdef Results results = Results(count, m - 1 + design.c.intercept)
+    cdef Results results = settings.room(count)
     cdef int64_t[::1] tasks = np.zeros(count + 1, np.int64)
     cdef Py_ssize_t g, ntasks = 0
     for g in range(1, count + 1):
@@ -74,11 +59,12 @@ def fit(Design design not None, offsets, Likelihood family, bint expected, bint 
             ntasks += 1
             tasks[ntasks] = g
     cdef Job job = Job(threads, design.c.nrows, m + 1)
-    cdef Plan plan
-    plan.design, plan.method = &design.c, checked_method(family, expected, firth, errors)
-    plan.offsets, plan.tasks, plan.out, plan.work = &starts[0], &tasks[0], &results.c, &job.work
+    cdef Plan plan = Plan(&design.c, &settings.c, m, &starts[0], &tasks[0], NULL, &results.c, &job.work)
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, ntasks, False)
-        if not job.work.stopped:
+        if settings.c.absorbed.data != NULL:
+            plan.levels = <int32_t*>take(&job.work, design.length * sizeof(int32_t))
+        if not job.work.failed:
+            run(&job.work, job.work.threads, run_task, &plan, ntasks, False)
+        if not (job.work.failed or job.work.stopped):
             fit_groups(&plan, 0, count, True, &job.work)
     return results

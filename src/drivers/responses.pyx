@@ -1,4 +1,5 @@
 """Many responses on one design. Least squares factorises the design once."""
+from libc.math cimport isnan
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
@@ -12,20 +13,20 @@ from fastreg.kernels.data.moments cimport (
     unusable_square,
 )
 from fastreg.kernels.data.products cimport project
+from fastreg.kernels.data.subsets cimport keep_rows, read_column
 from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Block, Columns, Tile, Values, borrow
-from fastreg.kernels.drivers.fitting cimport Method, add_errors, checked_method, fit_design, open_fit, record_fit
+from fastreg.kernels.drivers.fitting cimport open_fit
 from fastreg.kernels.drivers.results cimport Results, Rows
+from fastreg.kernels.drivers.subset_fits cimport Recipe, Settings, chooses_rows, fit_subset, record_solved
 from fastreg.kernels.estimates.solution cimport Estimate, estimate_doubles
-from fastreg.kernels.linalg.simd cimport leaves
-from fastreg.kernels.families.arrays cimport Likelihood
 from fastreg.kernels.families.family cimport is_least_squares
+from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport (
     NO_MEMORY,
     OK,
     Job,
     Mark,
-    Status,
     Work,
     close_private,
     doubles,
@@ -37,6 +38,7 @@ from fastreg.kernels.runtime.work cimport (
 )
 from fastreg.kernels.solvers.ols cimport (
     ACCEPT,
+    ESCALATE,
     Verdict,
     allow_for_recurrence,
     factor_regressors,
@@ -51,7 +53,8 @@ cdef enum:
 cdef struct Plan:
     const Columns* design
     Values responses
-    Method method
+    const Recipe* recipe
+    bint skips_gaps  # each response is fitted on the rows where it is not missing
     const Rows* out
     Work* work
     # The regressors' share of the solution. `factored` is NULL if each response must be fitted alone.
@@ -103,20 +106,30 @@ cdef double* measure_responses(const Plan* plan, Py_ssize_t first, Py_ssize_t co
     return sums
 
 
+cdef void fit_alone(const Plan* plan, Columns design, Py_ssize_t response, Work* work) noexcept nogil:
+    cdef Mark mark = work.top
+    cdef double* present
+    cdef Py_ssize_t i
+    if plan.skips_gaps:
+        present = read_column(&design, &design.response, work)
+        for i in range(0 if work.failed else design.nrows):
+            present[i] = not isnan(present[i])
+        keep_rows(&design, present, work)
+    fit_subset(&design, plan.recipe, NULL, plan.out, response, work)
+    release(work, mark)
+
+
 cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Work* work) noexcept nogil:
     cdef Columns design = plan.design[0]
     cdef Py_ssize_t r, m = design.ncols + 1, q = m + 1, first = item * TOGETHER
     cdef Py_ssize_t count = min(<Py_ssize_t>TOGETHER, plan.out.count - first)
-    cdef Estimate shared, alone
-    cdef Estimate* fit
+    cdef Estimate shared
     cdef State state
-    cdef Status status
     cdef Verdict verdict
-    cdef double* meat = open_fit(&alone, m, work)
+    cdef double* meat = open_fit(&shared, m, work)
     cdef double* shift = doubles(work, q + count)
     cdef double* buffer = doubles(work, state_doubles(m - 1))
     cdef double* sums = NULL
-    open_fit(&shared, m, work)
     if plan.factored != NULL and not work.failed:
         open_state(&state, m - 1, buffer)
         memcpy(buffer, plan.state.shift, state_doubles(m - 1) * sizeof(double))
@@ -127,18 +140,16 @@ cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Wo
         if work.failed:
             plan.out.status[first + r] = NO_MEMORY
             continue
-        design.response.data, fit = plan.responses.data + (first + r) * plan.responses.column_stride, &alone
+        design.response.data, verdict = plan.responses.data + (first + r) * plan.responses.column_stride, ESCALATE
         if sums != NULL and not unusable_square(sums[r * q + m]):
             memcpy(state.hi + m * q, sums + r * q, q * sizeof(double))
             state.shift[m] = shift[m + r]
             verdict = solve_response(&state, plan.skip, &shared, plan.reach)
-            if allow_for_recurrence(verdict, &design, &state, plan.skip, &shared, plan.reach, work) == ACCEPT:
-                fit = &shared
-        if fit == &shared:
-            status = add_errors(OK, &design, &plan.method, fit, meat, work)
+            verdict = allow_for_recurrence(verdict, &design, &state, plan.skip, &shared, plan.reach, work)
+        if verdict == ACCEPT:
+            record_solved(&design, plan.recipe, &shared, meat, plan.out, first + r, work)
         else:
-            status = fit_design(&design, &plan.method, fit, meat, work)
-        record_fit(plan.out, first + r, status, &design, &plan.method, fit)
+            fit_alone(plan, design, first + r, work)
         if interrupted(plan.work, worker):
             return
 
@@ -164,8 +175,8 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
     if work.failed:
         return
     open_state(&state, design.ncols, buffer)
-    if (is_least_squares(&plan.method.model.family) and choose_shift(design, state.shift, work) == OK
-            and measure(design, &state, False, work) == OK
+    if (is_least_squares(&plan.recipe.method.model.family) and design.nrows and not chooses_rows(plan.recipe)
+            and choose_shift(design, state.shift, work) == OK and measure(design, &state, False, work) == OK
             and factor_regressors(&state, plan.skip, &factored, reach)
             and (design.intercept or not may_span_constant(&state, &factored, reach + m))):
         plan.factored = &factored
@@ -179,16 +190,17 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
         release(work, mark)
 
 
-def fit(Design design not None, responses, Likelihood family, bint expected, bint firth, int errors, threads=None):
-    """Fit each column of `responses` on a design that has none."""
-    if responses.ndim != 2 or not design.c.nrows:
-        raise ValueError("the responses must be a matrix with some rows")
+def fit(Settings settings not None, responses, bint skips_gaps, threads=None):
+    """Fit each column of `responses` in place of the response of the settings' design."""
+    cdef Design design = settings.design
+    if responses.ndim != 2 or settings.c.absorbed.data != NULL:
+        raise ValueError("the responses must be a matrix, and no factor can be absorbed")
     cdef Py_ssize_t count = responses.shape[1]
-    cdef Results results = Results(count, design.c.ncols + design.c.intercept)
+    cdef Results results = settings.room(count)
     cdef Job job = Job(threads, <double>design.c.nrows * count, design.c.ncols + 2)
     cdef Plan plan
     plan.design, plan.responses = &design.c, design.describe(responses)
-    plan.method, plan.out, plan.work = checked_method(family, expected, firth, errors), &results.c, &job.work
+    plan.recipe, plan.skips_gaps, plan.out, plan.work = &settings.c, skips_gaps, &results.c, &job.work
     with job, nogil:
         fit_all(&plan, &job.work)
     return results

@@ -1,15 +1,25 @@
-"""Rolling and expanding least squares. The windows of a stage are solved together, one in each lane."""
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+"""Rolling and expanding least squares. See windows.pxd for how a series is cut."""
+from libc.math cimport NAN, isfinite, sqrt
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport choose_shift, unusable_square
-from fastreg.kernels.data.tiles cimport EXPAND, Columns, Tile, load, open_tile, read
-from fastreg.kernels.drivers.exact_windows cimport Exact, solve_exactly
-from fastreg.kernels.drivers.results cimport Results, Rows, record
-from fastreg.kernels.drivers.windows cimport Segment, entering, leaving, leaving_stages
-from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.data.tiles cimport Columns, Tile, Values, is_weighted
+from fastreg.kernels.drivers.exact_windows cimport Exact, set_sandwich_errors, solve_exactly
+from fastreg.kernels.drivers.results cimport Results, Rows, record, record_dependence
+from fastreg.kernels.drivers.window_sums cimport (
+    DECAY,
+    DECAY_SQUARED,
+    OBSERVATIONS,
+    ROWS_IN_USE,
+    Lanes,
+    begin_segment,
+    entry,
+    open_lanes,
+    solve_stage,
+    sum_stage,
+)
+from fastreg.kernels.drivers.windows cimport Segment, Windows, entering, first_row, load_rows
 from fastreg.kernels.runtime.work cimport (
     COLLINEAR,
     INVALID,
@@ -22,273 +32,301 @@ from fastreg.kernels.runtime.work cimport (
     Status,
     Work,
     close_private,
-    doubles,
     interrupted,
     open_private,
     release,
     run,
-    zeros,
 )
 
 import numpy as np
 
-cdef Py_ssize_t TASK_ROWS = 2048
+# A task has at least this many rows. Long inputs get longer tasks, so that two threads seldom write the
+# interleaved results of neighbouring series.
+cdef Py_ssize_t TASK_ROWS = 2048, MOST_TASKS = 64
 # Float64 may lose this factor of precision in the variances, and the root of the second in the coefficients.
 cdef double VARIANCE_LOSS = 1e5, COEFFICIENT_LOSS = 1e12
+# With no intercept, the columns may span a constant if they leave less than this share of it.
+cdef double CONSTANT_LEFT = 1e-8
+# A row with less than this share of the largest weight may hold a fill value, so it cannot be the shift.
+cdef double LIGHT = 1e-9
+# The first row tried is nearly always fit to be the shift, so the search loads few at a time.
+cdef Py_ssize_t SEARCH_ROWS = 8
 
 cdef struct Plan:
     const Columns* design
-    const int64_t* offsets  # of each series, and the end of the last
-    Py_ssize_t nseries, window, min_rows
-    double light  # a weight too small for its row to serve as a shift
+    Values responses  # a column for each
+    Windows windows
+    Py_ssize_t min_length, min_rows  # the rows that a window must span, and how many must be in use
+    double light
     const char* skip
+    Py_ssize_t rank
+    # Segment s starts at pivots[s], in the series that starts at origins[s]. Task t starts at segment tasks[t].
+    const int64_t* pivots
+    const int64_t* origins
+    const int64_t* tasks
+    Py_ssize_t ntasks
     bint scatter  # write each window at its input row, not at its row of the design
     const Rows* out
     Work* work
 
-# Lane i of vector `entry(a, b)` is a product of columns a and b over window i. After the design's columns
-# comes (1, −shift), which the sweep turns into the intercept. One more vector counts the rows.
-cdef struct Lanes:
-    Py_ssize_t m, ld, nsums  # the products of the design's columns, and the count
-    Tile tile
-    double* sums
-    double* counts
-    double* swept
-    double* scratch
-    double* totals
-    double* head  # high parts, then low parts
-    double* shift
+# What one task works with.
+cdef struct Task:
+    const Plan* plan
+    Py_ssize_t worker, first_result
+    Columns design
+    Lanes lanes
+    Work work
 
 
-cdef inline Py_ssize_t entry(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    return a * (a + 1) // 2 + b
+cdef inline Status screen(const Task* task, const Segment* s, Py_ssize_t last, Py_ssize_t i) noexcept nogil:
+    """OK if window i of the stage, which ends at row `last`, is to be solved."""
+    cdef const Lanes* lanes = &task.lanes
+    cdef double nobs = lanes.sums[OBSERVATIONS * lanes.ld + i]
+    if last + 1 - s.origin < task.plan.min_length or lanes.sums[ROWS_IN_USE * lanes.ld + i] < task.plan.min_rows:
+        return TOO_FEW_ROWS
+    if nobs < 0:
+        return INVALID
+    if lanes.squares[i] != 0 and unusable_square(lanes.squares[i]):
+        return NONFINITE
+    return TOO_FEW_ROWS if nobs < task.plan.rank else OK
 
 
-cdef void open_lanes(Lanes* lanes, const Columns* design, Work* work) noexcept nogil:
-    cdef Py_ssize_t m = design.ncols + 1, entries = entry(m + 2, 0)
-    lanes.m, lanes.nsums, lanes.shift = m, entry(m + 1, 0) + 1, zeros(work, m + 1)
-    open_tile(&lanes.tile, design, lanes.shift, EXPAND, work)
-    lanes.ld = lanes.tile.ld
-    lanes.sums, lanes.swept = zeros(work, entries * lanes.ld), doubles(work, entries * lanes.ld)
-    lanes.counts, lanes.scratch = zeros(work, lanes.ld), doubles(work, 8 * (entries + m + 2))
-    lanes.totals, lanes.head = doubles(work, lanes.nsums), doubles(work, 2 * lanes.nsums)
+cdef inline bint precise_enough(const Task* task, Py_ssize_t i) noexcept nogil:
+    cdef const Lanes* lanes = &task.lanes
+    cdef double ssr = lanes.swept[entry(lanes.m, lanes.m) * lanes.ld + i]
+    cdef double inflation = lanes.inflation[i], size = lanes.term_size[i]
+    # R² depends on whether the columns span a constant.
+    if task.plan.out.k and not task.design.intercept and not lanes.swept[i] > CONSTANT_LEFT * lanes.products[i]:
+        return False
+    return (inflation < VARIANCE_LOSS and size < VARIANCE_LOSS * ssr
+            and inflation * size * lanes.sums[OBSERVATIONS * lanes.ld + i] < COEFFICIENT_LOSS * ssr)
 
 
-cdef void scan(Lanes* lanes, Py_ssize_t start, Py_ssize_t count, const double* tail) noexcept nogil:
-    """Forward, from the head plus `tail`; or backward, onto the sums, if that is NULL. Sets the totals."""
-    cdef Tile* tile = &lanes.tile
-    cdef Py_ssize_t a, b, i, e = 0, ld = lanes.ld
-    cdef bint backward = tail == NULL, weighted = tile.weight != tile.z
-    cdef const double* left
-    load(tile, start, count)
-    for a in range(lanes.m + 1):
-        left = tile.spare if weighted else tile.z + a * ld
-        if weighted:
-            for i in range(tile.rows):
-                tile.spare[i] = tile.weight[i] * tile.z[a * ld + i]
-        for b in range(a + 1):
-            lanes.totals[e] = leaves.running(left, tile.z + b * ld, tile.rows, backward,
-                                             0 if backward else lanes.head[e] + tail[e], lanes.sums + e * ld)
-            e += 1
-    if weighted:
-        for i in range(tile.rows):
-            tile.spare[i] = -INFINITY if tile.weight[i] < 0 else tile.weight[i] > 0
-    lanes.totals[e] = leaves.running(tile.spare if weighted else tile.z, tile.z, tile.rows, backward,
-                                     0 if backward else lanes.head[e] + tail[e], lanes.counts)
+cdef inline double record_spread(const Task* task, Py_ssize_t i, Py_ssize_t row, double ssr,
+                                 double rank) noexcept nogil:
+    """Write the RSS and the degrees of freedom, and return σ². Under a half-life the effective number of
+    observations is n = (Σd)²/Σd², and σ² = RSS/Σd · n/(n − rank)."""
+    cdef const Lanes* lanes = &task.lanes
+    cdef const Rows* out = task.plan.out
+    cdef double df, decay, mean_decay
+    if not task.plan.windows.halflife:
+        df = lanes.sums[OBSERVATIONS * lanes.ld + i] - rank
+        out.loss[row], out.df[row] = ssr, df
+        return ssr / df
+    decay = lanes.sums[DECAY * lanes.ld + i]
+    mean_decay = lanes.sums[DECAY_SQUARED * lanes.ld + i] / decay
+    df = decay / mean_decay - rank
+    out.loss[row], out.df[row] = ssr / lanes.last_decay[i], df
+    return ssr / (mean_decay * df) if df > 0 else NAN
 
 
-cdef void solve_lanes(Lanes* lanes, const char* skip, Py_ssize_t rows) noexcept nogil:
-    """Sweeps, then sets three spare vectors: the sum of the variance inflations, the squared size of the
-    terms that cancel in the residuals, and the sum of the columns' squares."""
-    cdef Py_ssize_t i, j, m = lanes.m, ld = lanes.ld
-    cdef double* inflation = lanes.tile.spare
-    cdef double* size = inflation + ld
-    cdef double* squares = size + ld
-    cdef const double* square
-    cdef const double* variance
-    cdef const double* coef
-    cdef double lost
-    leaves.sweep_rows(lanes.sums, ld, rows, m + 2, m, skip, lanes.swept, lanes.scratch)
-    square = lanes.sums + entry(m, m) * ld
-    for i in range(rows):
-        inflation[i] = 0
-        size[i] = squares[i] = square[i]
-    for j in range(m):
-        square, variance = lanes.sums + entry(j, j) * ld, lanes.swept + entry(j, j) * ld
-        # Variation within the rounding of a large shift counts as inflation too.
-        coef, lost = lanes.swept + entry(m, j) * ld, (1e-12 * lanes.shift[j]) ** 2
-        for i in range(rows):
-            squares[i] += square[i]
-        if not skip[j]:
-            for i in range(rows):
-                inflation[i] += fabs(variance[i] * (square[i] + lost * lanes.sums[i]))
-            for i in range(rows):
-                size[i] += coef[i] * coef[i] * square[i]
-
-
-cdef inline void write_window(const Lanes* lanes, Py_ssize_t i, Py_ssize_t rank, bint intercept, const Rows* out,
-                              Py_ssize_t row) noexcept nogil:
+cdef inline void write_window(const Task* task, Py_ssize_t i, Py_ssize_t row) noexcept nogil:
+    cdef const Lanes* lanes = &task.lanes
+    cdef const Rows* out = task.plan.out
     cdef Py_ssize_t j, m = lanes.m, ld = lanes.ld, k = out.k
     cdef const double* swept = lanes.swept + i
-    cdef const double* products = lanes.sums + entry(m, 0) * ld + i
-    cdef double ssr = swept[entry(m, m) * ld], scale = ssr / (lanes.counts[i] - rank)
-    out.status[row], out.loss[row] = OK, ssr
+    cdef const double* with_y = lanes.products + entry(m, 0) * ld + i
+    cdef double ssr = swept[entry(m, m) * ld]
+    out.status[row] = OK
     if not k:
+        out.loss[row] = ssr
         return
+    cdef double scale = record_spread(task, i, row, ssr, task.plan.rank)
     cdef double* params = out.params + row * k - (m - k)
     cdef double* bse = out.bse + row * k - (m - k)
-    out.nobs[row], out.rank[row] = lanes.counts[i], rank
-    out.rsquared[row] = 1 - ssr / (products[m * ld] - intercept * products[0] * products[0] / lanes.sums[i])
+    out.nobs[row] = lanes.sums[OBSERVATIONS * ld + i]
+    cdef double of_mean = with_y[0] * with_y[0] / lanes.products[i] if task.design.intercept else 0
+    out.rsquared[row] = 1 - ssr / (with_y[m * ld] - of_mean)
     for j in range(1, m):
         params[j], bse[j] = swept[entry(m, j) * ld], sqrt(-scale * swept[entry(j, j) * ld])
-    if intercept:
+    if task.design.intercept:
         params[0], bse[0] = -swept[entry(m + 1, m) * ld], sqrt(-scale * swept[entry(m + 1, m + 1) * ld])
 
 
-cdef void write_stage(const Plan* plan, Lanes* lanes, Exact* exact, Py_ssize_t stage, Work* work) noexcept nogil:
+cdef Status write_exactly(Task* task, Exact* exact, Py_ssize_t last, Py_ssize_t i, Py_ssize_t row) noexcept nogil:
+    cdef const Rows* out = task.plan.out
+    cdef Status status = solve_exactly(exact, last, &task.work)
+    cdef double ssr, rank
+    if status > COLLINEAR:
+        return status
+    ssr, rank = exact.fit.stats.ssr, exact.fit.stats.rank
+    if task.plan.windows.halflife:
+        set_sandwich_errors(exact, record_spread(task, i, row, ssr, rank))
+    record(out, row, status, &exact.fit, False, NAN)
+    record_spread(task, i, row, ssr, rank)
+    if status == COLLINEAR and out.k:
+        record_dependence(out, row, &exact.state, &exact.fit, NULL, &task.work)
+    return status
+
+
+cdef void write_stage(Task* task, Exact* exact, Py_ssize_t stage, Py_ssize_t first_wanted) noexcept nogil:
     cdef const Segment* s = exact.segment
-    cdef const Columns* design = s.design
-    cdef Py_ssize_t i, row, start, count, rank = 0, m = lanes.m, ld = lanes.ld
-    cdef const double* inflation = lanes.tile.spare
-    cdef const double* size = inflation + ld
-    cdef const double* squares = size + ld
-    cdef const double* ssr = lanes.swept + entry(m, m) * ld
+    cdef Py_ssize_t i, row, start, count
     cdef double nobs
     cdef Status status
-    for i in range(m):
-        rank += not plan.skip[i]
     start, count = entering(s, stage)
-    for i in range(count):
-        row, nobs = design.rows[start + i] if plan.scatter else start + i, lanes.counts[i]
-        if min(start + i + 1 - s.origin, s.window) < plan.min_rows:
-            status = TOO_FEW_ROWS
-        elif nobs < 0:
-            status = INVALID
-        elif squares[i] != 0 and unusable_square(squares[i]):
-            status = NONFINITE
-        elif nobs < rank:
-            status = TOO_FEW_ROWS
-        elif (inflation[i] < VARIANCE_LOSS and size[i] < VARIANCE_LOSS * ssr[i]
-              and inflation[i] * size[i] * nobs < COEFFICIENT_LOSS * ssr[i]
-              # R² depends on whether the columns span a constant.
-              and (design.intercept or not plan.out.k or lanes.swept[i] > 1e-8 * lanes.sums[i])):
-            write_window(lanes, i, rank, design.intercept, plan.out, row)
+    for i in range(max(first_wanted - start, 0), count):
+        row = task.first_result + (task.design.rows[start + i] if task.plan.scatter else start + i)
+        status = screen(task, s, start + i, i)
+        if status == OK and precise_enough(task, i):
+            write_window(task, i, row)
             continue
-        else:
-            status = solve_exactly(exact, stage, i, work)
-        record(plan.out, row, status, &exact.fit if status <= COLLINEAR else NULL, False,
-               nobs if nobs >= 0 else NAN)
+        if status == OK:
+            status = write_exactly(task, exact, start + i, i, row)
+        if status > COLLINEAR:
+            nobs = task.lanes.sums[OBSERVATIONS * task.lanes.ld + i]
+            record(task.plan.out, row, status, NULL, False, nobs if nobs >= 0 else NAN)
 
 
-cdef void fit_segment(const Plan* plan, Lanes* lanes, const Segment* s, Py_ssize_t anchor, Py_ssize_t worker,
-                      Work* work) noexcept nogil:
+cdef void fit_shifted(Task* task, const Segment* s, Py_ssize_t anchor, Py_ssize_t first_wanted) noexcept nogil:
+    """The segment's windows from one row on, with the row `anchor` as the shift."""
+    cdef Work* work = &task.work
     cdef Mark mark = work.top
-    cdef Py_ssize_t t, j, i, start, count, m = lanes.m, nsums = lanes.nsums, stages = leaving_stages(s)
-    cdef Columns pivot = s.design[0]
+    cdef Columns anchor_row = task.design
     cdef Exact exact
-    cdef double* constant
-    # Row t holds the sums of the rows that leave after stage t.
-    cdef double* tails = zeros(work, max(stages, 1) * nsums)
-    pivot.first, pivot.nrows, exact.segment, exact.head = anchor, 1, s, NULL
-    if work.failed or choose_shift(&pivot, lanes.shift, work) == NO_MEMORY:
-        return
-    for t in range(stages - 1, 0, -1):
-        start, count = leaving(s, t)
-        scan(lanes, start, count, NULL)
-        for j in range(nsums):
-            tails[(t - 1) * nsums + j] = tails[t * nsums + j] + lanes.totals[j]
-    for j in range(m + 1):
-        constant = lanes.sums + entry(m + 1, j) * lanes.ld
-        for i in range(min(s.step, s.stop - s.pivot)):
-            constant[i] = -lanes.shift[j] if j else 1
-    memset(lanes.head, 0, 2 * nsums * sizeof(double))
-    for t in range((s.stop - s.pivot + s.step - 1) // s.step):
-        start, count = entering(s, t)
-        scan(lanes, start, count, tails + min(t, max(stages - 1, 0)) * nsums)
-        leaves.dd_add(lanes.head, lanes.head + nsums, lanes.totals, NULL, nsums)
-        i = lanes.tile.rows
-        start, count = leaving(s, t)
-        if count:
-            scan(lanes, start, count, NULL)
-        solve_lanes(lanes, plan.skip, i)
-        write_stage(plan, lanes, &exact, t, work)
-        if interrupted(plan.work, worker):
+    cdef Py_ssize_t stage
+    anchor_row.first, anchor_row.nrows, exact.segment, exact.head = anchor, 1, s, NULL
+    if choose_shift(&anchor_row, task.lanes.shift, work) != NO_MEMORY:
+        begin_segment(&task.lanes, s, work)
+    for stage in range((s.stop - s.pivot + s.step - 1) // s.step):
+        if work.failed or interrupted(task.plan.work, task.worker):
             break
+        sum_stage(&task.lanes, s, stage)
+        solve_stage(&task.lanes, s, task.plan.skip, entering(s, stage)[1])
+        write_stage(task, &exact, stage, first_wanted)
     release(work, mark)
 
 
-cdef Py_ssize_t find_anchor(const Plan* plan, Py_ssize_t row, Py_ssize_t last) noexcept nogil:
-    """The first row on the way to `last` that is not light, or else the heaviest. A light row may hold anything."""
-    cdef double weight[8]
-    cdef double most = 0
-    cdef Py_ssize_t best = row
-    while plan.design.weights.data != NULL:
-        read(plan.design, &plan.design.weights, row, 1, 0, weight, NULL)
-        if weight[0] > most:
-            best, most = row, weight[0]
-        if most > plan.light or row == last:
-            break
-        row += 1 if last > row else -1
-    return best
+cdef inline double usable_weight(const Tile* tile, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(1, tile.dense + 1):
+        if not isfinite(tile.z[j * tile.ld + i]):
+            return 0
+    return tile.weight[i]
 
 
-cdef void fit_anchored(const Plan* plan, Lanes* lanes, Segment* s, Py_ssize_t worker, Work* work) noexcept nogil:
-    """If the pivot is light, the shift is a later row for the windows that hold it, and an earlier for the rest."""
-    cdef Py_ssize_t later = find_anchor(plan, s.pivot, s.stop - 1)
-    cdef Py_ssize_t earlier = find_anchor(plan, s.pivot, max(s.origin, s.pivot - s.window + 1))
-    if later > s.pivot:
-        fit_segment(plan, lanes, s, later, worker, work)
-        s.stop = later
-    fit_segment(plan, lanes, s, earlier, worker, work)
+cdef Py_ssize_t find_anchor(Task* task, Py_ssize_t row, Py_ssize_t last) noexcept nogil:
+    """The first row on the way to `last` that is neither light nor a gap, or else the heaviest."""
+    cdef Tile* tile = &task.lanes.tile
+    cdef Py_ssize_t count, best = row, direction = 1 if last > row else -1
+    cdef double weight, most = 0
+    tile.start = tile.count = 0
+    while True:
+        if not tile.start <= row < tile.start + tile.count:
+            count = min(SEARCH_ROWS, (last - row) * direction + 1)
+            load_rows(&task.plan.windows, tile, row if direction > 0 else row + 1 - count, count)
+        weight = usable_weight(tile, row - tile.start)
+        if weight > most:
+            best, most = row, weight
+        if most > task.plan.light or row == last:
+            return best
+        row += direction
+
+
+cdef void fit_segment(Task* task, Py_ssize_t segment) noexcept nogil:
+    """The shift is the pivot. If that will not do, it is a later row for the windows that hold that row, and
+    an earlier one for the rest."""
+    cdef const Plan* plan = task.plan
+    cdef Segment s = Segment(&task.design, &plan.windows, task.lanes.shift, plan.origins[segment],
+                             plan.pivots[segment], plan.pivots[segment + 1], task.lanes.tile.capacity)
+    cdef Py_ssize_t later, earlier = s.pivot
+    if plan.windows.skips_gaps or is_weighted(plan.design):
+        later = find_anchor(task, s.pivot, s.stop - 1)
+        if later > s.pivot:
+            fit_shifted(task, &s, later, later)
+            s.stop = later
+        earlier = find_anchor(task, s.pivot, first_row(s.windows, s.origin, s.pivot))
+    fit_shifted(task, &s, earlier, s.pivot)
 
 
 cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
-    """The segments that start in a range of rows."""
     cdef const Plan* plan = <const Plan*>context
-    cdef Py_ssize_t low = item * TASK_ROWS, high = min(low + TASK_ROWS, plan.design.nrows)
-    cdef Py_ssize_t middle, series = 0, past = plan.nseries
-    cdef Segment s
-    cdef Lanes lanes
-    cdef Work work
-    cdef void* buffer = open_private(&work)
-    while past - series > 1:
-        middle = (series + past) // 2
-        series, past = (middle, past) if plan.offsets[middle] <= low else (series, middle)
-    lanes.m = 0
-    while series < plan.nseries and plan.offsets[series] < high:
-        s.origin, past = plan.offsets[series], plan.offsets[series + 1]
-        s.pivot = s.origin + max(low - s.origin + plan.window - 1, 0) // plan.window * plan.window
-        while s.pivot < min(high, past) and not (work.failed or plan.work.stopped):
-            if not lanes.m:
-                open_lanes(&lanes, plan.design, &work)
-            s.design, s.shift, s.window, s.step = plan.design, lanes.shift, plan.window, lanes.tile.capacity
-            s.stop = min(s.pivot + s.window, past)
-            fit_anchored(plan, &lanes, &s, worker, &work)
-            s.pivot += s.window
-        series += 1
-    if work.failed:
+    cdef Py_ssize_t segment, response = item // plan.ntasks, part = item % plan.ntasks
+    cdef Task task
+    cdef void* buffer = open_private(&task.work)
+    task.plan, task.worker, task.first_result = plan, worker, response * plan.design.nrows
+    task.design = plan.design[0]
+    task.design.response = plan.responses
+    task.design.response.data += response * plan.responses.column_stride
+    open_lanes(&task.lanes, &task.design, &plan.windows, &task.work)
+    for segment in range(plan.tasks[part], plan.tasks[part + 1]):
+        if not (task.work.failed or plan.work.stopped):
+            fit_segment(&task, segment)
+    if task.work.failed:
         plan.work.failed = True
-    close_private(&work, buffer)
+    close_private(&task.work, buffer)
 
 
-def fit(Design design not None, offsets, Py_ssize_t window, Py_ssize_t min_rows, double heaviest,
-        threads=None, skip=None):
+cdef object cut_series(Plan* plan, const int64_t[::1] offsets):
+    """Set the segments and the tasks. Returns the array that holds them."""
+    cdef Py_ssize_t nrows = plan.design.nrows, task_rows = max(TASK_ROWS, nrows // MOST_TASKS)
+    cdef const int64_t* first = plan.windows.first
+    cdef Py_ssize_t most = nrows if first != NULL else nrows // plan.windows.length + offsets.shape[0]
+    table = np.empty((3, most + 1), np.int64)
+    cdef int64_t[:, ::1] rows = table
+    cdef int64_t* pivots = &rows[0, 0]
+    cdef int64_t* origins = &rows[1, 0]
+    cdef int64_t* tasks = &rows[2, 0]
+    cdef Py_ssize_t series, pivot, row, count = 0, ntasks = 0
+    for series in range(offsets.shape[0] - 1):
+        row = offsets[series]
+        while row < offsets[series + 1]:
+            if not ntasks or row - pivots[tasks[ntasks - 1]] >= task_rows:
+                tasks[ntasks], ntasks = count, ntasks + 1
+            pivots[count], origins[count], pivot = row, offsets[series], row
+            count += 1
+            row += plan.windows.length if first == NULL else 1
+            while first != NULL and row < offsets[series + 1] and first[row] <= pivot:
+                row += 1
+    pivots[count], tasks[ntasks] = nrows, count
+    plan.pivots, plan.origins, plan.tasks, plan.ntasks = pivots, origins, tasks, ntasks
+    return table
+
+
+cdef void check_firsts(const int64_t[::1] first, const int64_t[::1] offsets) except *:
+    cdef Py_ssize_t series, row
+    cdef bint fits = first.shape[0] == offsets[offsets.shape[0] - 1]
+    for series in range(offsets.shape[0] - 1 if fits else 0):
+        for row in range(offsets[series], offsets[series + 1]):
+            fits &= (first[row - 1] if row > offsets[series] else row) <= first[row] <= row
+    if not fits:
+        raise ValueError("the windows' first rows must rise within each series")
+
+
+def fit(Design design not None, offsets, Py_ssize_t length, Py_ssize_t min_rows, double heaviest, threads=None,
+        skip=None, *, Py_ssize_t min_length=0, const int64_t[::1] first=None, bint skips_gaps=False,
+        double halflife=0, const int64_t[::1] clock=None, responses=None):
     """Fit the window that ends at each row, within each run of rows that `offsets` marks.
 
-    `heaviest` is the largest weight. The results are in the order of the input rows, all of which the design
-    must use. But given `skip`, a mask of the columns to leave out, they are in the design's order and hold
-    only `status` and `loss`.
+    windows.pxd describes `length`, `first`, `skips_gaps`, `halflife` and `clock`. `heaviest` is the largest
+    weight. The results are in the order of the input rows, all of which the design must use; with a matrix of
+    `responses`, one response after another. But given `skip`, a mask of the columns to leave out, they are in
+    the design's order and hold only `status` and `loss`.
     """
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t m = design.c.ncols + 1, nrows = design.c.nrows
-    cdef const char[::1] mask = np.append(not design.c.intercept, np.zeros(m - 1) if skip is None else skip
-                                          ).astype(np.int8)
-    if window < 1 or mask.shape[0] != m or (skip is None and nrows != design.length):
-        raise ValueError("the window, the mask or the rows do not fit the design")
-    cdef Results results = Results(nrows, m - 1 + design.c.intercept if skip is None else 0)
-    cdef Job job = Job(threads, 10 * nrows, m + 1)
-    cdef Plan plan = Plan(&design.c, &starts[0], starts.shape[0] - 1, min(window, max(nrows, 1)), min_rows,
-                          1e-9 * heaviest, &mask[0], design.c.rows != NULL and skip is None, &results.c, &job.work)
+    cdef Py_ssize_t nresponses = 1 if responses is None else responses.shape[1]
+    mask = np.append(not design.c.intercept, np.zeros(m - 1) if skip is None else skip).astype(np.int8)
+    cdef const char[::1] skipped = mask
+    if (length < 1 or len(mask) != m or (skip is None and nrows != design.length)
+            or (clock is not None and clock.shape[0] != nrows)):
+        raise ValueError("the window, the mask, the clock or the rows do not fit the design")
+    if first is not None:
+        check_firsts(first, starts)
+    cdef Results results = Results(nrows * nresponses, m - 1 + design.c.intercept if skip is None else 0,
+                                   design.c.intercept)
+    cdef Job job = Job(threads, 10.0 * nrows * nresponses, m + 1)
+    cdef Plan plan
+    plan.design, plan.responses = &design.c, design.c.response if responses is None else design.describe(responses)
+    plan.windows = Windows(min(length, max(nrows, 1)), NULL, skips_gaps, halflife, NULL)
+    if first is not None and nrows:
+        plan.windows.first = &first[0]
+    if clock is not None and nrows:
+        plan.windows.clock = &clock[0]
+    plan.min_length, plan.min_rows, plan.light = min_length, min_rows, LIGHT * heaviest
+    plan.skip, plan.rank = &skipped[0], m - np.count_nonzero(mask)
+    plan.scatter, plan.out, plan.work = design.c.rows != NULL and skip is None, &results.c, &job.work
+    design.owners.append(cut_series(&plan, starts))
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, (nrows + TASK_ROWS - 1) // TASK_ROWS, False)
+        run(&job.work, job.work.threads, run_task, &plan, plan.ntasks * nresponses, False)
     return results

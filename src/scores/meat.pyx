@@ -270,6 +270,19 @@ cdef void add_scores(const void* args, Tile* tile, double* hi, double* lo) noexc
             out[i] = score[i] * tile.z[j * tile.ld + i]
 
 
+cdef Status row_scores(const Columns* design, const Estimate* fit, double* scores, Work* work) noexcept nogil:
+    cdef Scoring scoring
+    cdef double unused[2]
+    scoring.fit, scoring.whitens, scoring.out = fit, whitens_rows(fit), scores
+    cdef Pass task = Pass(add_scores, &scoring, fit.shift, tile_flags(fit) | EXPAND, 0, 20 + 3 * fit.m)
+    return sweep(design, &task, unused, unused + 1, work)
+
+
+cdef void whiten_products(const Estimate* fit, double* products) noexcept nogil:
+    if not whitens_rows(fit):
+        whiten_square(fit.root, fit.m, products)
+
+
 def scores(Design design not None, Solution solution not None, codes=None, Py_ssize_t ncodes=0, threads=None):
     """The scores of each row, or their sums for each code, as rows. `whitened` takes their cross-products."""
     cdef Scoring scoring = open_scoring(design, solution, False)
@@ -299,9 +312,8 @@ def whitened(products, Solution solution not None):
     cdef double[:, ::1] out = meat
     if meat.shape != (solution.c.m, solution.c.m):
         raise ValueError("the products and the solution have different columns")
-    if not whitens_rows(&solution.c):
-        with Job(1, 1, solution.c.m):
-            whiten_square(solution.c.root, solution.c.m, &out[0, 0])
+    with Job(1, 1, solution.c.m):
+        whiten_products(&solution.c, &out[0, 0])
     return meat
 
 

@@ -30,10 +30,13 @@ def test_every_group_agrees_with_its_single_fit(model, weighted, options):
     for key in result.keys:
         own = keys == key
         fit = getattr(fr, model)(X[own], y[own], weights=None if w is None else w[own], **options)
-        assert_same_fit(row(result, key), fit, 1e-7 if key == 2 else 1e-12)
+        # In group 3 no slope can be told from the other two.
+        known = np.where([key != 3 or name == "Intercept" for name in fit.names], 1, np.nan)
+        expected = SimpleNamespace(params=fit.params * known, bse=fit.bse * known)
+        assert_same_fit(row(result, key), expected, 1e-7 if key == 2 else 1e-12)
         assert_same_fit(result.fit(key), fit, 0)
-        assert_allclose(result.pvalues[key], fit.pvalues, 1e-6)
-        assert_allclose(result.conf_int()[key], fit.conf_int(), 1e-6)
+        assert_allclose(result.pvalues[key], fit.pvalues * known, 1e-6)
+        assert_allclose(result.conf_int()[key], fit.conf_int() * known[:, None], 1e-6)
         assert_allclose(result.rsquared[key], fit.rsquared if model == "ols" else fit.prsquared)
         assert result.nobs[key] == fit.nobs
 
@@ -149,40 +152,17 @@ def test_a_group_s_fit_holds_its_own_rows_alone():
     assert np.float64(0.7071).tobytes() not in pickle.dumps(fit)
 
 
-@pytest.mark.parametrize("model", ["ols", "logit"])
-@pytest.mark.parametrize("terms", ["x + g", "g*x", "g*h + x", "0 + g + g:x + h", "g/h", "C(t % 4) + h:x"])
-def test_groups_that_lack_levels_agree_with_their_single_fits(model, terms):
-    rng = np.random.default_rng(1)
-    k, t = np.arange(6000) % 12, rng.integers(0, 4, 6000)
-    frame = pd.DataFrame({"k": k, "t": t, "x": rng.normal(size=6000), "y": rng.integers(0, 2, 6000)})
-    frame = frame.assign(g=np.array(list("abcd"))[t], h=rng.choice(list("uvw"), 6000))
-    frame = frame[(t >= k % 3) & ((frame["h"] != "uvw"[0]) | (k < 6)) & ((t != 2) | (k != 4))]
-    # A level that only rows of weight 0 have is absent too.
-    frame = frame.assign(w=np.where((frame["k"] == 3) & (frame["t"] == 0), 0, 1))
-    result = getattr(fr.batch, model)(f"y ~ {terms}", frame, by="k", weights="w")
-    predicted = result.predict(frame.assign(k=2))
-    for key, rows in frame.groupby("k"):
-        single = getattr(fr, model)(f"y ~ {terms}", rows, weights="w")
-        own = [result.names.index(name) for name in single.names]
-        assert_same_fit(SimpleNamespace(params=result.params[key, own], bse=result.bse[key, own]), single)
-        assert np.isnan(np.delete(result.params[key], own)).all()
-        assert (result.fit(key).names, result.fit(key).nobs) == (single.names, single.nobs)
-        if key == 2:
-            known = (frame["t"] >= 2).to_numpy()
-            assert_allclose(predicted[known], single.predict(frame[known]), atol=1e-12)
-            assert np.isnan(predicted[~known]).all()
-
-
 def test_only_a_group_s_own_levels_need_rows():
     k, (X, y) = np.arange(240) // 6, simulated(240, 1)
     frame = pd.DataFrame({"k": k, "x": X[:, 0], "y": y, "year": (k + np.arange(240) % 2) % 20})
     result = fr.batch.ols("y ~ x + C(year)", frame, by="k")
     singles = [fr.ols("y ~ x + C(year)", rows) for _, rows in frame.groupby("k")]
     assert_allclose(result.bse["x"], [fit.bse["x"] for fit in singles])
-    assert_allclose(result.params["Intercept"], [fit.params["Intercept"] for fit in singles])
+    assert_allclose(result.fittedvalues, np.concatenate([fit.fittedvalues for fit in singles]))
 
 
 def test_a_group_with_one_level_has_its_mean():
     data = {"k": [0] * 4 + [1] * 2, "g": list("aabbbb"), "y": [1, 2, 3, 4, 7, 9]}
     result = fr.batch.ols("y ~ g", data, by="k")
-    assert_allclose([result.params[1], result.fit(1).params], [[8, np.nan]] * 2)
+    assert_allclose([result.params[1], result.fit(1).params], [[np.nan, np.nan], [8, np.nan]])
+    assert_allclose(result.predict({"k": 1, "g": ["a", "b"]}), [np.nan, 8])

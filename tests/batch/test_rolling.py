@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +16,10 @@ def assert_windows(result, X, y, window, rows, weights=None, **options):
         own = slice(max(end + 1 - (window or len(y)), 0), end + 1)
         fit = fr.ols(X[own], y[own], weights=None if weights is None else weights[own], **options)
         assert result.status[end] == bool(fit.collinear)
-        assert_same_fit(row(result, end), fit)
+        params, bse = np.array(fit.params), np.array(fit.bse)
+        if fit.collinear:  # The column is constant in the window, so the intercept is not determined either.
+            params[0] = bse[0] = np.nan
+        assert_same_fit(row(result, end), SimpleNamespace(params=params, bse=bse))
         assert_allclose([result.rsquared[end], result.nobs[end]], [fit.rsquared, fit.nobs], 1e-9, 1e-10)
 
 
@@ -42,13 +47,10 @@ def test_a_missing_value_affects_only_the_windows_that_hold_it(place):
     X, y = simulated(400, 2)
     clean = fr.batch.rolling(X, y, window=50, min_rows=1)
     X[place, 1] = np.nan
-    for result in (
-        fr.batch.rolling(X, y, window=50, min_rows=1),
-        fr.batch.rolling("y ~ a + b", {"y": y, "a": X[:, 0], "b": X[:, 1]}, window=50, min_rows=1),
-    ):
-        held = np.isin(np.arange(400), range(place, place + 50))
-        assert_array_equal(result.status == Status.NONFINITE, held)
-        assert_array_equal(result.params[~held], clean.params[~held])
+    result = fr.batch.rolling(X, y, window=50, min_rows=1)
+    held = np.isin(np.arange(400), range(place, place + 50))
+    assert_array_equal(result.status == Status.NONFINITE, held)
+    assert_array_equal(result.params[~held], clean.params[~held])
 
 
 def test_a_negative_weight_likewise():

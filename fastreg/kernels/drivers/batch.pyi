@@ -1,15 +1,6 @@
-import numpy as np
+from numpy.typing import ArrayLike
 
-from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers.results import Results
-from fastreg.kernels.families.arrays import Likelihood
+from fastreg.kernels.drivers.subset_fits import Settings
 
-def fit(
-    design: Design,
-    offsets: np.ndarray,
-    family: Likelihood | None,
-    expected: bool,
-    firth: bool,
-    errors: int,
-    threads: int | None = None,
-) -> Results: ...
+def fit(settings: Settings, offsets: ArrayLike, threads: int | None = None) -> Results: ...

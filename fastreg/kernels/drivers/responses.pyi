@@ -1,15 +1,8 @@
 import numpy as np
 
-from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers.results import Results
-from fastreg.kernels.families.arrays import Likelihood
+from fastreg.kernels.drivers.subset_fits import Settings
 
 def fit(
-    design: Design,
-    responses: np.ndarray,
-    family: Likelihood | None,
-    expected: bool,
-    firth: bool,
-    errors: int,
-    threads: int | None = None,
+    settings: Settings, responses: np.ndarray, skips_gaps: bool, threads: int | None = None
 ) -> Results: ...

@@ -5,8 +5,10 @@ class Results:
     bse: np.ndarray
     status: np.ndarray
     nobs: np.ndarray
-    rank: np.ndarray
+    df: np.ndarray
     loss: np.ndarray
     rsquared: np.ndarray
-    def __init__(self, count: int, k: int) -> None: ...
-    def put(self, positions: np.ndarray, other: Results) -> None: ...
+    doubtful: np.ndarray | None
+    clusters: np.ndarray | None
+    def __init__(self, count: int, k: int, intercept: bool) -> None: ...
+    def terms(self) -> tuple[np.ndarray, ...] | None: ...

@@ -1,0 +1,135 @@
+"""What a batch asks of its kernel, and what the kernel leaves to the code of single fits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastreg.batch.fits import Fits
+from fastreg.core.errors import ConvergenceError, DataError, SeparationError
+from fastreg.core.status import Status
+from fastreg.data.sample import CLUSTER_KEYS, Sample
+from fastreg.data.training import Training, sample_design
+from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.model import OLS, Method
+from fastreg.estimators.separation import is_separated
+from fastreg.fitting import fit_sample
+from fastreg.formula.arrays import array_spec
+from fastreg.inference.coefficients import bse
+from fastreg.kernels.data.designs import Design, finite_rows
+from fastreg.kernels.drivers import batch
+from fastreg.kernels.drivers.results import Results
+from fastreg.kernels.drivers.subset_fits import Settings
+
+# The kernel's covariances, by their numbers in src/scores/meat.pxd. It takes clusters and lags apart.
+ERRORS = {"classical": 0, "HC0": 1, "HC1": 2, "HC2": 3, "HC3": 4, "cluster": 0, "HAC": 0}
+_STATUS_OF = {SeparationError: Status.SEPARATED, ConvergenceError: Status.NOT_CONVERGED}
+
+
+def uses_t(method: Method) -> bool:
+    """Whether the tests use t, and not the normal distribution."""
+    return method.model.least_squares or method.model.family.has_dispersion
+
+
+def kernel_estimates(method: Method, sample: Sample) -> bool:
+    """Whether the kernel can find the coefficients."""
+    return method.model.least_squares or "absorb" not in sample.labels
+
+
+def _kernel_has_errors(method: Method, sample: Sample) -> bool:
+    if method.vcov == "HAC":
+        return sample.counts is None and "time" not in sample.labels
+    return method.vcov in ERRORS and not (method.vcov in ("HC2", "HC3") and "absorb" in sample.labels)
+
+
+def settings_of(method: Method, sample: Sample, design: Design) -> Settings:
+    """As much of the method as the kernel can do. Failing all, least squares finds the collinear columns."""
+    labels = sample.labels
+    if not kernel_estimates(method, sample):
+        method = Method(OLS, singletons=method.singletons)
+    elif method.robust and not _kernel_has_errors(method, sample):
+        method = method.classical
+    return Settings(
+        design,
+        method.model.family,
+        method.information == "expected",
+        method.firth,
+        ERRORS[method.vcov],
+        [labels[key].codes for key in CLUSTER_KEYS if key in labels] if method.vcov == "cluster" else (),
+        (-1 if method.lags is None else method.lags) if method.vcov == "HAC" else None,
+        labels["absorb"].codes if "absorb" in labels else None,
+        method.singletons == "keep",
+    )
+
+
+def completed(method: Method, results: Results, sample: Sample, sample_of: Callable[[int], Sample]) -> Fits:
+    """The kernel's results, after single fits have settled what it could not."""
+    fits = Fits.of(results)
+    if not kernel_estimates(method, sample):
+        fits = fits._replace(df_inference=fits.df_inference.copy())
+        for i in np.flatnonzero(fits.estimated).tolist():
+            _estimate_singly(method, fits, i, sample_of(i))
+    elif method.robust:
+        fits = fits._replace(df_inference=fits.df_inference.copy())
+        doubtful = results.doubtful if _kernel_has_errors(method, sample) else fits.estimated
+        for i in np.flatnonzero(doubtful).tolist():
+            _errors_singly(method, fits, i, sample_of(i))
+    if not method.model.least_squares and not method.firth:
+        # The kernel only suspects separation there.
+        for i in np.flatnonzero(fits.status == Status.NOT_CONVERGED).tolist():
+            if is_separated(Training(sample_of(i), method.threads), method.model.family):
+                fits.status[i] = Status.SEPARATED
+    return with_redundant(fits, sample, method.threads)
+
+
+def single_estimate(method: Method, sample: Sample, kept: np.ndarray) -> Estimate:
+    """The single fit of a sample's rows in use, on the columns of a mask. A wide batch costs it nothing."""
+    rows = np.arange(sample.nrows) if sample.rows is None else sample.rows
+    intercept = sample.spec.intercept
+    matrix = sample_design(sample, rows).dense()[:, intercept:][:, kept[intercept:]]
+    own = replace(sample, blocks=[], sources=None).copy_of(rows)
+    own.spec, own.blocks = array_spec(matrix.shape[1], intercept), [matrix]
+    estimate: Estimate = fit_sample(method, own, warn=False).estimate
+    return estimate
+
+
+def _errors_singly(method: Method, fits: Fits, i: int, sample: Sample) -> None:
+    kept = ~np.isnan(fits.coef[i])
+    try:
+        estimate = single_estimate(method, sample, kept)
+    except DataError:  # The covariance does not exist for these rows.
+        fits.errors[i] = np.nan
+        return
+    fits.errors[i, kept], fits.df_inference[i] = bse(estimate), estimate.df_inference
+
+
+def _estimate_singly(method: Method, fits: Fits, i: int, sample: Sample) -> None:
+    kept = ~np.isnan(fits.coef[i])
+    try:
+        estimate = single_estimate(method, sample, kept)
+    except (DataError, SeparationError, ConvergenceError) as error:
+        fits.reject(i, _STATUS_OF.get(type(error), Status.TOO_FEW_ROWS))
+        return
+    stats = estimate.stats
+    fits.coef[i, kept], fits.errors[i, kept] = estimate.params, bse(estimate)
+    fits.nobs[i], fits.df_resid[i], fits.df_inference[i] = (
+        estimate.nobs,
+        estimate.df_resid,
+        estimate.df_inference,
+    )
+    fits.loss[i], fits.rsquared[i] = -stats["llf"], 1 - stats["llf"] / stats["llnull"]
+
+
+def with_redundant(fits: Fits, sample: Sample, threads: int | None) -> Fits:
+    """The fits, knowing which columns are collinear in the whole data."""
+    if fits.terms is None or not len(suspects := fits.always_dependent()):
+        return fits
+    columns = replace(sample, response=np.zeros(sample.nrows, bool), offset=None)
+    rows = np.flatnonzero(finite_rows(sample_design(columns, sample.rows), threads))
+    design = sample_design(columns, rows if sample.rows is None else sample.rows[rows])
+    pooled = batch.fit(
+        settings_of(Method(OLS, singletons="keep"), sample, design), [0, design.nrows], threads
+    )
+    if pooled.status[0] != Status.COLLINEAR:
+        return fits
+    return fits._replace(redundant=tuple(suspects[np.isnan(pooled.params[0, suspects])].tolist()))

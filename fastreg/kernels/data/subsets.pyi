@@ -1,0 +1,3 @@
+import numpy as np
+
+def number(values: np.ndarray) -> tuple[np.ndarray, int]: ...

@@ -1,0 +1,3 @@
+import numpy as np
+
+def first_rows(times: np.ndarray, offsets: np.ndarray, span: int, length: int) -> np.ndarray: ...
