@@ -5,6 +5,7 @@ from typing import Any
 from fastreg.batch.cuts import ByGroup, ByResponse, read_responses, read_stack, series_roles
 from fastreg.batch.result import BatchResult
 from fastreg.core.errors import DataError
+from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import Sample, check_options
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.model import LOGIT, OLS, PROBIT, Method
@@ -16,6 +17,7 @@ from fastreg.frames.frame import is_frame
 COLUMNS = ("weights", "counts", "offset", "exposure", "absorb", "cluster", "unit", "time")
 
 
+@takes_formula
 def ols(
     X: Any,
     y: Any = None,
@@ -62,6 +64,7 @@ def ols(
     return _fit(*read_call(OLS, locals(), "by"), by)
 
 
+@takes_formula
 def logit(
     X: Any,
     y: Any = None,
@@ -88,6 +91,7 @@ def logit(
     return _fit(*read_call(LOGIT, locals(), "by"), by)
 
 
+@takes_formula
 def probit(
     X: Any,
     y: Any = None,

@@ -8,6 +8,7 @@ from fastreg.batch.series import ByWindow, Series, check_window_width
 from fastreg.batch.spans import read_halflife, read_window
 from fastreg.batch.window_result import WindowResult
 from fastreg.core.errors import is_whole
+from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import check_options
 from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
@@ -17,6 +18,7 @@ from fastreg.formula.sources import refuse_learners
 DEFAULT_WINDOW = 250
 
 
+@takes_formula
 def rolling(
     X: Any,
     y: Any = None,

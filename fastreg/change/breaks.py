@@ -10,6 +10,7 @@ import numpy as np
 from fastreg.batch.series import check_window_width, heaviest
 from fastreg.change import laws
 from fastreg.core.errors import DataError
+from fastreg.core.keywords import takes_formula
 from fastreg.data.training import sample_design
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import OLS
@@ -78,6 +79,7 @@ class BreakResult(TestResult):
         return Page([Grid("lrr", [["", "Statistic", "p-value"]], [rows])], self.name, notes)
 
 
+@takes_formula
 def break_test(
     X: Any,
     y: Any = None,

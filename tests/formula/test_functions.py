@@ -235,3 +235,18 @@ def test_a_linear_probability_model_and_a_batch_take_two_labels():
     assert_allclose(
         fr.batch.logit("y ~ x", data, by="g").params, fr.batch.logit("y ~ x", DATA, by="g").params
     )
+
+
+@pytest.mark.parametrize("term", ["scale(x)", "center(x)", "poly(x, 2)", "ns(x, 3)"])
+def test_a_rolling_window_learns_nothing_from_later_rows(term):
+    with pytest.raises(fr.FormulaError, match="learns from all the rows"):
+        fr.batch.rolling(f"y ~ {term}", DATA, window=50)
+
+
+@pytest.mark.parametrize("term", ["C(t, Sum)", "i(t, ref=3)"])
+def test_a_group_that_lacks_a_level_has_no_contrast_that_needs_it(term):
+    data = pd.DataFrame(DATA).query("g != 'a' or t != 3")
+    batch = fr.batch.ols(f"y ~ {term} + x", data, by="g")
+    assert np.isnan(batch.params[0, :4]).all()
+    assert_allclose(batch.params[0, 4], fr.ols("y ~ C(t) + x", data.query("g == 'a'")).params["x"])
+    assert_allclose(batch.params[1], fr.ols(f"y ~ {term} + x", data.query("g == 'b'")).params)

@@ -13,6 +13,8 @@ DATA = {"y": rng.integers(0, 2, 60), "x": rng.normal(size=60), "g": np.arange(60
 CALLS = {
     **{name: {"data": DATA} for name in ("ols", "lpm", "logit", "probit", "poisson")},
     "lasso": {"data": DATA, "penalty": 0.01},
+    "batch.ols": {"data": DATA, "by": "g"},
+    "batch.rolling": {"data": DATA, "window": 20},
     "stream.ols": {"chunks": [DATA]},
 }
 
