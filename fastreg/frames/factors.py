@@ -145,7 +145,9 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
         # Whole numbers in a small range are their own codes. NaN fails the comparisons.
         if high - low <= 2 * len(column) + 256 and max(-low, high) < 2**53:
             if kind != "f" and (low or column.dtype != np.intp) and high - low < 2**31:
-                codes = column.astype(np.int32)  # which wraps around, as the subtraction then does
+                codes: np.ndarray = column.astype(
+                    np.int32
+                )  # which wraps around, as the subtraction then does
                 codes -= np.array(low).astype(np.int32)
                 return Labels(codes, np.arange(low, high + 1).astype(column.dtype), name)
             codes = column.astype(np.intp, copy=False)
