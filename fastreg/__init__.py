@@ -27,10 +27,11 @@ from fastreg.data.matrix import design_matrix
 from fastreg.generalized import glm, negbin, poisson
 from fastreg.inference.hypotheses import TestResult
 from fastreg.inference.nesting import anova, lr_test
-from fastreg.models import logit, lpm, ols, probit
+from fastreg.models import iv, logit, lpm, ols, probit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
+from fastreg.results.instrumented import IVFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
 from fastreg.tables.table import Table
 
@@ -51,6 +52,7 @@ __all__ = [
     "Fit",
     "FormulaError",
     "GLMFit",
+    "IVFit",
     "LabelWarning",
     "LinearFit",
     "LogitFit",
@@ -73,6 +75,7 @@ __all__ = [
     "elastic_net",
     "get_include",
     "glm",
+    "iv",
     "lasso",
     "links",
     "load",

@@ -163,6 +163,7 @@ def vif(fit: Fit) -> Table:
     A term of several columns gets Fox and Monette's generalised factor. It needs no rows, and takes any
     fit with a constant. A collinear term has an infinite factor.
     """
+    fit.estimate.refuse_instruments("variance inflation")
     solution, first = fit.estimate.solution, int(not fit.spec.intercept)
     if not (fit.spec.intercept or fit.absorbed):
         raise DataError("variance inflation is measured about the means, so the model needs an intercept")
@@ -188,6 +189,7 @@ def _checked(fit: Any) -> LinearFit:
         raise TypeError(f"this test takes a fit from fastreg.ols or fastreg.lpm, not a {type(fit).__name__}")
     if fit.estimate.provenance.weighting.counted_shares:
         raise DataError("this test needs each observation's residual, so it cannot take shares of counts")
+    fit.estimate.refuse_instruments("this test of least squares")
     fit.estimate.checked_training()
     return fit
 

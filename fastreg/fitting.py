@@ -43,8 +43,6 @@ def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:
     """A polars LazyFrame, a pyarrow Dataset or a DuckDB relation, as a stream."""
     if not isinstance(formula, str) or not (options.data is None or options.data is table):
         raise TypeError(f"a {type(table).__name__} goes with a formula, once: pass (formula, data)")
-    if options.absorb is not None:
-        raise DataError(f"absorb= needs the rows in memory; collect the {type(table).__name__} first")
     return fit_chunks(series_of(table, formula, options.roles(), False), formula, options._replace(data=None))
 
 
@@ -56,6 +54,8 @@ def fit_sample(method: Method, sample: Sample, warn: bool = True) -> Any:
 
 def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
     """Fit rows that can be read again and again."""
+    if options.time is not None and options.method().vcov == "HAC":
+        raise DataError('a stream cannot sort its rows by time=; leave it out, or use vcov="DK"')
     estimate, source = estimate_chunks(chunks, formula, options)
     return fit_of(with_covariance(estimate, source) if estimate.method.robust else estimate)
 

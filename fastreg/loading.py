@@ -48,6 +48,8 @@ def load(
     exposure: Any = None,
     absorb: Any = None,
     cluster: Any = None,
+    endog: Any = None,
+    instruments: Any = None,
 ) -> Any:
     """Read a fit or an accumulator that `save` wrote. Nothing in the file is executed.
 
@@ -56,7 +58,7 @@ def load(
     path : str, path or open file
     data : frame or (X, y), optional
         The rows that were fitted, for residuals, marginal effects and the like. Other rows are refused.
-    weights, counts, offset, exposure, absorb, cluster : column, optional
+    weights, counts, offset, exposure, absorb, cluster, endog, instruments : column, optional
         With `data`, what the fit was given. Named offsets and fixed effects are looked up by their names. Only
         `diagnostics.reset` needs the clusters.
     """
@@ -84,6 +86,8 @@ def load(
         counts=counts,
         absorb=absorb,
         cluster=cluster,
+        endog=endog,
+        instruments=instruments,
         **offset_sources(item.method.offsets, {"offset": offset, "exposure": exposure}),
     )
     return fit_of(_with_rows(item, _sample(item, data, options)))
@@ -91,7 +95,7 @@ def load(
 
 def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
     """The data under the spec that was saved."""
-    spec = estimate.spec
+    spec = estimate.spec if estimate.instruments is None else estimate.instruments.stages.spec
     weighting = estimate.provenance.weighting
     if weighting.weights and options.weights is None:
         raise DataError("the fit was weighted, so pass its weights= along with data=")
@@ -101,6 +105,10 @@ def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
         return options._replace(intercept=True).sample(spec, data, absorbs=True)
     if not (isinstance(data, tuple | list) and len(data) == 2):
         raise TypeError("this fit was made from arrays, so pass data=(X, y)")
+    if estimate.instruments is not None:
+        if len((sample := options.sample(*data)).spec.names) != len(spec.names):
+            raise DataError(f"this is not the data of the saved fit, whose columns are {list(spec.names)}")
+        return replace(sample, spec=spec)
     return replace(options.sample(*data), spec=spec, blocks=spec.encode(data[0])[0])
 
 
@@ -126,6 +134,10 @@ def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
         )
     weighting = estimate.provenance.weighting._replace(shares=fresh.provenance.weighting.shares)
     digest = rowwise(fresh.training.design, ours, None, True)[1]
+    if estimate.instruments is not None and fresh.instruments is not None:
+        estimate = estimate._replace(
+            instruments=replace(fresh.instruments, covariances=estimate.instruments.covariances)
+        )
     return estimate._replace(
         provenance=estimate.provenance._replace(weighting=weighting),
         solution=ours.with_stats(digest=digest),

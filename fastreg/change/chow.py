@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.change.instrumented import InstrumentedSplit, instrumented_test
 from fastreg.change.interacted import interacted_test
 from fastreg.change.split import Split
 from fastreg.core.errors import DataError, is_whole, suggest
@@ -55,7 +56,7 @@ class ChowResult(TestResult):
         shown = dict(list(split.solutions.items())[: SHOWN_GROUPS if elide else None])
         rows = [
             [name, *(number(solution.params[j], digits) for solution in shown.values())]
-            for j, name in enumerate(split.sample.spec.names)
+            for j, name in enumerate(split.sample.spec.structural.names)
         ]
         sizes = [["Observations", *(count(solution.stats["nobs"]) for solution in shown.values())]]
         header = ["", *(level_name(split.keys[code]) for code in shown)]
@@ -77,6 +78,8 @@ def chow(
     power: float | None = None,
     theta: float | None = None,
     data: Any = None,
+    endog: Any = None,
+    instruments: Any = None,
     intercept: bool = True,
     offset: Any = None,
     exposure: Any = None,
@@ -107,7 +110,7 @@ def chow(
     terms : list of str, optional
         Test only these terms or coefficients. The others may differ under the null hypothesis too.
     model : str
-        "ols", "lpm", "logit", "probit", or a family of `glm`. The other keywords are
+        "ols", "lpm", "iv", "logit", "probit", or a family of `glm`. The other keywords are
         those of this model's function.
 
     Examples
@@ -125,13 +128,14 @@ def chow(
     method, sample = options.method(), options.sample(X, y, more=by_labels(by))
     weighting = weighting_of(sample, method.model.binomial or method.model.probability)
     method = method.suited_to(weighting)
-    tested = _tested(sample.spec, terms)
+    spec, instrumented = sample.spec.structural, method.model.instrumented
+    tested = _tested(spec, terms)
     codes, columns = joint_codes(key_labels(sample)) if at is None else _regimes(sample, at)
-    split = Split(sample, codes, keys_of(columns), method)
+    split = (InstrumentedSplit if instrumented else Split)(sample, codes, keys_of(columns), method)
     if len(split.solutions) < 2:
         raise DataError("all the rows used are in one group, so there is nothing to compare")
 
-    everything, parts = len(tested) == len(sample.spec.names), [s.stats for s in split.solutions.values()]
+    everything, parts = len(tested) == len(spec.names), [s.stats for s in split.solutions.values()]
     short = method.model.least_squares and any(part["nobs"] == part["rank"] for part in parts)
     if short and method.robust:
         raise DataError(
@@ -143,7 +147,9 @@ def chow(
     own_likelihoods = not shared and not (
         method.model.is_quasi(weighting) or (method.model.probability and weighting.counted_shares)
     )
-    if not everything or method.robust or not own_likelihoods:
+    if instrumented:
+        test = instrumented_test(split.sample, codes, len(split.keys), tested, method)
+    elif not everything or method.robust or not own_likelihoods:
         test = interacted_test(split.sample, codes, len(split.keys), tested, method)
     elif not method.model.least_squares:
         pooled = fit_sample(method, split.sample, warn=False)
@@ -158,7 +164,7 @@ def chow(
             "no tested coefficient can be estimated in two groups, so there is nothing to compare"
         )
     name = "Chow test" + " (predictive)" * short + f" ({test.name})" * bool(test.name)
-    what = "all coefficients" if everything else ", ".join(sample.spec.names[j] for j in tested)
+    what = "all coefficients" if everything else ", ".join(spec.names[j] for j in tested)
     where = f"before row {at} and from it on" if by is None else f"for each {', '.join(columns)}"
     summary = test.statistic, test.pvalue, test.df, test.distribution
     return ChowResult(name, *summary, f"{what} the same {where}", method=method, split=split)

@@ -24,7 +24,7 @@ def interacted_test(
     names, robust = sample.spec.names, method.robust
     check_width(len(names) * count, "; use fewer groups, or test all terms with classical errors")
     free = [j for j in range(len(names)) if j not in tested]
-    first, last = (list(_interactions(sample, codes, count, columns)) for columns in (free, tested))
+    first, last = (list(interactions(sample, codes, count, columns)) for columns in (free, tested))
 
     def fitted(extra: list[Block], width: int, method: Method) -> Fit:
         spec = ArraySpec((*names, *(f"interaction {j}" for j in range(width))), sample.spec.intercept)
@@ -45,7 +45,7 @@ def interacted_test(
     return replace(test, name=full.covariance.description if robust or full.estimate.quasi else "")
 
 
-def _interactions(sample: Sample, codes: np.ndarray, count: int, wanted: list[int]) -> Iterator[Block]:
+def interactions(sample: Sample, codes: np.ndarray, count: int, wanted: list[int]) -> Iterator[Block]:
     """Each wanted column times the dummies of every group but the first."""
     dummies = np.arange(-1, count - 1, dtype=np.int32)
     position = 0

@@ -26,7 +26,8 @@ class Chunks(Protocol):
 
 def columns_used(formula: str, roles: Mapping[str, Any]) -> set[str] | None:
     """The names that a formula and its keywords read, or None if that is all of them."""
-    if has_dot(formula):
+    # absorb= may be written as in a formula.
+    if has_dot(formula) or not set("+^:[").isdisjoint(str(roles.get("absorb"))):
         return None
     parsed, names = parse(formula, ()), [name for name in roles.values() if isinstance(name, str)]
     return {*parsed.mentioned, *columns_of(parsed.effects), *names}

@@ -38,9 +38,8 @@ Parts = tuple[list[tuple[Any, ...]], Callable[..., dict[str, Any]]]
 
 def partitions(X: Any, y: Any, data: Any, columns: Mapping[str, Any], vcov: str) -> Chunks:
     """The chunks of ``(X, y)`` or ``(formula, data)``. `columns` holds the roles."""
-    if "absorb" in columns or vcov == "HAC":
-        what = "absorb=" if "absorb" in columns else 'vcov="HAC"'
-        raise DataError(f"{what} is not available on Dask; compute() the data, or fit it in memory")
+    if vcov == "HAC":
+        raise DataError('vcov="HAC" is not available on Dask; compute() the data, or use vcov="DK"')
     formula = X if isinstance(X, str) else None
     if (formula is None and (y is None or data is not None)) or (formula and (y is None) == (data is None)):
         raise TypeError("with Dask, pass (X, y) or (formula, data)")

@@ -13,6 +13,7 @@ from fastreg.data.training import Training
 from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.fixed_effects import Absorbed
+from fastreg.estimators.instrumented import Instruments
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.null_space import NullSpace
 from fastreg.formula.spec import Spec
@@ -51,6 +52,7 @@ class Estimate(NamedTuple):
     absorbed: Absorbed | None = None
     null_space: NullSpace | None = None  # if some columns are collinear
     n_outside: int | None = None  # a linear probability model's fitted values that are no probabilities
+    instruments: Instruments | None = None
 
     @property
     def model(self) -> Model:
@@ -80,6 +82,11 @@ class Estimate(NamedTuple):
         """The whitened gradient of each coefficient, in columns: (XᵀWX)⁻¹ = rootᵀ·root."""
         root = self.solution.root[:, 1:]
         return np.column_stack([self.solution.origin, root]) if self.spec.intercept else root
+
+    def refuse_instruments(self, what: str) -> None:
+        """For what holds of least squares, and not of two stages."""
+        if self.instruments is not None:
+            raise DataError(f"{what} does not apply to a fit with instruments")
 
     # Degrees of freedom
 

@@ -42,7 +42,7 @@ class Coding:
     @cached_property
     def keys(self) -> np.ndarray:
         """The levels as plain values, or tuples of them."""
-        return _keys(self.levels)
+        return keys_of_levels(self.levels)
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
@@ -55,7 +55,7 @@ class Coding:
         known = ~np.broadcast_to(unseen_as_nan, len(labels.codes))
         if len(self.effect.variables) == 1:
             return recode(labels._replace(name=name), self._codes, self.levels, known).codes.astype(np.int32)
-        keys = _keys(labels.levels)
+        keys = keys_of_levels(labels.levels)
         codes = np.array([*(self._codes.get(key, -2) for key in keys), -1], np.int32)[labels.codes]
         if (unseen := known & (codes == -2)).any():
             row = int(unseen.argmax())
@@ -66,7 +66,8 @@ class Coding:
         return np.maximum(codes, -1)
 
 
-def _keys(levels: np.ndarray) -> np.ndarray:
+def keys_of_levels(levels: np.ndarray) -> np.ndarray:
+    """Levels as plain values, or tuples of them, which are the same in any data."""
     fields = [list(map(plain, field)) for field in fields_of(levels)]
     return objects(fields[0] if len(fields) == 1 else list(zip(*fields, strict=True)))
 
@@ -94,6 +95,7 @@ class Absorbed:
     rank: int  # of all their columns in the rows used
     between: float  # the sum of squares that they explain by themselves
     source: Solved | tuple[Recovered, ...]
+    nested: bool | None = None  # whether a stream's one factor lies within some way of clustering
 
     @property
     def effects(self) -> tuple[Effect, ...]:

@@ -26,6 +26,7 @@ class Model:
     binomial: bool = False  # the response is a share of successes
     probability: bool = False  # least squares, on a response that must be such a share
     vcov: str = "classical"  # the default
+    instrumented: bool = False  # two stages of least squares, which have no likelihood
     generalized: bool = False  # it is one of `fastreg.glm`, and so takes an offset
 
     @property
@@ -89,6 +90,7 @@ OLS = Model("ols", "Least squares", Likelihood(), _least_squares, least_squares=
 LPM = Model(
     "lpm", "Linear probability", OLS.family, _least_squares, least_squares=True, probability=True, vcov="HC1"
 )
+IV = Model("iv", "Two-stage least squares", OLS.family, _least_squares, least_squares=True, instrumented=True)
 LOGIT = Model(
     "logit", "Logit", Likelihood("binomial", "logit"), _maximum_likelihood, binomial=True, generalized=True
 )
@@ -96,4 +98,4 @@ PROBIT = Model(
     "probit", "Probit", Likelihood("binomial", "probit"), _maximum_likelihood, binomial=True, generalized=True
 )
 
-MODELS = {model.name: model for model in (OLS, LPM, LOGIT, PROBIT)}
+MODELS = {model.name: model for model in (OLS, LPM, IV, LOGIT, PROBIT)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.core.errors import is_whole
+from fastreg.data.instruments import instrument_roles
 from fastreg.data.offsets import OFFSET_KEYS, OffsetNames
 from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
 from fastreg.data.weighting import Weighting
@@ -32,6 +33,8 @@ class Options(NamedTuple):
     missing: str | None = None
     weights: Any = None
     counts: Any = None
+    endog: Any = None
+    instruments: Any = None
     absorb: Any = None
     singletons: str = "drop"
     cluster: Any = None
@@ -59,6 +62,8 @@ class Options(NamedTuple):
             raise ValueError(f'singletons must be "drop" or "keep", not {self.singletons!r}')
         if self.firth and not self.model.binomial:
             raise ValueError("firth= is for the binomial family")
+        if not self.model.instrumented and (self.endog is not None or self.instruments is not None):
+            raise TypeError('endog= and instruments= go with model="iv"')
         vcov, lags = self._covariance()
         provisional = self.vcov is None and self.cluster is None
         method = Method(
@@ -118,6 +123,8 @@ class Options(NamedTuple):
             roles.update(zip(CLUSTER_KEYS, ways, strict=False))
         if self.absorb is not None:
             roles["absorb"] = self.absorb
+        if self.endog is not None or self.instruments is not None:
+            roles |= instrument_roles(self.endog, self.instruments)
         if self.time is not None:
             roles["time"] = self.time
         if self.unit is not None:
@@ -150,6 +157,7 @@ class Options(NamedTuple):
             roles=roles,
             binary=self.model.binomial or self.model.probability,
             mode=mode,
+            instrumented=self.model.instrumented,
             offsets=self.model.generalized,
         )
 

@@ -1,5 +1,6 @@
 """An estimate from chunks, which are read as often as it needs."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,10 @@ from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.options import Options
 from fastreg.estimators.single import count_outside
+from fastreg.estimators.stages import Stages
 from fastreg.estimators.state import State
+from fastreg.estimators.two_stage import two_stage
+from fastreg.estimators.within import Levels, Within
 from fastreg.formula.arrays import ArraySpec
 from fastreg.formula.spec import Spec
 from fastreg.frames.screening import NoRowsError
@@ -54,6 +58,9 @@ class Reader:
     spec: Spec | None = None  # known after the first pass
     gaps: bool = False
     offsets: bool = False  # the model takes them
+    absorbs: bool = False
+    instrumented: bool = False
+    levels: Levels | None = None  # of an absorbed factor, after the first pass
 
     def reduce(
         self, chunks: Chunks, function: Callable[[Training], T], combine: Callable[[T, T], T]
@@ -68,7 +75,8 @@ class Reader:
 
     def _apply(self, function: Callable[[int, Training], Any], chunk: Chunk) -> Partial:
         try:
-            return Partial((function(chunk.number, Training(self._sample(chunk), self.threads)),))
+            rows = Training if self.levels is None else self.levels.centred
+            return Partial((function(chunk.number, rows(self._sample(chunk), self.threads)),))
         except NoRowsError as error:
             return Partial((), error.ndropped)
         except DataError as error:
@@ -80,13 +88,14 @@ class Reader:
             chunk.y,
             intercept=self.intercept,
             missing=self.missing,
-            roles=chunk.roles,
+            roles={"absorb": None, **chunk.roles} if self.absorbs else chunk.roles,
+            instrumented=self.instrumented,
             binary=self.binary,
             mode="stream" if self.spec is None else "single",
             offsets=self.offsets,
         )
         if isinstance(self.spec, ArraySpec) and sample.spec.names != self.spec.names:
-            sample = replace(sample, spec=self.spec, blocks=self.spec.encode(chunk.X)[0])
+            sample = replace(sample, spec=self.spec, blocks=self.spec.blocks(sample.columns, sample.nrows))
         # The moments do not read the offset, so they would not notice its gaps.
         gaps = self.gaps or (sample.offset is not None and not np.isfinite(sample.offset).all())
         return (gaps and sample.without_nonfinite()) or sample
@@ -111,6 +120,8 @@ class Passes:
         ((value, moments),) = result.values
         norms = np.sqrt(np.abs(np.diag(self.moments.hi)))
         gaps = np.abs(moments.shifted(self.moments.shift).hi - self.moments.hi)
+        if self.reader.levels is not None:  # A column that the effects explain is all rounding.
+            norms += 1e9 * self.moments.rounding * norms
         if not (gaps <= 1e-9 * norms * norms[:, None]).all():
             raise DataError("the chunks changed between passes; each pass must give the same rows")
         return value
@@ -139,14 +150,17 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     reader = Reader(
         formula, options.intercept, options.missing, binary, method.threads, offsets=model.generalized
     )
-    first = reader.reduce(chunks, partial(State.of, binary=binary), State.__add__)
+    reader = replace(reader, absorbs=model.least_squares, instrumented=model.instrumented)
+    first = reader.reduce(chunks, partial(_first_state, method, binary), operator.add)
     if not first.values:
         raise NoRowsError("the chunks hold no usable rows")
-    state: State = first.values[0]
+    state, levels = first.values[0], None
+    if isinstance(state, Within):
+        state, levels = state.finished(method.singletons == "drop")
     method = method.suited_to(state.weighting)
     spec, moments, linear = state.solve()
     ndropped = state.ndropped + first.skipped
-    source: Source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0), moments)
+    source: Source = Passes(chunks, replace(reader, spec=spec, gaps=ndropped > 0, levels=levels), moments)
     provenance = Provenance.of(ndropped, state.weighting)
     solution, covariance = linear, CLASSICAL
     if not model.least_squares:
@@ -156,8 +170,33 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
         if maximum.separated:
             provenance = provenance._replace(dropped={**provenance.dropped, "separated": maximum.separated})
     check_solution(solution, spec)
-    estimate = Estimate(
-        method, spec, solution, None, provenance, covariance, None, NullSpace.of_moments(moments, linear)
-    )
+    estimate = Estimate(method, spec, solution, None, provenance, covariance)
+    if model.instrumented:
+        stages = Stages(spec, moments)
+        estimate = _with_effects(estimate, levels, np.zeros(len(solution.coef)))  # for their rank
+        return _with_effects(two_stage(estimate, stages, source), levels, stages.residual[0, 0, 1:]), source
+    estimate = _with_effects(estimate, levels, np.append(-solution.coef[1:], 1))
+    estimate = estimate._replace(null_space=NullSpace.of_moments(moments, linear))
     warn_of_omissions(estimate)
     return count_outside(estimate, source) if model.probability else estimate, source
+
+
+def _first_state(method: Method, binary: bool, rows: Training) -> State | Within:
+    if not rows.sample.effects:
+        return State.of(rows, binary)
+    if method.vcov in ("HC2", "HC3"):
+        raise DataError(
+            f'{method.vcov} with absorbed effects needs the rows in memory; use vcov="HC1" or cluster='
+        )
+    return Within.of(rows, binary)
+
+
+def _with_effects(estimate: Estimate, levels: Levels | None, residual: np.ndarray) -> Estimate:
+    if levels is None:
+        return estimate
+    dropped = dict(estimate.provenance.dropped)
+    if singletons := int(levels.alone.sum()):
+        dropped["singleton"] = singletons
+    return estimate._replace(
+        absorbed=levels.absorbed(residual), provenance=estimate.provenance._replace(dropped=dropped)
+    )

@@ -11,10 +11,12 @@ from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.instrumented import stages_of
 from fastreg.estimators.maximum import classical_covariance, maximise_rows
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.separation import UNSETTLED
+from fastreg.estimators.two_stage import two_stage
 from fastreg.kernels.estimates.residuals import rowwise
 
 
@@ -40,6 +42,8 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     )
     if model.name == "negbin":
         estimate = estimate._replace(covariance=classical_covariance(solution))
+    if model.instrumented:
+        return two_stage(estimate, stages_of(rows), rows, warn)
     if solution.status == Status.COLLINEAR:
         estimate = estimate._replace(null_space=NullSpace.of_rows(rows))
     if warn and (solution.status or rows.sample.removed):

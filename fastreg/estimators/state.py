@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
+from fastreg.data.sample import Sample
 from fastreg.data.training import Training, check_binary, check_solution, sample_design
 from fastreg.data.weighting import Weighting, weighting_of
 from fastreg.formula.encoding import FormulaSpec
@@ -59,10 +60,16 @@ class State:
         place = {name: j for j, name in enumerate(own)}
         return self.moments.select([place.get(name, -1) for name in names])
 
+    @property
+    def final_spec(self) -> Spec:
+        """The spec if no more levels come."""
+        nobs = self.moments.census["positive"]
+        return completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
+
     def solve(self) -> tuple[Spec, Moments, Solution]:
         """The final spec, its moments and their solution. The rows are gone, so that has no digest."""
         nobs = self.moments.census["positive"]
-        spec = completed(self.spec, nobs) if isinstance(self.spec, FormulaSpec) else self.spec
+        spec = self.final_spec
         moments = self.aligned(spec.names[spec.intercept :])
         solution = ols.solve(moments, spec.intercept)
         if solution.stats["rank"] == nobs < len(spec.names):
@@ -80,10 +87,20 @@ def _with_bases(spec: Spec) -> Spec:
     return spec.with_base_columns if isinstance(spec, FormulaSpec) and spec.factors else spec
 
 
+def with_every_level(sample: Sample) -> Sample:
+    """The sample with the columns of a state."""
+    full = _with_bases(sample.spec)
+    return (
+        sample
+        if full is sample.spec
+        else replace(sample, blocks=full.blocks(sample.sources or {}, sample.nrows))
+    )
+
+
 def _measure(rows: Training) -> Moments:
-    sample, full = rows.sample, _with_bases(rows.sample.spec)
-    if full is not sample.spec:
-        # Which columns will matter is not yet known, so neither is the precision that they need.
-        blocks = full.blocks(sample.sources or {}, sample.nrows)
-        return Moments.of(sample_design(replace(sample, blocks=blocks), sample.rows), True, rows.threads)
+    sample = with_every_level(rows.sample)
+    if sample is not rows.sample or sample.spec.instrumented.endogenous:
+        # Which columns will matter, or how weak the instruments are, is not yet known. So neither is the
+        # precision that they need.
+        return Moments.of(sample_design(sample, sample.rows), True, rows.threads)
     return ols.chunk_moments(rows.design, rows.threads)

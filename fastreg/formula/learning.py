@@ -81,7 +81,7 @@ def learn_spec(
         _check_defined(found, keep)
     if mode == "stream":
         levels = _learn_levels(parsed, categorical, found, keep, whole=False)
-        spec = FormulaSpec(parsed, categorical, levels, declared=_declared_orders(columns))
+        spec = FormulaSpec(parsed, categorical, levels, absorbed=absorbed, declared=_declared_orders(columns))
         spec = merge_specs(given, spec) if given else spec
     elif given:
         spec = given

@@ -77,6 +77,8 @@ def clustered_parameters(estimate: Estimate) -> int:
     absorbed = estimate.absorbed
     if absorbed is None:
         return estimate.rank
+    if absorbed.nested is not None:
+        return estimate.rank - (absorbed.rank - 1) * absorbed.nested
     rows, count = estimate.training, estimate.rank - absorbed.rank + 1
     ways = [rows.sample.labels[key] for key in CLUSTER_KEYS if key in rows.sample.labels]
     observed = rows.sample.rows if rows.sample.total_weights is None else rows.observed

@@ -23,8 +23,9 @@ def term_table(estimate: Estimate, type: int) -> Table:
         raise ValueError(f"type must be 1 (sequential) or 2 (respecting marginality), not {type!r}")
     terms, linear = estimate.spec.terms, estimate.model.least_squares
     if type == 1:
+        estimate.refuse_instruments("a sequential analysis of variance")
         tests = _sequential(estimate)
-    elif linear and estimate.collinear and estimate.covariance.meat is None:
+    elif linear and estimate.instruments is None and estimate.collinear and estimate.covariance.meat is None:
         tests = _with_collinear_columns(estimate)
     else:
         tests = [_marginal(estimate, term) for term in terms]
@@ -43,6 +44,8 @@ def term_table(estimate: Estimate, type: int) -> Table:
     else:
         p_value, squares, notes = chi2_tail(statistic, df), squares * np.nan, notes or ["Wald χ² tests."]
         statistic[df == 0] = np.nan
+    if estimate.instruments is not None:  # Sums of squares do not add up.
+        squares, notes = squares * np.nan, notes or ["Wald tests."]
     columns = {"df": df.astype(np.int64), "sum_sq": squares, "statistic": statistic, "p_value": p_value}
     return Table({"term": np.array(names, object), **columns}, f"Analysis of variance, type {type}", notes)
 

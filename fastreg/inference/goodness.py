@@ -22,6 +22,7 @@ def likelihoods(estimate: Estimate) -> Solution:
 
 def llf(estimate: Estimate) -> float:
     """The maximised log-likelihood; for least squares the normal one, at σ² = RSS/n."""
+    estimate.refuse_instruments("a likelihood, with its AIC and BIC,")
     stats = estimate.stats
     if not estimate.model.least_squares:
         return likelihoods(estimate).stats["llf"]
@@ -64,6 +65,7 @@ def scale_conf_int(estimate: Estimate, alpha: float) -> tuple[float, float]:
     from scipy import special
 
     check_alpha(alpha)
+    estimate.refuse_instruments("the interval for σ²")
     half = estimate.df_resid / 2
     high, low = 2 * special.gammainccinv(half, alpha / 2), 2 * special.gammaincinv(half, alpha / 2)
     return float(ratio(ssr(estimate), high)), float(ratio(ssr(estimate), low))
@@ -100,7 +102,7 @@ def fvalue(estimate: Estimate) -> float:
     count = estimate.df_model
     if not count:
         return math.nan
-    if estimate.covariance.meat is None:
+    if estimate.covariance.meat is None and estimate.instruments is None:
         return float(ratio(estimate.stats["ess"], count * estimate.scale))
     return _model_wald(estimate, estimate.solution.effects) / count
 

@@ -32,6 +32,7 @@ def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.nda
 @np.errstate(invalid="ignore")  # An exact fit has 0/0 throughout.
 def influence(estimate: Estimate) -> Table:
     """See `Fit.influence`. The variances are the classical ones, and the definitions R's."""
+    estimate.refuse_instruments("influence, as least squares measures it,")
     variances, weights = _variances(estimate), residuals.observation_weights(estimate)
     leverage = leverages(estimate, variances)
     rest = 1 - leverage

@@ -26,6 +26,8 @@ OUTSIDE_SPAN = 1e-12
 
 def check_nested(small: Estimate, big: Estimate) -> None:
     """Refuse two fits that are not a smaller and a larger model of the same observations."""
+    for estimate in small, big:
+        estimate.refuse_instruments("a test of two nested fits (use f_test on the larger)")
     if small.model.family != big.model.family:
         raise DataError(f"a {small.model.name} fit is not nested in a {big.model.name} fit")
     if small.nobs != big.nobs:

@@ -132,6 +132,7 @@ def interval_table(
     """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
     family = estimate.solution.family
     if interval == "prediction":
+        estimate.refuse_instruments("a prediction interval, for errors that depend on the regressors,")
         if not estimate.model.linear:
             what = "is 0 or 1" if estimate.model.binomial else "has no normal error around a line"
             raise ValueError(

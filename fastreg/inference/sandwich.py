@@ -12,6 +12,15 @@ from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import VCOVS, Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.absorption import shared_variances
+from fastreg.inference.auxiliary import (
+    COVARIANCES,
+    auxiliary,
+    instruments_of,
+    rows_for,
+    scoring_space,
+    with_joint_rows,
+    with_rotated,
+)
 from fastreg.inference.clusters import clustered
 from fastreg.inference.confinement import confined_directions
 from fastreg.inference.influence import leverages
@@ -24,6 +33,8 @@ from fastreg.kernels.scores import meat as kernel
 def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     """The estimate with the robust covariance that its method names. `source` has its rows."""
     method = estimate.method
+    if estimate.instruments is not None:
+        return _with_instruments(estimate, source)
     if method.vcov == "cluster":
         covariance = clustered(estimate, source)
     elif method.vcov == "HAC":
@@ -39,6 +50,16 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     if estimate.df_resid <= 0 or (confined := confined_directions(estimate, source)) is None:
         return estimate
     return estimate._replace(covariance=replace(covariance, confined=confined))
+
+
+def _with_instruments(estimate: Estimate, source: Source) -> Estimate:
+    if estimate.method.vcov not in COVARIANCES:
+        estimate.refuse_instruments(f"vcov={estimate.method.vcov!r}")
+    estimate = with_joint_rows(estimate, source)
+    stages, (space, rotation) = instruments_of(estimate).stages, scoring_space(estimate)
+    regression = auxiliary(estimate, space, stages.residual, stages.solution)
+    covariance = with_covariance(regression, rows_for(estimate, stages.residual)).covariance
+    return with_rotated(estimate, covariance, rotation, of_instruments=space is stages.first[0])
 
 
 def _serial(estimate: Estimate, source: Source, lags: int | None) -> Covariance:

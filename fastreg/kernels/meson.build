@@ -6,6 +6,7 @@ modules = [
   'linalg/ldl',
   'linalg/ordering',
   'linalg/simd',
+  'linalg/precise',
   'data/candidates',
   'data/designs',
   'data/distinct',

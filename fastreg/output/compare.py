@@ -15,7 +15,7 @@ from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
 
 STAR_LEVELS = (0.1, 0.05, 0.01)
-DEFAULT_STATS = ("nobs", "rsquared", "rsquared_within", "prsquared")
+DEFAULT_STATS = ("nobs", "rsquared", "rsquared_within", "prsquared", "first_stage_f")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

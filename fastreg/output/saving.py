@@ -20,6 +20,7 @@ from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
 from fastreg.output.files import Saved, dump_array, dump_number, load_array
 from fastreg.output.saved_effects import dump_absorbed, from_format_1, load_absorbed
+from fastreg.output.saved_instruments import dump_instruments, load_instruments
 
 VECTORS = ("params", "bse", "coef", "coef_lo", "origin", "effects", "shift", "means")
 
@@ -37,6 +38,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "dropped": dict(estimate.provenance.dropped),
         "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
+        "instruments": estimate.instruments and dump_instruments(estimate),
         "null_space": estimate.null_space and _dump_null_space(estimate.null_space),
         **_dump_solution(likelihoods(estimate)),
         "covariance": _dump_covariance(estimate.covariance),
@@ -70,6 +72,7 @@ def load_estimate(file: Saved) -> Estimate:
         absorbed=saved["absorbed"] and load_absorbed(saved["absorbed"]),
         null_space=saved["null_space"] and _load_null_space(saved["null_space"], len(solution.coef)),
         n_outside=saved["n_outside"],
+        instruments=load_instruments(saved["instruments"]) if model.instrumented else None,
     )
 
 

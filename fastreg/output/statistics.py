@@ -6,6 +6,7 @@ from typing import Any
 
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference import goodness
+from fastreg.inference.instruments import weakest_first_stage
 from fastreg.tables.cells import Number, count, number, p_value
 
 LABELS = {
@@ -21,6 +22,7 @@ LABELS = {
     "ssr": "Residual sum of squares",
     "fvalue": "F statistic",
     "f_pvalue": "F p-value",
+    "first_stage_f": "First-stage F",
     "llf": "Log-likelihood",
     "llnull": "Null log-likelihood",
     "llr": "LR statistic",
@@ -63,6 +65,8 @@ _LEAST_SQUARES: Statistics = _EVERY_MODEL | {
     "fvalue": goodness.fvalue,
     "f_pvalue": goodness.f_pvalue,
 }
+_TWO_STAGES: Statistics = {key: value for key, value in _LEAST_SQUARES.items() if key not in _LIKELIHOODS}
+_TWO_STAGES["first_stage_f"] = weakest_first_stage
 _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
     "prsquared": goodness.prsquared,
     "llnull": goodness.llnull,
@@ -84,6 +88,8 @@ _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
 
 def statistic(estimate: Estimate, key: str) -> Any:
     """The value of one of `LABELS`, or None where this kind of model has none."""
+    if estimate.instruments is not None:
+        return _TWO_STAGES[key](estimate) if key in _TWO_STAGES else None
     compute = (_LEAST_SQUARES if estimate.model.least_squares else _MAXIMUM_LIKELIHOOD).get(key)
     return compute and compute(estimate)
 

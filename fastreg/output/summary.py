@@ -9,8 +9,10 @@ from fastreg.estimators.collinearity import dependent_names
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.levels import level_name
 from fastreg.inference import variances
+from fastreg.inference.auxiliary import instruments_of
 from fastreg.inference.coefficients import ratios, tidy
 from fastreg.inference.distributions import check_alpha
+from fastreg.inference.instruments import WEAK, weakest_first_stage
 from fastreg.output.statistics import LABELS, statistic_cell
 from fastreg.tables.cells import count
 from fastreg.tables.page import Grid, Page, column_grid, elision_notes
@@ -22,7 +24,7 @@ MAX_LISTED = 20
 
 _LEAST_SQUARES = (
     ("nobs", "df_resid", "sigma", "llf", "aic", "bic"),
-    ("rsquared", "rsquared_adj", "rsquared_within", "fvalue", "f_pvalue"),
+    ("rsquared", "rsquared_adj", "rsquared_within", "fvalue", "f_pvalue", "first_stage_f"),
 )
 _BINARY = (
     ("nobs", "df_resid", "llf", "aic", "bic"),
@@ -108,6 +110,8 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield "The counts are not overdispersed, so theta is infinite and this is the Poisson fit."
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
+    if estimate.instruments is not None:
+        yield from _instrument_notes(estimate, elide)
     if absorbed := estimate.absorbed:
         sets = [
             f"{name} ({_plural(n, 'level')})"
@@ -135,6 +139,20 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield f"No standard error, because {reason}: {_listing(names, elide)}."
     if outside := estimate.n_outside:
         yield f"{_plural(outside, 'fitted value')} outside [0, 1]."
+
+
+def _instrument_notes(estimate: Estimate, elide: bool) -> Iterator[str]:
+    stages = instruments_of(estimate).stages
+    endogenous, kept = (_listing(stages.names(own), elide) for own in (stages.endogenous, stages.kept))
+    yield f"Instruments for {endogenous}: {kept}."
+    if lost := stages.names([j for j in stages.excluded if j not in stages.kept]):
+        yield f"Not used as instruments, because collinear: {_listing(lost, elide)}."
+    several = stages.estimated.sum() > 1
+    if several:
+        yield "The first-stage F is the smallest conditional one."
+    if (strength := weakest_first_stage(estimate)) is not None and strength < WEAK:
+        advice = "" if several else "; see anderson_rubin()"
+        yield f"The instruments are weak (F < {WEAK}), so these tests and intervals can mislead{advice}."
 
 
 def _plural(n: float, noun: str) -> str:

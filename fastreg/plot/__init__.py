@@ -4,6 +4,7 @@ Past a few thousand rows, points become a density and lines keep only their extr
 draw as quickly as a thousand.
 """
 
+from fastreg.plot.events import event_study
 from fastreg.plot.fits import coefficients, curve, diagnostics, effect
 from fastreg.plot.paths import cv_error, path
 from fastreg.plot.scans import manhattan, qq
@@ -16,6 +17,7 @@ __all__ = [
     "cv_error",
     "diagnostics",
     "effect",
+    "event_study",
     "manhattan",
     "path",
     "qq",

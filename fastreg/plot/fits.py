@@ -79,7 +79,7 @@ def coefficients(
     ax: Any = None,
 ) -> Any:
     """The coefficients of one fit or several, with their intervals. By default, all but the intercept."""
-    labelled = _labelled(fits)
+    labelled = labelled_fits(fits)
     names = list(dict.fromkeys(name for fit in labelled.values() for name in fit.names))
     terms = chosen_terms(terms, names)
     ax = open_axes(ax, height=min(1.2 + 0.22 * len(terms) * len(labelled), 30))
@@ -113,7 +113,7 @@ def curve(
     `at`; by default numbers at their means, and factors at their commonest levels. `at` may also hold
     an "offset" or an "exposure".
     """
-    labelled = _labelled(fits)
+    labelled = labelled_fits(fits)
     first, ax = next(iter(labelled.values())), open_axes(ax)
     values, y = _values(first, x), first.estimate.training.response
     grid, groups = np.linspace(values.min(), values.max(), 200), _groups(first, by)
@@ -166,7 +166,7 @@ def effect(
     return with_legend(ax, len(table) > len(grid))
 
 
-def _labelled(fits: Any) -> dict[str, Any]:
+def labelled_fits(fits: Any) -> dict[str, Any]:
     if not hasattr(fits, "estimate") and not len(fits):
         raise ValueError("fits is empty; pass a fit, or a list of fits")
     if isinstance(fits, Mapping):

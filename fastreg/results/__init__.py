@@ -6,11 +6,13 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
+from fastreg.results.instrumented import IVFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
 
 FITS: dict[str, type[Fit]] = {
     "ols": LinearFit,
     "lpm": ProbabilityFit,
+    "iv": IVFit,
     "logit": LogitFit,
     "probit": ProbitFit,
     "negbin": NegativeBinomialFit,

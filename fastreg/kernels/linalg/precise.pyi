@@ -1,0 +1,3 @@
+import numpy as np
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray: ...
