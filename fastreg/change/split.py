@@ -74,7 +74,8 @@ class Split:
             if solution.status <= Status.COLLINEAR:
                 solutions[code] = solution
             elif solution.stats["nobs"] or solution.status != Status.TOO_FEW_ROWS:
-                self._complete(code, self.method)  # which says why there is no estimate
+                # This drops separated rows, or else says why there is no estimate.
+                solutions[code] = self._complete(code, self.method).estimate.solution
         return solutions, states
 
     def check_unchanged(self) -> None:

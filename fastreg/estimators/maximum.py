@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.core.errors import DataError, SeparationError, SeparationWarning, warn
+from fastreg.core.errors import DataError, SeparationError
 from fastreg.core.status import Status
 from fastreg.data.training import Source, T, Training, check_response
 from fastreg.estimators.covariance import CLASSICAL, Covariance
@@ -26,8 +26,6 @@ from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import irls, likelihood, ols
-
-MAX_NAMED = 20
 
 
 def maximise_rows(method: Method, rows: Training, failed: Solution) -> tuple[Training, Solution]:
@@ -149,7 +147,6 @@ def with_series_likelihood(solution: Solution, source: Source, dispersion: float
 
 
 def _saturated(solution: Solution, dispersion: float, rows: Training) -> float:
-    """A weight divides the dispersion, so with weights this is only a quasi-likelihood."""
     return solution.family.saturated(rows.response, rows.weights, dispersion)
 
 
@@ -159,21 +156,3 @@ def classical_covariance(solution: Solution) -> Covariance:
         return CLASSICAL
     effects = solution.effects
     return Covariance("classical", "classical", np.eye(len(effects)) + np.outer(effects, effects))
-
-
-def warn_separated(count: int, spec: Spec, solution: Solution, dependent: list[str]) -> None:
-    """Say how many rows were dropped, and what that leaves undetermined. `dependent` are not NaN."""
-    absent = [spec.names[j] for j in np.flatnonzero(np.isnan(solution.params))]
-    message = (
-        f"{count:,} row{'s' * (count != 1)} with {spec.response} = 0 {'was' if count == 1 else 'were'} dropped, "
-        "because some columns drive the fitted mean to zero there (separation)"
-    )
-    if absent:
-        message += f"; left undetermined, with a NaN coefficient: {_listing(absent)}"
-    if dependent:
-        message += f"; the coefficients of {_listing(dependent)} depend on leaving that out"
-    warn(message, SeparationWarning)
-
-
-def _listing(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:MAX_NAMED])) + ", …" * (len(names) > MAX_NAMED)

@@ -3,11 +3,16 @@
 import numpy as np
 
 from fastreg.core.named import frozen
+from fastreg.estimators.covariance import VANISHED
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import robust_variances
+from fastreg.kernels.scores.meat import standard_errors
 from fastreg.tables.table import Table
+
+# Up to this width the kernel gives robust errors sooner than NumPy can start on them.
+NARROW = 40
 
 
 @steady
@@ -20,8 +25,13 @@ def std_errors(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
 
 def bse(estimate: Estimate) -> np.ndarray:
     """The standard error of each coefficient."""
-    if estimate.covariance.meat is None and estimate.absorbed is None:
+    covariance, meat = estimate.covariance, estimate.covariance.meat
+    if meat is None and estimate.absorbed is None:
         return estimate.solution.bse
+    if meat is not None and len(meat) <= NARROW and covariance.confined is covariance.unclipped is None:
+        return frozen(
+            standard_errors(estimate.solution, np.ascontiguousarray(meat), VANISHED * estimate.meat_scale)
+        )
     return frozen(np.where(np.isnan(estimate.params), np.nan, std_errors(estimate, estimate.root)))
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from fastreg.estimators.covariance import VANISHED
 from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
+from fastreg.kernels.scores.meat import is_singular
 
 # With more of its classical variance than this in one cluster's own columns, an estimate has no robust one.
 # The excess keeps a share of exactly a fifth from being decided by rounding.
@@ -71,9 +71,7 @@ def has_singular_meat(estimate: Estimate) -> bool:
     """Whether some combination of the coefficients has next to no robust variance."""
     meat = estimate.covariance.meat
     assert meat is not None
-    kept = np.diag(estimate.solution.root) != 0
-    floor = SINGULAR * max(meat.trace(), estimate.meat_scale)
-    return bool(linalg.lapack.dpotrf(meat + np.diag(np.where(kept, -floor, 1 + floor)))[1])
+    return is_singular(estimate.solution, np.ascontiguousarray(meat), SINGULAR, estimate.meat_scale)
 
 
 def row_variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:

@@ -1,4 +1,5 @@
 """Sums of squared scores, by row and by cluster."""
+cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, ilogb, ldexp, sqrt
 from libc.string cimport memcpy
 
@@ -11,11 +12,13 @@ from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport linear_predictor, residual, tile_flags
 from fastreg.kernels.estimates.solution cimport Solution, Statistics
 from fastreg.kernels.families.family cimport Outcomes, derivatives, empty_tally, is_least_squares, outcomes
-from fastreg.kernels.linalg.blas cimport apply_root, whiten_square
+from fastreg.kernels.linalg.blas cimport apply_root, invert_factor, whiten_square
 from fastreg.kernels.linalg.simd cimport BINOMIAL, Tally
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
 
 import numpy as np
+
+cnp.import_array()
 
 # Squaring the scores before whitening them loses this factor of precision at most.
 cdef double LATE_INFLATION = 1e4
@@ -304,6 +307,43 @@ def scores(Design design not None, Solution solution not None, codes=None, Py_ss
         if not job.work.failed:
             sweep(&design.c, &task, &out[0, 0], lo, &job.work)
     return table.T if codes is None else table
+
+
+def standard_errors(Solution solution not None, const double[:, ::1] meat not None, double floor):
+    """Of the model's own columns. A variance below `floor` times the classical one at a scale of 1 is NaN."""
+    cdef const Estimate* fit = &solution.c
+    cdef Py_ssize_t i, j, m = fit.m, first = 1 - solution.intercept
+    if not meat.shape[0] == meat.shape[1] == m:
+        raise ValueError("the meat and the solution have different columns")
+    cdef cnp.ndarray errors = np.empty(m - first)
+    cdef double* out = <double*>errors.data
+    cdef double error, classical
+    for j in range(first, m):
+        error, classical = standard_error(fit, &meat[0, 0], j), 0
+        for i in range(j, m):
+            classical += (fit.root[i * m + j] if j else fit.origin[i]) ** 2
+        out[j - first] = NAN if error * error < floor * classical else error
+    return errors
+
+
+def is_singular(Solution solution not None, const double[:, ::1] meat not None, double share, double scale):
+    """Whether some combination of the kept columns has a variance below this share of the trace, or of `scale`."""
+    cdef Py_ssize_t j, m = solution.c.m
+    cdef double* lowered
+    cdef double trace = 0
+    if not meat.shape[0] == meat.shape[1] == m:
+        raise ValueError("the meat and the solution have different columns")
+    cdef Job job = Job(1, 1, m)
+    with job:
+        lowered = doubles(&job.work, m * m)
+        if job.work.failed:
+            return True
+        memcpy(lowered, &meat[0, 0], m * m * sizeof(double))
+        for j in range(m):
+            trace += meat[j, j]
+        for j in range(m):
+            lowered[j * m + j] += 1 + trace if solution.c.root[j * m + j] == 0 else -share * max(trace, scale)
+        return not invert_factor(lowered, m)
 
 
 def whitened(products, Solution solution not None):

@@ -83,6 +83,13 @@ def test_every_formula_follows_from_the_link_and_the_variance(name, link, isa):
     assert_allclose([family.start(m) for m in derivatives[0]], eta, 1e-2 if link == "probit" else 1e-12)
 
 
+def test_tweedie_s_usual_power_is_no_special_case(isa):
+    eta, y = np.array([-700, -3, 0, 2, 30]), np.array([0, 0.1, 0, 9, 1e13])
+    usual, near = (Likelihood("tweedie", "log", power) for power in (1.5, np.nextafter(1.5, 2)))
+    assert_allclose(usual.derivatives(eta, y)[:2], near.derivatives(eta, y)[:2], 1e-12)
+    assert_allclose(usual.deviances(eta, y), near.deviances(eta, y), 1e-12)
+
+
 def test_cloglog_keeps_its_digits_in_both_tails(isa):
     family, eta = Likelihood("binomial", "cloglog"), np.append(-np.geomspace(1e-3, 90, 40), [0, 1, 2, 4])
     means = family.means(eta)

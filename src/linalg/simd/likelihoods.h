@@ -171,7 +171,18 @@ INLINE Row tweedie_log(vec eta, vec y, double p, vec size) {
     return (Row){size * (excess - curved * (1 / (2 - p))) * (1 / (p - 1)), size * excess,
                  size * ((p - 1) * ratio + (2 - p)), size, size * excess * excess};
 }
-LIKELIHOOD(TWEEDIE, log, tweedie_log, exponential((2 - o.parameter) * eta), 0)
+LIKELIHOOD(TWEEDIE, any_power, tweedie_log, exponential((2 - o.parameter) * eta), 0)
+
+/* At the usual power of 1.5, a square root does the work of two exponentials and a logarithm. */
+INLINE Row tweedie_halfway(vec eta, vec y, double unused, vec size) {
+    vec ratio = pick(y > 0.0, y / (size * size), splat(0)), excess = ratio - 1, gap = root(ratio) - 1;
+    return (Row){2 * size * gap * gap, size * excess, 0.5 * size * (ratio + 1), size, size * excess * excess};
+}
+LIKELIHOOD(TWEEDIE, halfway, tweedie_halfway, exponential(0.5 * eta), 0)
+
+static void TWEEDIE_log(const Observations *given, Tally *tally, Ahead *ahead) {
+    (given->parameter == 1.5 ? TWEEDIE_halfway : TWEEDIE_any_power)(given, tally, ahead);
+}
 
 /* A distribution's first link is its default. */
 #define FAMILY(distribution, link, traits) {distribution, #link, distribution##_##link, link##_means, link##_link, traits}
