@@ -17,6 +17,7 @@ from fastreg.estimators.singletons import Singletons, find_singletons
 from fastreg.frames.levels import plain
 from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import ols
 
@@ -85,21 +86,24 @@ def _slopes_are_usable(codings: Sequence[Coding], factors: Sequence[Factor], row
 
 
 def absorb(
-    sample: Sample, threads: int | None, drop_singletons: bool = True
+    sample: Sample, threads: int | None, drop_singletons: bool = True, moments: Moments | None = None
 ) -> tuple[Training, Solution, Absorbed]:
-    """Least squares of what the effects leave of the response on what they leave of the regressors."""
+    """Least squares of what the effects leave of the response on what they leave of the regressors.
+
+    `moments` receives those of what is left.
+    """
     screened = screen(sample, threads, drop_singletons)
     sample, projection = screened.rows.sample, screened.projection
     centres = projection.centres(screened.rows.design, screened.sums)
     rows = Training(sample, threads, centres)
-    solution = ols.fit(rows.design, threads)
+    solution = ols.fit(rows.design, threads, moments)
     if solution.status >= Status.NONFINITE:
         screened.rows.cleaned()
         rows.cleaned()
     if not precise_enough(solution, centres):
         centres = projection.refined(centres, lambda: sample_design(sample, sample.rows))
         rows = Training(sample, threads, centres)
-        solution = ols.fit(rows.design, threads)
+        solution = ols.fit(rows.design, threads, moments)
     if screened.singletons is not None:
         _recover(screened.singletons, sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))

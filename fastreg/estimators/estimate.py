@@ -13,7 +13,7 @@ from fastreg.data.training import Training
 from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.fixed_effects import Absorbed
-from fastreg.estimators.instrumented import Instruments
+from fastreg.estimators.instrumented import Instruments, check_unchanged
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.null_space import NullSpace
 from fastreg.formula.spec import Spec
@@ -170,7 +170,9 @@ class Estimate(NamedTuple):
         """Each row's "linear" predictor, "mean" or "residual", from a pass that notices changed data."""
         rows = self.training
         values, digest = rowwise(rows.design, self.solution, what, True, rows.threads)
-        if digest != self.stats["digest"]:
+        if self.instruments is not None:  # The fit hashed the instruments along with these columns.
+            check_unchanged(self.instruments)
+        elif digest != self.stats["digest"]:
             raise DataError(CHANGED)
         if (
             what

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import CHANGED, CollinearityWarning, DataError, warn
+from fastreg.core.status import Status
+from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.stages import Stages
@@ -14,9 +16,12 @@ from fastreg.formula.blocks import width_of
 from fastreg.frames.levels import listing
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.solvers import ols
 
 UNIT_ROUNDING = 2.0**-53
+# Under this many rows, double-double moments cost less than judging whether they are needed.
+FEW_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +38,18 @@ class Instruments:
         return Instruments, (self.stages, rows, self.covariances)
 
 
-def stages_of(rows: Training) -> Stages:
-    """Both stages from the joint rows, in double-double if float64 will not do."""
-    stages = _with_moments(rows, ols.chunk_moments(rows.design, rows.threads))
-    if stages.endogenous and not stages.precise_enough:
+def fit_joint(sample: Sample, threads: int | None, moments: Moments) -> tuple[Training, Solution]:
+    """Least squares on all the columns, which finds the rows to use. `moments` receives theirs."""
+    rows = Training(sample, threads)
+    while (solution := ols.fit(rows.design, threads, moments)).status >= Status.NONFINITE:
+        rows = rows.cleaned()
+    return rows, solution
+
+
+def stages_of(rows: Training, moments: Moments) -> Stages:
+    """Both stages from the joint rows' moments, which are summed again in double-double if they need it."""
+    stages, few = _with_moments(rows, moments), rows.design.nrows < FEW_ROWS
+    if moments.census["rough"] and stages.endogenous and (few or not stages.precise_enough):
         stages = _with_moments(rows, Moments.of(rows.design, True, rows.threads))
     return stages
 

@@ -11,20 +11,24 @@ from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
-from fastreg.estimators.instrumented import stages_of
+from fastreg.estimators.instrumented import fit_joint, stages_of
 from fastreg.estimators.maximum import classical_covariance, maximise_rows
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.separation import UNSETTLED
 from fastreg.estimators.two_stage import two_stage
+from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.residuals import rowwise
 
 
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
     """`warn` is for collinear columns."""
     model, absorbed = method.model, None
+    moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented else None
     if sample.effects:
-        rows, solution, absorbed = absorb(sample, method.threads, method.singletons == "drop")
+        rows, solution, absorbed = absorb(sample, method.threads, method.singletons == "drop", moments)
+    elif moments is not None:
+        rows, solution = fit_joint(sample, method.threads, moments)
     else:
         rows = Training(sample, method.threads)
         while (solution := model.solve(rows.design, method, rows.threads)).status >= Status.NONFINITE:
@@ -42,8 +46,8 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     )
     if model.name == "negbin":
         estimate = estimate._replace(covariance=classical_covariance(solution))
-    if model.instrumented:
-        return two_stage(estimate, stages_of(rows), rows, warn)
+    if moments is not None:
+        return two_stage(estimate, stages_of(rows, moments), rows, warn)
     if solution.status == Status.COLLINEAR:
         estimate = estimate._replace(null_space=NullSpace.of_rows(rows))
     if warn and (solution.status or rows.sample.removed):

@@ -160,8 +160,6 @@ class Stages:
     @property
     def precise_enough(self) -> bool:
         """Whether float64 moments will do. Weak instruments magnify their errors beyond those of least squares."""
-        if not self.moments.census["rough"]:
-            return True
         solution, squares = self.solution, np.diag(self.moments.hi)
         if self.unidentified or not solution.stats["ssr"]:
             return False

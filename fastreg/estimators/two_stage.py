@@ -13,7 +13,6 @@ from fastreg.estimators.fixed_effects import Solved
 from fastreg.estimators.instrumented import Instruments, check_identified, structural_rows
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.stages import Stages
-from fastreg.kernels.estimates.residuals import rowwise
 
 
 def two_stage(joint: Estimate, stages: Stages, source: Source, warn: bool = True) -> Estimate:
@@ -28,7 +27,6 @@ def two_stage(joint: Estimate, stages: Stages, source: Source, warn: bool = True
     solution, rows = stages.solution, None
     if isinstance(source, Training):
         rows = structural_rows(source, stages)
-        solution = solution.with_stats(digest=rowwise(rows.design, solution, None, True, rows.threads)[1])
         if absorbed and source.centres and isinstance(absorbed.source, Solved):
             estimates = np.einsum("gj,j->g", source.centres.table, stages.residual[0, 0, 1:])
             absorbed = replace(absorbed, source=absorbed.source._replace(estimates=estimates))

@@ -342,13 +342,19 @@ def chunk_moments(Design design not None, threads=None):
     return moments
 
 
-def fit(Design design not None, threads=None):
-    """Fit a design."""
+def fit(Design design not None, threads=None, Moments moments=None):
+    """Fit a design. `moments` receives those of its rows, as precise as the fit needed them."""
+    cdef State* state = NULL
+    if moments is not None:
+        if moments.ncols != design.c.ncols:
+            raise ValueError("the design and the moments have different columns")
+        state = &moments.c
+        moments.rounding[:] = rounding_of(design) or 0
     cdef Solution solution = Solution.__new__(Solution, design.c.ncols, None, design.c.intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, design.c.ncols + 2)
     job.begin()
     with nogil:
-        solution.status = least_squares(&design.c, &solution.c, NULL, &job.work)
+        solution.status = least_squares(&design.c, &solution.c, state, &job.work)
     job.end()
     return solution
 

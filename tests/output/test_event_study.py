@@ -34,7 +34,7 @@ def test_each_period_has_its_estimate_and_the_reference_is_at_zero():
 
 
 def test_several_fits_stand_side_by_side_on_dates():
-    data = PANEL.assign(day=pd.to_datetime(PANEL.year, format="%Y"))
+    data = PANEL.assign(day=pd.to_datetime(PANEL.year.astype(str), format="%Y"))
     fits = {
         name: fr.ols(f"lwage ~ i(day, {name}, ref='1983-01-01') | nr + year", data)
         for name in ("black", "hisp")
