@@ -8,7 +8,9 @@ from fastreg.core.errors import DataError
 from fastreg.core.keywords import Function, named_formula
 from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.sample import Sample
+from fastreg.estimators.covariance import CLASSICAL
 from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.maximum import classical_covariance
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.options import Options
 from fastreg.estimators.passes import estimate_chunks
@@ -16,12 +18,15 @@ from fastreg.estimators.single import estimate_sample
 from fastreg.formula.arrays import array_spec
 from fastreg.frames.columns import library
 from fastreg.frames.lazy import is_lazy
-from fastreg.inference.sandwich import with_covariance
+from fastreg.inference.sandwich import plain_hc1, with_covariance
+from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data.designs import Design, plain_width
 from fastreg.results import FITS, fit_of
+from fastreg.results.binary import BinaryFit
 
 # Up to this size a fit is so quick that the rare one with something to explain can be made twice.
 DIRECT_VALUES = 100_000
+_SETTINGS = (str, int, float, type(None))
 
 
 def fit(X: Any, y: Any, options: Options) -> Any:
@@ -60,12 +65,30 @@ def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
     return fit_of(with_covariance(estimate, source) if estimate.method.robust else estimate)
 
 
-def with_fast_path(model: Model) -> Callable[[Function], Function]:
-    """Let a fitting function take small, plain arrays straight to the kernel, unless there is more to do."""
-    method, kind, solve = Options(model).method(), FITS[model.name], model.solve
+def with_fast_path(
+    model: Model | Callable[..., Model], own: tuple[str, ...] = ()
+) -> Callable[[Function], Function]:
+    """Let a fitting function take small, plain arrays straight to the kernel, unless there is more to do.
+
+    `model` may be a function of the keywords in `own`.
+    """
+
+    @functools.lru_cache(maxsize=64, typed=True)
+    def method_for(**keywords: Any) -> Method:
+        return Options(model if isinstance(model, Model) else model(**keywords)).method()
 
     def decorate(function: Function) -> Function:
-        known = frozenset(function.__kwdefaults__ or ())
+        known, usual = frozenset(function.__kwdefaults__ or ()), method_for()
+
+        def plain_method(others: dict[str, Any]) -> Method | None:
+            chosen = {key: others[key] for key in own if key in others}
+            if not (others.keys() <= known and all(type(value) in _SETTINGS for value in chosen.values())):
+                return None
+            method = method_for(**chosen)
+            if len(chosen) == len(others):
+                return method
+            rest = {key: value for key, value in others.items() if key not in chosen}
+            return method if Options(method.model, **rest).plain else None
 
         @functools.wraps(function)
         def call(
@@ -73,11 +96,14 @@ def with_fast_path(model: Model) -> Callable[[Function], Function]:
         ) -> Any:
             width = plain_width(X, y)
             small = width and X.size <= DIRECT_VALUES and type(intercept) is bool
-            if small and (not others or (others.keys() <= known and Options(model, **others).plain)):
-                spec = array_spec(width, intercept)
-                solution = solve(Design((X,), len(X), y, None, intercept), method, threads)
+            if small and (method := plain_method(others) if others else usual):
+                chosen, design = method.model, Design((X,), len(X), y, None, intercept)
+                solution = chosen.solve(design, method, threads)
                 if not (solution.status or solution.shares):
-                    return kind(Estimate(method, spec, solution, (X, y, threads)))
+                    estimate = Estimate(method, array_spec(width, intercept), solution, (X, y, threads))
+                    if not chosen.generalized or chosen.binomial:
+                        return FITS.get(chosen.name, BinaryFit)(estimate)
+                    return fit_of(_with_default_covariance(estimate, design, threads))
             if "formula" in others:
                 X = named_formula(X, others)
             return function(X, y, intercept=intercept, threads=threads, **others)
@@ -85,3 +111,15 @@ def with_fast_path(model: Model) -> Callable[[Function], Function]:
         return cast(Function, call)
 
     return decorate
+
+
+def _with_default_covariance(estimate: Estimate, design: Design, threads: int | None) -> Estimate:
+    """For a family's plain arrays. It makes them a `Training` only if some error may be in doubt."""
+    method, solution = estimate.method, estimate.solution
+    if not method.robust:
+        covariance = classical_covariance(solution)
+        return estimate if covariance is CLASSICAL else estimate._replace(covariance=covariance)
+    quick = estimate._replace(covariance=plain_hc1(solution, design, threads))
+    if estimate.df_resid > 0 and not has_singular_meat(quick):
+        return quick
+    return with_covariance(estimate, estimate.training)

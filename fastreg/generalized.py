@@ -1,15 +1,15 @@
 """The fitting functions of generalised linear models."""
 
+from functools import partial
 from typing import Any
 
-from fastreg.core.keywords import takes_formula
 from fastreg.estimators.families import FAMILY_KEYWORDS, glm_model
 from fastreg.estimators.options import read_call
-from fastreg.fitting import fit
+from fastreg.fitting import fit, with_fast_path
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
 
 
-@takes_formula
+@with_fast_path(glm_model, FAMILY_KEYWORDS)
 def glm(
     X: Any,
     y: Any = None,
@@ -73,7 +73,7 @@ def glm(
     return fit(*read_call(glm_model(family, link, power, theta), locals(), *FAMILY_KEYWORDS))
 
 
-@takes_formula
+@with_fast_path(partial(glm_model, "poisson"), ("link",))
 def poisson(
     X: Any,
     y: Any = None,
@@ -108,7 +108,7 @@ def poisson(
     return fit(*read_call(glm_model("poisson", link), locals(), "link"))
 
 
-@takes_formula
+@with_fast_path(partial(glm_model, "negbin"), ("theta",))
 def negbin(
     X: Any,
     y: Any = None,

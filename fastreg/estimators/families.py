@@ -17,7 +17,7 @@ DEFAULT_POWER = 1.5
 _TITLES = {"negbin": "Negative binomial", "inverse_gaussian": "Inverse Gaussian"}
 
 
-def glm_model(family: Any, link: Any = None, power: Any = None, theta: Any = None) -> Model:
+def glm_model(family: Any = "gaussian", link: Any = None, power: Any = None, theta: Any = None) -> Model:
     """The model that these keywords ask for."""
     if not isinstance(family, str) or family not in DISTRIBUTIONS:
         raise ValueError(f"there is no family {family!r}; {suggest(str(family), DISTRIBUTIONS)}")
@@ -75,4 +75,3 @@ def named_model(name: Any, link: Any = None, power: Any = None, theta: Any = Non
 
 
 POISSON = glm_model("poisson")
-NEGBIN = glm_model("negbin")

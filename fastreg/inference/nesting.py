@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.sample import Sample
+from fastreg.data.training import Training
 from fastreg.estimators.covariance import CLASSICAL
 from fastreg.estimators.estimate import Estimate, estimate_of
 from fastreg.estimators.model import OLS, Method
@@ -39,9 +40,20 @@ def check_nested(small: Estimate, big: Estimate) -> None:
             raise DataError(f"the fits have different {what}; fit both on the same data")
     if small.df_resid <= big.df_resid:
         raise DataError("the first fit must have fewer coefficients than the second")
-    if llf(small) > llf(big) + 1e-9 * (abs(llf(big)) + big.nobs) and not big.method.firth:
+    if _fits_better(small, big) and not big.method.firth:
         raise DataError("the smaller fit has the higher likelihood, so it is not nested in the larger")
     _check_span(small, big)
+
+
+def _fits_better(small: Estimate, big: Estimate) -> bool:
+    if big.model.generalized and big.model.family.has_dispersion:
+        return _gain(small, big) < -1e-9 * big.nobs
+    return llf(small) > llf(big) + 1e-9 * (abs(llf(big)) + big.nobs)
+
+
+def _gain(small: Estimate, big: Estimate) -> float:
+    """The fall in deviance, over the larger model's dispersion."""
+    return float(ratio(small.stats["deviance"] - big.stats["deviance"], big.scale))
 
 
 def _check_span(small: Estimate, big: Estimate) -> None:
@@ -133,7 +145,8 @@ def _same_data(a: Estimate, b: Estimate) -> dict[str, bool]:
         weight, mean, _, square = np.abs(both).max(axis=0)
         # A comparison with NaN, for a mean that is not known, finds no difference.
         differ = np.abs(both[0] - both[1])[:3] > 1e-9 * np.array([weight, mean + math.sqrt(square), square])
-        return {"weights": not differ[0], "responses": not differ[1:].any()}
+        offsets = a.method.offset_of(a.spec) == b.method.offset_of(b.spec)
+        return {"weights": not differ[0], "responses": not differ[1:].any(), "offsets": offsets}
     first, second = a.checked_training(), b.checked_training()
     weights = [np.ones(1) if rows.weights is None else rows.weights for rows in (first, second)]
     same_frame = first.sample.nrows == second.sample.nrows
@@ -142,7 +155,12 @@ def _same_data(a: Estimate, b: Estimate) -> dict[str, bool]:
         "rows": sized and (not same_frame or np.array_equal(first.rows, second.rows)),
         "weights": sized and bool((weights[0] == weights[1]).all()),
         "responses": np.array_equal(first.response, second.response),
+        "offsets": sized and np.allclose(_offset(first), _offset(second), 1e-12, 1e-12),
     }
+
+
+def _offset(rows: Training) -> np.ndarray | float:
+    return 0.0 if rows.sample.offset is None else rows.used(rows.sample.offset)
 
 
 def lr_test(small: Any, big: Any) -> TestResult:
@@ -171,9 +189,9 @@ def _likelihood_ratio(small: Estimate, big: Estimate) -> TestResult:
             "f_test, which give the Wald test, or pass counts= if the weights count observations"
         )
     count = round(small.df_resid - big.df_resid)
-    return chi2_result(
-        "Likelihood-ratio test", max(2 * (llf(big) - llf(small)), 0), count, "the smaller model"
-    )
+    # Tweedie's two likelihoods are at Pearson's dispersions, which maximise neither.
+    gain = _gain(small, big) if big.model.name == "tweedie" else 2 * (llf(big) - llf(small))
+    return chi2_result("Likelihood-ratio test", max(gain, 0), count, "the smaller model")
 
 
 def _extra_columns(small: Estimate, big: Estimate) -> list[int]:
@@ -197,7 +215,7 @@ def _fingerprints(estimate: Estimate) -> np.ndarray:
 def anova(small: Any, big: Any) -> TestResult:
     """Test a fit against a larger one that nests it, on the same rows, weights and response.
 
-    Least squares gets the F test, and logit and probit the likelihood-ratio test. If the larger fit has a
+    A model with a dispersion gets the F test, and the others the likelihood-ratio test. If the larger fit has a
     robust covariance, its extra coefficients get the Wald test under that covariance.
 
     Examples
@@ -210,7 +228,7 @@ def anova(small: Any, big: Any) -> TestResult:
     small, big = estimate_of(small, "small"), estimate_of(big, "big")
     check_nested(small, big)
     count, null = round(small.df_resid - big.df_resid), "the smaller model"
-    if big.covariance.meat is not None or big.quasi:
+    if big.method.robust or big.quasi:
         extra = _extra_columns(small, big)
         if len(extra) != count:
             raise DataError(
@@ -219,6 +237,8 @@ def anova(small: Any, big: Any) -> TestResult:
             )
         statistic, _ = wald(big, np.eye(len(big.names))[extra], np.zeros(count))
         return f_result("F test of nested fits", statistic, count, big.df_inference, null)
+    if big.model.generalized and big.model.family.has_dispersion:
+        return f_result("F test of nested fits", max(_gain(small, big), 0), count, big.df_resid, null)
     if not (small.model.least_squares and big.model.least_squares):
         return _likelihood_ratio(small, big)
     statistic = float(ratio(max(ssr(small) - ssr(big), 0), big.scale))

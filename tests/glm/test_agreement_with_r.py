@@ -94,3 +94,9 @@ def test_marginal_effects(family, link, formula, name):
     # R differentiates numerically.
     assert_allclose(table["estimate"], np.take(expected["estimate"], order), 1e-7)
     assert_allclose(table["std_error"], np.take(expected["std.error"], order), 1e-5)
+
+
+def test_the_analysis_of_deviance():
+    small = fr.glm("sqrt(wage) ~ educ", dataset("wage1"), family="gamma")
+    test = fr.anova(small, as_in_r("gamma log"))
+    assert_allclose([test.statistic, test.pvalue], [R["nested"]["F"], R["nested"]["Pr(>F)"]], 1e-7)

@@ -291,3 +291,25 @@ def test_the_scikit_learn_regressor():
     assert_allclose(model.predict(X, exposure=e), fr.negbin(X, y, exposure=e).fittedvalues)
     with pytest.raises(fr.DataError, match="pass exposure="):
         model.predict(X)
+
+
+@every_family
+def test_nested_fits(name):
+    data = frame(name)
+    small, big = (fr.glm(formula, data, **FAMILIES[name]) for formula in ("y ~ x + offset(log(e))", FORMULA))
+    wald = big.f_test("g").pvalue
+    assert_allclose(big.anova()["p_value"][1], wald)
+    assert_allclose([fr.anova(small, big).pvalue, fr.lr_test(small, big).pvalue], wald, atol=0.1)
+    with pytest.raises(fr.DataError, match="different offsets"):
+        fr.anova(fr.glm("y ~ x", data, **FAMILIES[name]), big)
+
+
+@every_family
+def test_small_arrays_give_what_a_formula_gives(name):
+    data = frame(name).assign(alone=np.arange(300) == 1)
+    for columns in ["x", "e"], ["x", "alone"] if name == "poisson" else ["x"]:
+        fit = fr.glm(data[columns].to_numpy(float), data["y"].to_numpy(), **FAMILIES[name])
+        expected = fr.glm("y ~ " + " + ".join(columns), data, **FAMILIES[name])
+        assert (type(fit), fit.covariance.kind) == (type(expected), expected.covariance.kind)
+        assert_same_model(fit, expected)
+        assert_allclose(fit.cov_params(), expected.cov_params(), 1e-8)
