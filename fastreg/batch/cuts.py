@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,12 +15,16 @@ from fastreg.core.errors import DataError
 from fastreg.data.sample import Sample, by_labels, key_labels
 from fastreg.data.training import sample_design
 from fastreg.estimators.model import Method
+from fastreg.formula.blocks import Coded, Sparse
 from fastreg.frames.columns import as_array, library, read_numeric
 from fastreg.frames.factors import objects
 from fastreg.frames.frame import Frame, is_frame
 from fastreg.frames.keys import Groups, group_rows, joint_codes
-from fastreg.kernels.drivers import batch, responses
+from fastreg.kernels.drivers import batch, interleaved, responses
 
+# Interleaved groups are fitted in one pass from this many rows on, if all their cross-products stay in the cache,
+# and if at most this share of some rows are followed by one of the same group.
+ONE_PASS_ROWS, ONE_PASS_SUMS, PROBES, MOST_ADJACENT = 100_000, 50_000, 256, 0.7
 SHIFT = re.compile(r"(?<![\w.`])(lag|lead|diff)\s*\(")
 
 
@@ -36,38 +41,70 @@ class Cut(Protocol):
         """Make all the fits."""
 
 
-class ByGroup(NamedTuple):
-    """One fit for each group of rows."""
+class ByGroup:
+    """One fit for each group of rows. `codes` has each input row's group, or −1; a whole stack needs none."""
 
-    sample: Sample
-    groups: Groups
-    sizes: np.ndarray | None  # each group's input rows, if some were dropped
+    def __init__(
+        self, sample: Sample, codes: Any, key_columns: dict[str, np.ndarray], groups: Groups | None = None
+    ) -> None:
+        self.sample, self.codes, self.key_columns = sample, codes, key_columns
+        self._groups = groups
 
     @classmethod
     def of(cls, sample: Sample) -> "ByGroup":
         """The groups of the sample's "by" labels."""
-        codes, columns = joint_codes(key_labels(sample))
-        sizes = np.bincount(codes[codes >= 0]) if sample.ndropped else None
-        return cls(sample, group_rows(codes, columns, sample.rows), sizes)
+        return cls(sample, *joint_codes(key_labels(sample)))
 
     @property
-    def key_columns(self) -> dict[str, np.ndarray]:
-        return self.groups.columns
+    def groups(self) -> Groups:
+        """The rows in use, sorted by group. Some batches never need them."""
+        if self._groups is None:
+            self._groups = group_rows(self.codes, self.key_columns, self.sample.rows)
+        return self._groups
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each group's input rows, with those that were dropped."""
+        return np.bincount(self.codes[self.codes >= 0])
 
     @property
     def owners(self) -> np.ndarray:
         """The group of each input row, or −1 for one that was dropped."""
+        if self.sample.rows is None and self.codes is not None:
+            return self.codes.astype(np.intp)
         return self.groups.owners(self.sample.nrows)
 
     def sample_of(self, i: int) -> Sample:
         rows = self.groups.rows_of(i)
-        ndropped = 0 if self.sizes is None else int(self.sizes[i]) - len(rows)
+        ndropped = int(self.sizes[i]) - len(rows) if self.sample.ndropped else 0
         return replace(self.sample, rows=rows, ndropped=ndropped)
 
     def solve(self, method: Method) -> Fits:
-        settings = settings_of(method, self.sample, sample_design(self.sample, self.groups.rows))
-        results = batch.fit(settings, self.groups.offsets, method.threads)
-        return completed(method, results, self.sample, self.sample_of)
+        sample, results = self.sample, None
+        if sample.nrows >= ONE_PASS_ROWS and self.codes is not None and self._suits_one_pass(method):
+            results = interleaved.fit(
+                sample_design(sample, sample.rows), self.codes, self._count, method.threads
+            )
+        if results is None or results.status.any():
+            settings = settings_of(method, sample, sample_design(sample, self.groups.rows))
+            results = batch.fit(settings, self.groups.offsets, method.threads, results)
+        return completed(method, results, sample, self.sample_of)
+
+    @property
+    def _count(self) -> int:
+        return len(next(iter(self.key_columns.values())))
+
+    def _suits_one_pass(self, method: Method) -> bool:
+        """Plain least squares on a few narrow columns, in large groups whose rows seldom lie side by side."""
+        sample = self.sample
+        if not method.model.least_squares or method.robust or not sample.spec.intercept:
+            return False
+        if any(isinstance(block, Coded | Sparse) for block in sample.blocks):
+            return False
+        if self._count * (len(sample.spec.names) + 1) ** 2 > min(ONE_PASS_SUMS, sample.nrows // 8):
+            return False
+        step = sample.nrows // PROBES
+        return bool(np.mean(self.codes[:-1:step] == self.codes[1::step]) < MOST_ADJACENT)
 
 
 class Responses(NamedTuple):
@@ -170,7 +207,7 @@ def read_stack(X: np.ndarray, y: Any, columns: dict[str, Any], read: Callable[..
 
     columns = {name: flat(values, name) for name, values in columns.items() if values is not None}
     sample = read(X.reshape(count * nrows, width), flat(y, "y"), **columns)
-    offsets = np.arange(count + 1) * nrows
-    offsets = offsets if sample.rows is None else np.searchsorted(sample.rows, offsets)
-    sizes = np.full(count, nrows) if sample.ndropped else None
-    return ByGroup(sample, Groups({"key": np.arange(count)}, sample.rows, offsets), sizes)
+    keys, offsets = {"key": np.arange(count)}, np.arange(count + 1) * nrows
+    if sample.rows is not None:
+        return ByGroup(sample, keys["key"].repeat(nrows), keys)
+    return ByGroup(sample, None, keys, Groups(keys, None, offsets))

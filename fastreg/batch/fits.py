@@ -56,14 +56,10 @@ class Fits(NamedTuple):
     @classmethod
     def of(cls, results: Results) -> "Fits":
         """What a kernel wrote."""
-        if results.status.max(initial=0) == Status.NO_MEMORY:
-            raise MemoryError("fastreg could not allocate its workspace")
         terms, df = results.terms(), results.df
-        return cls(
-            *(results.params, results.bse, results.status, results.nobs, df),
-            *(df if results.clusters is None else results.clusters - 1, results.loss, results.rsquared),
-            terms and Terms(*terms),
-        )
+        df_inference = df if results.clusters is None else results.clusters - 1
+        arrays = results.params, results.bse, results.status, results.nobs, df, df_inference
+        return cls(*arrays, results.loss, results.rsquared, terms and Terms(*terms))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

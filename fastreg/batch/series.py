@@ -28,6 +28,7 @@ MAX_WINDOW_COLUMNS = 250
 # and their squares, well within the range of float64.
 HORIZON = 128
 LONGEST_SPAN = 2**63 - 1
+NO_TICKS = np.empty(0, np.int64)
 
 
 class Series(NamedTuple):
@@ -42,6 +43,8 @@ class Series(NamedTuple):
     def of(cls, sample: Sample) -> "Series":
         """Sort the rows by the sample's "by" and "time" labels."""
         ways, time = key_labels(sample), sample.labels.get("time")
+        if not ways and time is None:
+            return cls(None, np.array([0, sample.nrows]), None)
         codes, columns = joint_codes(ways) if ways else (np.broadcast_to(np.int8(0), sample.nrows), {"": [0]})
         count = len(next(iter(columns.values())))
         times = None if time is None else checked_times(time).codes
@@ -143,7 +146,7 @@ class ByWindow(NamedTuple):
             strays = self._of_each(np.arange(sample.nrows - series.strays, sample.nrows), ordered=True)
             fits.reject(strays, Status.TOO_FEW_ROWS)
             fits.nobs[strays] = 0
-        if series.ties() is not None:
+        if series.times is not None and series.ties() is not None:
             fits = fits.take(self._of_each(series.in_input(series.ends())))
         return with_redundant(fits, sample, method.threads)
 
@@ -172,19 +175,19 @@ class ByWindow(NamedTuple):
     def _ticks(self) -> tuple[np.ndarray, int]:
         """Each row's time as a count of ticks, and the nanoseconds in a tick; if any span needs them."""
         if not (isinstance(self.window, Span) or isinstance(self.halflife, Span)):
-            return np.empty(0, np.int64), 1
+            return NO_TICKS, 1
         levels, tick = ticks_of(self.sample.labels["time"])
         return levels.take(self.series.times, mode="clip"), tick
 
     def _reach(self, tick: int, forgets: bool) -> tuple[int, int | None]:
         """The most rows in a window, and the ticks that it must span less than."""
-        limits = [self.window]
-        if forgets and self.halflife is not None:
-            timed = isinstance(self.halflife, Span)
-            limits.append(Span(HORIZON * self.halflife.nanoseconds) if timed else HORIZON * self.halflife)
-        spans = [math.ceil(limit.nanoseconds / tick) for limit in limits if isinstance(limit, Span)]
-        lengths = [limit for limit in limits if isinstance(limit, int | float)]
-        return math.ceil(min([self.sample.nrows, *lengths])), min(*spans, LONGEST_SPAN) if spans else None
+        length, span = self.sample.nrows, None
+        for limit, multiple in (self.window, 1), (self.halflife if forgets else None, HORIZON):
+            if isinstance(limit, Span):
+                span = min(math.ceil(multiple * limit.nanoseconds / tick), span or LONGEST_SPAN)
+            elif limit is not None:
+                length = math.ceil(min(multiple * limit, length))
+        return length, span
 
     def _forgets(self, ticks: np.ndarray, tick: int) -> bool:
         """Whether some window may hold rows beyond the horizon."""

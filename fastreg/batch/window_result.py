@@ -29,8 +29,7 @@ class WindowResult(BatchResult):
     def of(cls, method: Method, cut: ByWindow) -> WindowResult:
         """Fit the windows. Their keys are the labels of the rows' series and times, and the responses' names."""
         labels = cut.sample.labels
-        keys: dict[str, Any] = {role: labels[role] for role in labels if role.startswith(("by", "time"))}
-        keys = dict(sorted(keys.items()))
+        keys: dict[str, Any] = {role: labels[role] for role in sorted(labels) if role != "unit"}
         if cut.responses is not None:
             keys["response"] = cut.responses.names
         return cls(method, cut.sample.spec, cut.solve(method), keys, "windows", cut)

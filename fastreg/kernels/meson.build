@@ -51,6 +51,7 @@ modules = [
   'drivers/batch',
   'drivers/exact_windows',
   'drivers/fitting',
+  'drivers/interleaved',
   'drivers/responses',
   'drivers/results',
   'drivers/rolling',

@@ -2,9 +2,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.tiles cimport Block, read
-from fastreg.kernels.runtime.work cimport Job, Mark, doubles, release, take
-
-import numpy as np
+from fastreg.kernels.runtime.work cimport Mark, doubles, release, take
 
 # 2⁶⁴ over the golden ratio, which spreads consecutive keys evenly over a hash table.
 cdef uint64_t SPREAD = 0x9E3779B97F4A7C15ULL
@@ -159,15 +157,3 @@ cdef Py_ssize_t blocks_without_base(const Columns* design, Work* work) noexcept 
             in_use = columns_in_use(design, &design.blocks[b], work)
             count += in_use != NULL and not in_use[0]
     return count
-
-
-def number(values):
-    """Codes for whole numbers, as they first appear, and how many there are."""
-    codes = np.array(values, np.int64)
-    cdef int64_t[::1] keys = codes
-    cdef Py_ssize_t count = 0
-    cdef Job job = Job(1, 0, 0)
-    with job, nogil:
-        if keys.shape[0]:
-            count = renumber(&keys[0], keys.shape[0], &job.work).count
-    return codes, count

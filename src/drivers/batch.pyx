@@ -5,7 +5,7 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.tiles cimport Columns, fetch_rows
 from fastreg.kernels.drivers.results cimport Results, Rows
 from fastreg.kernels.drivers.subset_fits cimport Recipe, Settings, fit_subset
-from fastreg.kernels.runtime.work cimport Job, Work, close_private, interrupted, open_private, run, take
+from fastreg.kernels.runtime.work cimport OK, Job, Work, close_private, interrupted, open_private, run, take
 
 import numpy as np
 
@@ -20,6 +20,7 @@ cdef struct Plan:
     const int64_t* tasks  # likewise, the groups of each task
     int32_t* levels  # scratch for `fit_subset`, which the groups can share because they share no row
     const Rows* out
+    bint resumes  # the groups whose status is OK have been fitted already
     Work* work
 
 
@@ -29,7 +30,7 @@ cdef void fit_groups(const Plan* plan, Py_ssize_t first, Py_ssize_t last, bint l
     cdef Py_ssize_t g
     for g in range(first, last):
         group.first, group.nrows = plan.offsets[g], plan.offsets[g + 1] - plan.offsets[g]
-        if (group.nrows * plan.width > THREADED_VALUES) != large:
+        if (group.nrows * plan.width > THREADED_VALUES) != large or (plan.resumes and plan.out.status[g] == OK):
             continue
         if g + 1 < last:
             fetch_rows(plan.design, plan.offsets[g + 1], plan.offsets[g + 2] - plan.offsets[g + 1])
@@ -46,12 +47,14 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&work, buffer)
 
 
-def fit(Settings settings not None, offsets, threads=None):
-    """Fit rows offsets[g] to offsets[g + 1] − 1 of the settings' design, for each g."""
+def fit(Settings settings not None, offsets, threads=None, Results begun=None):
+    """Fit rows offsets[g] to offsets[g + 1] − 1 of the settings' design, for each g that is not OK in `begun`."""
     cdef Design design = settings.design
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t count = starts.shape[0] - 1, m = design.c.ncols + 1
-    cdef Results results = settings.room(count)
+    cdef Results results = settings.room(count) if begun is None else begun
+    if results.c.count != count or results.c.k != m - 1 + design.c.intercept:
+        raise ValueError("the results that were begun are those of another batch")
     cdef int64_t[::1] tasks = np.zeros(count + 1, np.int64)
     cdef Py_ssize_t g, ntasks = 0
     for g in range(1, count + 1):
@@ -59,7 +62,8 @@ def fit(Settings settings not None, offsets, threads=None):
             ntasks += 1
             tasks[ntasks] = g
     cdef Job job = Job(threads, design.c.nrows, m + 1)
-    cdef Plan plan = Plan(&design.c, &settings.c, m, &starts[0], &tasks[0], NULL, &results.c, &job.work)
+    cdef Plan plan = Plan(&design.c, &settings.c, m, &starts[0], &tasks[0], NULL, &results.c, begun is not None,
+                          &job.work)
     with job, nogil:
         if settings.c.absorbed.data != NULL:
             plan.levels = <int32_t*>take(&job.work, design.length * sizeof(int32_t))

@@ -4,11 +4,11 @@ cimport numpy as cnp
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from fastreg.kernels.estimates.dependence cimport express_column
 from fastreg.kernels.estimates.solution cimport rsquared
-from fastreg.kernels.runtime.work cimport Mark, doubles, release, take
+from fastreg.kernels.runtime.work cimport NO_MEMORY, Mark, doubles, release, take
 
 import numpy as np
 
@@ -97,10 +97,15 @@ cdef class Results:
             self.dependences = following
 
     def terms(self):
-        """Every `Term`, in the order of the fits, as arrays: fit, column, partner, weight and slack. Or None."""
+        """Every `Term`, in the order of the fits, as arrays: fit, column, partner, weight and slack. Or None.
+
+        Raises MemoryError if some fit ran out of memory.
+        """
         cdef Dependence* dependence = self.dependences
         cdef Py_ssize_t i, at
         cdef Term* terms
+        if self.c.count and memchr(self.c.status, NO_MEMORY, self.c.count) != NULL:
+            raise MemoryError("fastreg could not allocate its workspace")
         if dependence == NULL:
             return None
         counts = np.zeros(self.c.count + 1, np.int64)

@@ -36,9 +36,8 @@ from fastreg.kernels.runtime.work cimport (
     open_private,
     release,
     run,
+    take,
 )
-
-import numpy as np
 
 # A task has at least this many rows. Long inputs get longer tasks, so that two threads seldom write the
 # interleaved results of neighbouring series.
@@ -129,7 +128,7 @@ cdef inline void write_window(const Task* task, Py_ssize_t i, Py_ssize_t row) no
     cdef double ssr = swept[entry(m, m) * ld]
     out.status[row] = OK
     if not k:
-        out.loss[row] = ssr
+        record_spread(task, i, row, ssr, task.plan.rank)
         return
     cdef double scale = record_spread(task, i, row, ssr, task.plan.rank)
     cdef double* params = out.params + row * k - (m - k)
@@ -257,16 +256,16 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&task.work, buffer)
 
 
-cdef object cut_series(Plan* plan, const int64_t[::1] offsets):
-    """Set the segments and the tasks. Returns the array that holds them."""
+cdef void cut_series(Plan* plan, const int64_t[::1] offsets) noexcept nogil:
+    """Set the segments and the tasks."""
     cdef Py_ssize_t nrows = plan.design.nrows, task_rows = max(TASK_ROWS, nrows // MOST_TASKS)
     cdef const int64_t* first = plan.windows.first
     cdef Py_ssize_t most = nrows if first != NULL else nrows // plan.windows.length + offsets.shape[0]
-    table = np.empty((3, most + 1), np.int64)
-    cdef int64_t[:, ::1] rows = table
-    cdef int64_t* pivots = &rows[0, 0]
-    cdef int64_t* origins = &rows[1, 0]
-    cdef int64_t* tasks = &rows[2, 0]
+    cdef int64_t* pivots = <int64_t*>take(plan.work, (most + 1) * sizeof(int64_t))
+    cdef int64_t* origins = <int64_t*>take(plan.work, most * sizeof(int64_t))
+    cdef int64_t* tasks = <int64_t*>take(plan.work, (nrows // task_rows + 2) * sizeof(int64_t))
+    if plan.work.failed:
+        return
     cdef Py_ssize_t series, pivot, row, count = 0, ntasks = 0
     for series in range(offsets.shape[0] - 1):
         row = offsets[series]
@@ -280,7 +279,6 @@ cdef object cut_series(Plan* plan, const int64_t[::1] offsets):
                 row += 1
     pivots[count], tasks[ntasks] = nrows, count
     plan.pivots, plan.origins, plan.tasks, plan.ntasks = pivots, origins, tasks, ntasks
-    return table
 
 
 cdef void check_firsts(const int64_t[::1] first, const int64_t[::1] offsets) except *:
@@ -301,13 +299,13 @@ def fit(Design design not None, offsets, Py_ssize_t length, Py_ssize_t min_rows,
     windows.pxd describes `length`, `first`, `skips_gaps`, `halflife` and `clock`. `heaviest` is the largest
     weight. The results are in the order of the input rows, all of which the design must use; with a matrix of
     `responses`, one response after another. But given `skip`, a mask of the columns to leave out, they are in
-    the design's order and hold only `status` and `loss`.
+    the design's order and hold only `status`, `loss` and `df`.
     """
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t m = design.c.ncols + 1, nrows = design.c.nrows
     cdef Py_ssize_t nresponses = 1 if responses is None else responses.shape[1]
-    mask = np.append(not design.c.intercept, np.zeros(m - 1) if skip is None else skip).astype(np.int8)
-    cdef const char[::1] skipped = mask
+    cdef bytearray mask = bytearray([not design.c.intercept])
+    mask += bytearray(m - 1 if skip is None else map(bool, skip))
     if (length < 1 or len(mask) != m or (skip is None and nrows != design.length)
             or (clock is not None and clock.shape[0] != nrows)):
         raise ValueError("the window, the mask, the clock or the rows do not fit the design")
@@ -324,9 +322,10 @@ def fit(Design design not None, offsets, Py_ssize_t length, Py_ssize_t min_rows,
     if clock is not None and nrows:
         plan.windows.clock = &clock[0]
     plan.min_length, plan.min_rows, plan.light = min_length, min_rows, LIGHT * heaviest
-    plan.skip, plan.rank = &skipped[0], m - np.count_nonzero(mask)
+    plan.skip, plan.rank = <char*>mask, mask.count(0)
     plan.scatter, plan.out, plan.work = design.c.rows != NULL and skip is None, &results.c, &job.work
-    design.owners.append(cut_series(&plan, starts))
     with job, nogil:
-        run(&job.work, job.work.threads, run_task, &plan, plan.ntasks * nresponses, False)
+        cut_series(&plan, starts)
+        if not job.work.failed:
+            run(&job.work, job.work.threads, run_task, &plan, plan.ntasks * nresponses, False)
     return results

@@ -166,3 +166,22 @@ def test_a_group_with_one_level_has_its_mean():
     result = fr.batch.ols("y ~ g", data, by="k")
     assert_allclose([result.params[1], result.fit(1).params], [[np.nan, np.nan], [8, np.nan]])
     assert_allclose(result.predict({"k": 1, "g": ["a", "b"]}), [np.nan, 8])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_large_interleaved_groups_whatever_their_faults(weighted):
+    X, y = simulated(120_000, 3)
+    keys, w = np.random.default_rng(0).integers(0, 9, len(y)), np.arange(len(y)) % 3 if weighted else None
+    keys[:50_000][keys[:50_000] == 8] = 0  # The last group starts late, and far from the others.
+    X[keys == 8] += 1e6
+    X[keys == 1, 0] += 1.7e9
+    X[keys == 2, 1] = X[keys == 2, 0] + 1e-7 * X[keys == 2, 1]
+    X[keys == 3, 2], y[np.flatnonzero(keys == 4)[-3:]], y[::100] = 0, np.inf, np.nan
+    result = fr.batch.ols(X, y, by=keys, weights=w, missing="drop", threads=2)
+    assert list(result.status) == [0, 0, 0, Status.COLLINEAR, Status.NONFINITE, 0, 0, 0, 0]
+    for key in 0, 1, 2, 3, 8:
+        own = keys == key
+        fit = fr.ols(X[own], y[own], weights=None if w is None else w[own], missing="drop")
+        assert_same_fit(row(result, key), fit, 1e-10)
+        assert_allclose([result.nobs[key], result.rsquared[key]], [fit.nobs, fit.rsquared])
+    assert_array_equal(result.bse, fr.batch.ols(X, y, by=keys, weights=w, missing="drop", threads=1).bse)

@@ -1,3 +1,0 @@
-import numpy as np
-
-def number(values: np.ndarray) -> tuple[np.ndarray, int]: ...
