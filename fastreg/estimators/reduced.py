@@ -59,7 +59,10 @@ class Reduced:
         room = panel.nrows + 24 * size + 2**19
         border = self._border()
         if self.matrix is None and (slots := min(plan.slots * (size - border), room)) > self._slots:
-            self.matrix, self._slots = schur.reduced_matrix(panel, border, slots), slots
+            # A row holds half its entries, each in two slots at the least. Most failures are cheap to foresee.
+            if border == size or schur.typical_degree(panel, border) * (size - border) <= slots:
+                self.matrix = schur.reduced_matrix(panel, border, slots)
+            self._slots = slots
         if self.matrix is None:
             self.scale = panel.squares
             self.factor = Factor(

@@ -30,6 +30,28 @@ cdef extern from "simd/leaves.h" nogil:
         const double* value
         Py_ssize_t rows
 
+    enum:
+        MAX_WIDTH = 16  # a level's dummy and slopes
+
+    # The columns [A, B] of solvers/panel.pxd. One entry in each row of B: row i has values[i], or 1
+    # if that is NULL, in column first + codes[i].
+    ctypedef struct Entry:
+        const int32_t* codes
+        const double* values
+        Py_ssize_t first, nlevels
+
+    ctypedef struct Layout:
+        Py_ssize_t nlevels
+        const int64_t* starts  # level g has the rows from starts[g] to starts[g + 1]
+        const double* weights  # or NULL
+        # A has `width` columns for each level: the dummy, then the slopes. They are made orthogonal as q = T·a.
+        Py_ssize_t width
+        const double* slopes[MAX_WIDTH]  # from index 1
+        double* transforms  # for each level, T: unit lower triangular, width × width. NULL without slopes.
+        double* precisions  # for each level, 1/Σ w·q² of each column, or 0 if the earlier ones span it
+        Py_ssize_t nentries, size  # B has `size` columns
+        Entry* entries
+
     # The families' formulas; families/family.pxd is the way to call them.
     ctypedef enum Distribution:
         GAUSSIAN, BINOMIAL, POISSON, NEGBIN, GAMMA, INVERSE_GAUSSIAN, TWEEDIE
@@ -131,6 +153,12 @@ cdef extern from "simd/leaves.h" nogil:
         # out[j·ldo + i] += aᵢᵀbⱼ, for two tiles
         void (*cross)(const double* a, Py_ssize_t a_cols, const double* b, Py_ssize_t b_cols, Py_ssize_t ld,
                       Py_ssize_t rows, double* out, Py_ssize_t ldo) noexcept nogil
+
+        # For the levels from `first` to `last` − 1, on four right-hand sides. `coef` has Σ w·q·z for each of their
+        # orthogonal columns q, and becomes the coefficients that fit z − B·others. Then out += BᵀW times the fit
+        # by both A and B. `others` is NULL for 0, and `out` may be NULL.
+        void (*fit_levels)(const Layout*, Py_ssize_t first, Py_ssize_t last, const double* others, double* coef,
+                           double* out) noexcept nogil
 
         # As in blas.pxd, for at most 64 columns.
         int (*invert_factor)(double* a, Py_ssize_t m) noexcept nogil

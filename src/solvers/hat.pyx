@@ -1,8 +1,9 @@
 """The leverage that absorbed effects give each row."""
 from libc.stdint cimport int32_t
 
+from fastreg.kernels.linalg.simd cimport MAX_WIDTH, Entry, Layout
 from fastreg.kernels.runtime.work cimport Job, interrupted, zeros
-from fastreg.kernels.solvers.panel cimport MAX_WIDTH, Entry, Layout, Panel, basis, value_of
+from fastreg.kernels.solvers.panel cimport Panel, basis, value_of
 from fastreg.kernels.solvers.schur cimport Support, add_level_sums, find_support
 
 import numpy as np

@@ -3,32 +3,9 @@
 # A has that factor's dummies and slopes. AᵀWA is block diagonal, so its coefficients α can be eliminated a level
 # at a time. B has the columns of all the other factors, whose coefficients γ then solve the reduced system
 # S·γ = BᵀW(I − P)z, with S = BᵀW(I − P)B and P the projection on A.
-from libc.stdint cimport int32_t, int64_t
-
 from fastreg.kernels.linalg.fours cimport Lanes
+from fastreg.kernels.linalg.simd cimport Entry, Layout
 from fastreg.kernels.runtime.work cimport Status, Work
-
-
-cdef enum:
-    MAX_WIDTH = 16  # a level's dummy and slopes
-
-# One entry in each row of B: row i has values[i], or 1 if that is NULL, in column first + codes[i].
-cdef struct Entry:
-    const int32_t* codes
-    const double* values
-    Py_ssize_t first, nlevels
-
-cdef struct Layout:
-    Py_ssize_t nlevels
-    const int64_t* starts  # level g has the rows from starts[g] to starts[g + 1]
-    const double* weights  # or NULL
-    # A has `width` columns for each level: the dummy, then the slopes. They are made orthogonal as q = T·a.
-    Py_ssize_t width
-    const double* slopes[MAX_WIDTH]  # from index 1
-    double* transforms  # for each level, T: unit lower triangular, width × width. NULL without slopes.
-    double* precisions  # for each level, 1/Σ w·q² of each column, or 0 if the earlier ones span it
-    Py_ssize_t nentries, size  # B has `size` columns
-    Entry* entries
 
 
 cdef inline double weight_of(const Layout* layout, Py_ssize_t i) noexcept nogil:

@@ -2,6 +2,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from fastreg.kernels.linalg.fours cimport (
@@ -14,6 +15,7 @@ from fastreg.kernels.linalg.fours cimport (
     store_lanes,
     times,
 )
+from fastreg.kernels.linalg.simd cimport MAX_WIDTH, leaves
 from fastreg.kernels.runtime.work cimport NO_MEMORY, Job, Mark, release, run, zeros
 
 import numpy as np
@@ -28,7 +30,7 @@ cdef enum:
     ROWS_PER_SUM = 8
     PART_ROWS = 8192
     MAX_PARTS = 32
-    # A block's rows, and its levels' coefficients, fit the nearest cache.
+    # The coefficients that are worked on at once, which fit the nearest cache.
     BLOCK = 256
 
 # A pass over the levels. For z with AᵀWz = `sums`, it finds the α that best fits z − B·γ.
@@ -40,7 +42,7 @@ cdef struct Pass:
     double* alpha  # or NULL; laid out likewise
     Py_ssize_t sums_stride, alpha_stride, count  # of lanes in use
     bint scatters
-    # For each part: BᵀW(A·α + B·γ) if it scatters, and then ‖A·α‖².
+    # For each part: BᵀW(A·α + B·γ) if it scatters, and then ‖P·z‖².
     Lanes* totals
 
 
@@ -55,98 +57,6 @@ cdef Py_ssize_t first_level(const Layout* layout, Py_ssize_t item, Py_ssize_t np
 cdef Py_ssize_t count_parts(const Layout* layout) noexcept nogil:
     cdef Py_ssize_t parts = layout.starts[layout.nlevels] // (ROWS_PER_SUM * layout.size + PART_ROWS)
     return min(parts & ~1, <Py_ssize_t>MAX_PARTS) if parts > 1 else 1
-
-
-cdef void gather(const Pass* task, Py_ssize_t start, Py_ssize_t count, Lanes* rows) noexcept nogil:
-    """Some rows of B·γ."""
-    cdef Py_ssize_t e, i
-    cdef Entry entry
-    cdef const Lanes* x
-    if task.others == NULL:
-        memset(rows, 0, count * sizeof(Lanes))
-        return
-    for e in range(task.layout.nentries):
-        entry = task.layout.entries[e]
-        x = task.others + entry.first
-        if e == 0:
-            for i in range(count):
-                rows[i] = x[entry.codes[start + i]]
-        elif entry.values == NULL:
-            for i in range(count):
-                rows[i] = plus(rows[i], x[entry.codes[start + i]])
-        else:
-            for i in range(count):
-                rows[i] = plus_scaled(rows[i], entry.values[start + i], x[entry.codes[start + i]])
-
-
-cdef void scatter(const Layout* layout, Py_ssize_t start, Py_ssize_t count, Lanes* rows, Lanes* out) noexcept nogil:
-    """out += BᵀW·rows, which are spent."""
-    cdef Py_ssize_t e, i, level
-    cdef Lanes* x
-    cdef Entry entry
-    cdef const double* weights = layout.weights
-    for i in range(0 if weights == NULL else count):
-        rows[i] = scaled(weights[start + i], rows[i])
-    for e in range(layout.nentries):
-        entry = layout.entries[e]
-        x = out + entry.first
-        if entry.values == NULL:
-            for i in range(count):
-                level = entry.codes[start + i]
-                x[level] = plus(x[level], rows[i])
-        else:
-            for i in range(count):
-                level = entry.codes[start + i]
-                x[level] = plus_scaled(x[level], entry.values[start + i], rows[i])
-
-
-# Adjacent levels that are worked on together: as many as have BLOCK rows, or one that has more.
-cdef struct Block:
-    Py_ssize_t first, last  # its levels
-    Py_ssize_t start, count  # the rows in hand
-    Lanes rows[BLOCK]
-    Lanes coef[BLOCK]  # for each level, on its orthogonal columns
-
-
-cdef inline (Py_ssize_t, Py_ssize_t) rows_of(const Layout* layout, const Block* block, Py_ssize_t g) noexcept nogil:
-    """The level's rows among those in hand."""
-    return max(layout.starts[g] - block.start, 0), min(layout.starts[g + 1] - block.start, block.count)
-
-
-cdef void subtract_sums(const Layout* layout, Block* block) noexcept nogil:
-    """coef −= Σ w·q·rows, for each orthogonal column q."""
-    cdef Py_ssize_t g, r, i, low, high, start = block.start
-    cdef Lanes total
-    cdef Lanes* coef = block.coef
-    for g in range(block.first, block.last):
-        low, high = rows_of(layout, block, g)
-        for r in range(layout.width):
-            total = all_lanes(0)
-            if r == 0 and layout.weights == NULL:
-                for i in range(low, high):
-                    total = plus(total, block.rows[i])
-            else:
-                for i in range(low, high):
-                    total = plus_scaled(total, weight_of(layout, start + i) * basis(layout, g, r, start + i),
-                                        block.rows[i])
-            coef[0] = plus_scaled(coef[0], -1, total)
-            coef += 1
-
-
-cdef void add_fitted(const Layout* layout, Block* block) noexcept nogil:
-    """rows += A·α."""
-    cdef Py_ssize_t g, r, i, low, high
-    cdef const Lanes* coef = block.coef
-    cdef Lanes mean
-    for g in range(block.first, block.last):
-        low, high = rows_of(layout, block, g)
-        mean = coef[0]
-        for i in range(low, high):
-            block.rows[i] = plus(block.rows[i], mean)
-        for r in range(1, layout.width):
-            for i in range(low, high):
-                block.rows[i] = plus_scaled(block.rows[i], basis(layout, g, r, block.start + i), coef[r])
-        coef += layout.width
 
 
 cdef inline void load_level(const Pass* task, Py_ssize_t g, Lanes* coef) noexcept nogil:
@@ -177,57 +87,28 @@ cdef inline Py_ssize_t part_stride(const Layout* layout) noexcept nogil:
     return layout.size + 8
 
 
-cdef inline bint next_rows(Block* block, Py_ssize_t stop) noexcept nogil:
-    block.start += block.count
-    block.count = min(stop - block.start, <Py_ssize_t>BLOCK)
-    return block.count > 0
-
-
-cdef Lanes fit_block(const Pass* task, Block* block) noexcept nogil:
-    """Set the levels' coefficients, and return the sum of squares that they explain."""
-    cdef const Layout* layout = task.layout
-    cdef Py_ssize_t g, j, width = layout.width, stop = layout.starts[block.last]
-    cdef Lanes product, explained = all_lanes(0)
-    memset(block.coef, 0, (block.last - block.first) * width * sizeof(Lanes))
-    for g in range(block.first, block.last if task.sums != NULL else 0):
-        load_level(task, g, block.coef + (g - block.first) * width)
-    block.start, block.count = layout.starts[block.first], 0
-    while task.others != NULL and next_rows(block, stop):
-        gather(task, block.start, block.count, block.rows)
-        subtract_sums(layout, block)
-    for j in range((block.last - block.first) * width):
-        product = block.coef[j]
-        block.coef[j] = scaled(layout.precisions[block.first * width + j], product)
-        explained = plus(explained, times(block.coef[j], product))
-    return explained
-
-
-cdef void scatter_block(const Pass* task, Block* block, Lanes* out) noexcept nogil:
-    cdef Py_ssize_t first = task.layout.starts[block.first], stop = task.layout.starts[block.last]
-    block.start, block.count = first, 0
-    while next_rows(block, stop):
-        if stop - first > BLOCK or task.others == NULL:  # Otherwise the rows are still in hand.
-            gather(task, block.start, block.count, block.rows)
-        add_fitted(task.layout, block)
-        scatter(task.layout, block.start, block.count, block.rows, out)
-
-
 cdef void visit_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
     cdef const Pass* task = <const Pass*>context
     cdef const Layout* layout = task.layout
+    cdef Py_ssize_t g, j, first, last = first_level(layout, item, task.nparts), width = layout.width
+    cdef Py_ssize_t end = first_level(layout, item + 1, task.nparts)
     cdef Lanes* out = task.totals + item * part_stride(layout)
-    cdef Py_ssize_t g, limit, end = first_level(layout, item + 1, task.nparts)
-    cdef Block block
-    block.last = first_level(layout, item, task.nparts)
-    while block.last < end:
-        block.first, block.last, limit = block.last, block.last + 1, min(block.last + BLOCK // layout.width, end)
-        while block.last < limit and layout.starts[block.last + 1] - layout.starts[block.first] <= BLOCK:
-            block.last += 1
-        out[layout.size] = plus(out[layout.size], fit_block(task, &block))
-        if task.scatters:
-            scatter_block(task, &block, out)
-        for g in range(block.first, block.last if task.alpha != NULL else 0):
-            store_level(task, g, block.coef + (g - block.first) * layout.width)
+    cdef Lanes coef[BLOCK]
+    cdef Lanes explained = all_lanes(0)
+    while last < end:
+        first, last = last, min(last + BLOCK // width, end)
+        if task.sums == NULL:
+            memset(coef, 0, (last - first) * width * sizeof(Lanes))
+        else:
+            for g in range(first, last):
+                load_level(task, g, coef + (g - first) * width)
+            for j in range((last - first) * width):
+                explained = plus(explained, times(coef[j], scaled(layout.precisions[first * width + j], coef[j])))
+        leaves.fit_levels(layout, first, last, <const double*>task.others, <double*>coef,
+                          <double*>out if task.scatters else NULL)
+        for g in range(first, last if task.alpha != NULL else 0):
+            store_level(task, g, coef + (g - first) * width)
+    out[layout.size] = explained
 
 
 cdef Status visit_levels(Pass* task, Lanes* out, Py_ssize_t count, Work* work) noexcept nogil:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from fastreg.kernels.solvers.panel cimport Layout
+from fastreg.kernels.linalg.simd cimport Layout
 
 
 # The columns of B that one level's rows have.

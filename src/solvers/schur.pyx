@@ -7,8 +7,9 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from fastreg.kernels.linalg.ldl cimport Sparse
+from fastreg.kernels.linalg.simd cimport Entry
 from fastreg.kernels.runtime.work cimport Job, Work, interrupted, run, take, zeros
-from fastreg.kernels.solvers.panel cimport Entry, Panel, basis, first_level, value_of, weight_of
+from fastreg.kernels.solvers.panel cimport Panel, basis, first_level, value_of, weight_of
 
 import numpy as np
 
@@ -276,3 +277,27 @@ def reduced_matrix(Panel panel not None, Py_ssize_t border, Py_ssize_t slots):
             for part in range(1, task.nparts):
                 merge(task.shares, task.shares + part, size)
         return None if task.shares.full else as_matrix(panel, task.shares)
+
+
+def typical_degree(Panel panel not None, Py_ssize_t border):
+    """How many entries beyond the border a row of S has: the median of eight rows of the largest other factor."""
+    cdef const Layout* layout = &panel.c
+    if not 0 <= border < layout.size:
+        raise ValueError("the border does not fit the panel")
+    cdef Entry entry, last = layout.entries[layout.nentries - 1]
+    # Bit b marks the b-th of those rows, and the columns in which it has entries.
+    chosen, reached = np.zeros(last.nlevels, np.uint8), np.zeros(layout.size, np.uint8)
+    chosen[np.arange(1, 16, 2) * last.nlevels // 16] = 1 << np.arange(8)
+    cdef unsigned char[::1] choice = chosen, reach = reached
+    cdef Py_ssize_t g, e, i
+    cdef unsigned char bits
+    with nogil:
+        for g in range(layout.nlevels):
+            bits = 0
+            for i in range(layout.starts[g], layout.starts[g + 1]):
+                bits |= choice[last.codes[i]]
+            for e in range(layout.nentries if bits else 0):
+                entry = layout.entries[e]
+                for i in range(layout.starts[g], layout.starts[g + 1]):
+                    reach[entry.first + entry.codes[i]] |= bits
+    return sorted([np.count_nonzero(reached[border:] & bit) for bit in 1 << np.arange(8, dtype=np.uint8)])[4]

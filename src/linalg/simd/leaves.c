@@ -9,6 +9,7 @@
 
 #include "candidates.h"
 #include "lanes.h"
+#include "levels.h"
 #include "pack.h"
 #include "precise.h"
 #include "products.h"
@@ -23,7 +24,7 @@
     .combine = combine, .project = project, .scale_by_root = scale_by_root, .row_norms = row_norms,     \
     .gram = gram, .dd_subtract = dd_subtract, .dd_times = dd_times, .dd_add = dd_add,                   \
     .dd_axpy = dd_axpy, .dd_project = dd_project, .exps = exps, .logs = logs, .families = families,     \
-    .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows,                                 \
+    .add_rows = add_rows, .running = running, .sweep_rows = sweep_rows, .fit_levels = fit_levels,       \
     .combine_lanes = combine_lanes, .project_lanes = project_lanes,                                     \
     .combine_entries = combine_entries, .project_entries = project_entries,                             \
     .transpose_bytes = transpose_bytes, .sift = sift, .cross = cross,                                   \

@@ -32,6 +32,25 @@ typedef struct {
     Size rows;
 } Entries;
 
+enum { MAX_WIDTH = 16 };
+
+typedef struct {
+    const int32_t *codes;
+    const double *values;
+    Size first, nlevels;
+} Entry;
+
+typedef struct {
+    Size nlevels;
+    const int64_t *starts;
+    const double *weights;
+    Size width;
+    const double *slopes[MAX_WIDTH];
+    double *transforms, *precisions;
+    Size nentries, size;
+    Entry *entries;
+} Layout;
+
 #include "families.h"
 
 typedef struct {
@@ -52,6 +71,8 @@ typedef struct {
                  Ahead *ahead);
     void (*add_rows)(const double *z, Size ld, Size rows, Size cols, const double *v, const int64_t *index,
                      double *out, Ahead *ahead);
+
+    void (*fit_levels)(const Layout *layout, Size first, Size last, const double *others, double *coef, double *out);
 
     void (*combine_lanes)(const double *z, Size ld, Size rows, Size cols, const double *c, double *out, Ahead *ahead);
     void (*project_lanes)(const double *z, Size ld, Size rows, Size cols, const double *v, double *out, Ahead *ahead);
