@@ -286,6 +286,15 @@ def test_a_saved_fit_keeps_its_tests(formula, tmp_path):
         assert_allclose(other.endogeneity_test().pvalue, fit.endogeneity_test().pvalue)
 
 
+def test_a_saved_fit_from_arrays_gets_its_rows_back(tmp_path):
+    d = simulated(40)
+    columns = {"endog": d["p"], "instruments": d["z1"]}
+    (fit := fr.iv(d["x"], d["y"], **columns)).save(tmp_path / "fit.json")
+    assert_allclose(fr.load(tmp_path / "fit.json", (d["x"], d["y"]), **columns).resid, fit.resid)
+    with pytest.raises(fr.DataError, match="not the data"):
+        fr.load(tmp_path / "fit.json", (d["x"], d["y"]), endog=d["p"], instruments=d["z2"])
+
+
 def test_a_changed_instrument_is_noticed():
     d = simulated(50)
     fit = fr.iv("y ~ x + [p ~ z1]", d, vcov="HC1")

@@ -20,7 +20,7 @@ def instrument_roles(endog: Any, instruments: Any) -> dict[str, Any]:
         raise TypeError(
             "endog= and instruments= go together: pass the endogenous columns and their instruments"
         )
-    roles = {}
+    roles: dict[str, Any] = {}
     for role, given in (INSTRUMENT, instruments), (ENDOGENOUS, endog):
         matrix = library(given) == "dask" and hasattr(given, "chunks") and given.ndim == 2
         columns = [given[:, j] for j in range(given.shape[1])] if matrix else listed_columns(given)

@@ -184,6 +184,10 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
 def _first_state(method: Method, binary: bool, rows: Training) -> State | Within:
     if not rows.sample.effects:
         return State.of(rows, binary)
+    if not method.model.least_squares:
+        raise DataError(
+            "only least squares absorbs effects in a stream; fit in memory, or write them as dummies"
+        )
     if method.vcov in ("HC2", "HC3"):
         raise DataError(
             f'{method.vcov} with absorbed effects needs the rows in memory; use vcov="HC1" or cluster='

@@ -74,7 +74,7 @@ class Within:
                 "others among the terms, as in y ~ x + C(year) | firm"
             )
         while (found := _measure(rows)) is None:
-            rows = rows.cleaned(binary)
+            rows = rows.cleaned()
         sample, (moments, weights, origins, offsets) = rows.sample, found
         if binary:
             check_binary(sample)

@@ -51,6 +51,5 @@ def load_instruments(saved: dict[str, Any]) -> Instruments:
 def _load_test(saved: dict[str, Any]) -> Covariance:
     fields = dict(saved)
     size = fields.pop("size")
-    return Covariance(
-        **fields | {name: load_array(saved[name], size, -1) for name in MATRICES if saved[name]}
-    )
+    fields |= {name: load_array(saved[name], size, -1) for name in MATRICES if saved[name]}
+    return Covariance(**fields)
