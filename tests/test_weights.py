@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import assert_same_fit, dataset, from_r
+from support import assert_same_fit, dataset, from_r, row
 
 import fastreg as fr
 
@@ -296,3 +296,26 @@ def test_the_scale_of_the_weights_in_every_family(family, scale):
 def test_counts_with_two_absorbed_factors(errors):
     found = fr.ols("u ~ x + z | g + f", DATA, counts="c", weights="w", **errors)
     assert_same_results(found, fr.ols("u ~ x + z | g + f", REPEATED, weights="w", **errors))
+
+
+@pytest.mark.parametrize("options", [{}, {"vcov": "HC3"}, {"cluster": "g"}, {"weights": "w"}], ids=str)
+@pytest.mark.parametrize("model", ["ols", "logit"])
+def test_counts_in_batches(model, options):
+    found = getattr(fr.batch, model)("y ~ x + z", DATA, by="f", counts="c", **options)
+    expected = getattr(fr.batch, model)("y ~ x + z", REPEATED, by="f", **options)
+    assert_same_fit(found, expected, 1e-7)
+    assert_allclose(found.nobs, expected.nobs)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_counts_in_a_rolling_window(weights):
+    found = fr.batch.rolling("u ~ x", DATA, window=30, counts="c", weights=weights)
+    for last in 40, 119:
+        expected = fr.ols("u ~ x", REPEATED.query(f"{last - 30} < t <= {last}"), weights=weights)
+        assert_same_fit(row(found, last), expected)
+
+
+def test_a_fractional_response_gets_robust_errors_in_batches():
+    X, half = MROZ[TERMS.split(" + ")].to_numpy(float), MROZ["half"].to_numpy()
+    for batch in fr.batch.logit(X, half[:, None]), fr.batch.logit(X, half, by=np.zeros(len(X))):
+        assert_same_fit(row(batch, 0), fr.logit(X, half, vcov="HC1"), 1e-7)

@@ -62,7 +62,6 @@ cdef enum:
     EXPAND = 2  # write out every coded column, so that `place` is the identity and there are no slots
     UNLOADED = 4  # a sweep sets `start` and `count`, and leaves the loading to the visit
     STREAMED = 8  # the visit reads the regressors only through `products.combine` and `products.project`
-    SPARE_VECTORS = 8
     ENTRIES = 64  # the visit reads the regressors only through lanes.pyx, so sparse blocks stay where they lie
     WORK_VECTORS = 14  # the most that can be borrowed at once, of which `load` needs two for a moment
     TILE_ROWS = 256
@@ -92,7 +91,6 @@ cdef struct Tile:
     double* value
     Matrix rows_in_place  # if its `data` is set, this stands for the regressors, and its last row pads them
     double* centre  # for absorbed effects: what one layer subtracts, laid out as z
-    double* spare  # SPARE_VECTORS × ld values, for whoever visits the tile
     double* free  # the next vector to lend
     double* lendable  # the first of the WORK_VECTORS
     double* scratch  # for this file and products.pyx: 2 × (ld + ncols + 2) values

@@ -203,7 +203,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
         if not flags & (EXPAND | ENTRIES):
             tile.slots += design.blocks[b].sparse.longest - design.blocks[b].sparse.typical
     tile.shift = shift if shift != NULL else zeros(work, width)
-    cdef Py_ssize_t vectors = ROLE_VECTORS + SPARE_VECTORS + WORK_VECTORS + tile.slots
+    cdef Py_ssize_t vectors = ROLE_VECTORS + WORK_VECTORS + tile.slots
     tile.z = doubles(work, size + vectors * ld + 2 * (ld + width))
     tile.low = doubles(work, size) if flags & PRECISE else NULL
     tile.centre = doubles(work, size) if design.centres != NULL else NULL
@@ -215,8 +215,7 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     tile.y = tile.z + tile.dense * ld
     place_roles(tile, tile.z + size)
     tile.free = tile.lendable = tile.z + size + ROLE_VECTORS * ld
-    tile.spare = tile.lendable + WORK_VECTORS * ld
-    tile.value = tile.spare + SPARE_VECTORS * ld
+    tile.value = tile.lendable + WORK_VECTORS * ld
     tile.scratch = tile.value + tile.slots * ld
     tile.ranges, tile.ahead.step, tile.ahead.turns = <uintptr_t*>(tile.place + width), 0, 0
     tile.place[0], tile.place[tile.dense] = 0, width - 1
