@@ -200,7 +200,7 @@ def check_binary(sample: Sample) -> None:
 
 
 def check_solution(solution: Solution, spec: Spec) -> None:
-    """Refuse too few rows."""
+    """Refuse too few rows, and any other solution that a kernel did not finish."""
     if solution.status == Status.TOO_FEW_ROWS:
         nobs = solution.stats["nobs"]
         if not nobs:
@@ -208,3 +208,5 @@ def check_solution(solution: Solution, spec: Spec) -> None:
         raise DataError(
             f"the model has {len(spec.names)} coefficients but only {nobs:g} rows; add rows or drop columns"
         )
+    if solution.status > Status.COLLINEAR:
+        raise DataError(f"the model cannot be fitted to these rows ({Status(solution.status).name})")

@@ -95,19 +95,22 @@ def absorb(
     screened = screen(sample, threads, drop_singletons)
     sample, projection = screened.rows.sample, screened.projection
     centres = projection.centres(screened.rows.design, screened.sums)
-    rows = Training(sample, threads, centres)
-    solution = ols.fit(rows.design, threads, moments)
-    if solution.status >= Status.NONFINITE:
-        screened.rows.cleaned()
-        rows.cleaned()
+    rows, solution = _fit_within(screened.rows, centres, moments)
     if not precise_enough(solution, centres):
         centres = projection.refined(centres, lambda: sample_design(sample, sample.rows))
-        rows = Training(sample, threads, centres)
-        solution = ols.fit(rows.design, threads, moments)
+        rows, solution = _fit_within(screened.rows, centres, moments)
     if screened.singletons is not None:
         _recover(screened.singletons, sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
     return rows, solution, screened.absorbed(estimates, _between(screened.rows, solution))
+
+
+def _fit_within(raw: Training, centres: Centres, moments: Moments | None) -> tuple[Training, Solution]:
+    rows = Training(raw.sample, raw.threads, centres)
+    solution = ols.fit(rows.design, rows.threads, moments)
+    if solution.status >= Status.NONFINITE:
+        rows.cleaned()  # No row is missing any more, so this names the column that is too large or too small.
+    return rows, solution
 
 
 def precise_enough(solution: Solution, centres: Centres) -> bool:

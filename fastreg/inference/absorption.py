@@ -1,14 +1,18 @@
 """What absorbed effects add to leverages, to the variances of predictions and to the count of parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fastreg.data.centres import Centres, Layer
 from fastreg.data.sample import CLUSTER_KEYS
+from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.fixed_effects import Solved
 from fastreg.estimators.projection import Factor, Projection
+from fastreg.formula.arrays import array_spec
+from fastreg.formula.effects import columns_of
 from fastreg.frames.factors import Labels
 from fastreg.kernels.data import grouping
 
@@ -69,6 +73,26 @@ def centres_in(estimate: Estimate, factors: Sequence[Factor]) -> Centres:
     centres = estimate.training.centres
     assert centres is not None
     return centres._replace(layers=Projection(factors, None, None, None).layers)
+
+
+def absorbed_variables(estimate: Estimate, names: Sequence[str]) -> list[str]:
+    """The variables that cannot change while the effects stay as they are: those that the effects read, and those
+    in their span, such as a worker's sex or age. One that is a column by itself is then simply collinear."""
+    if estimate.absorbed is None:
+        return []
+    read, rows = columns_of(estimate.absorbed.effects), estimate.training
+
+    def in_span(name: str) -> bool:
+        column = rows.sample.columns[name]
+        if isinstance(
+            column, Labels
+        ):  # A random function of the levels is in the span only if every dummy is.
+            column = np.random.default_rng(0).random(len(column.levels))[column.codes]
+        # A value that ifelse() never reads may be missing.
+        alone = replace(rows.sample, spec=array_spec(1, False), blocks=[np.nan_to_num(column)], sources=None)
+        return bool(np.isnan(absorb(alone, rows.threads, False)[1].params[0]))
+
+    return [name for name in names if name in read or (name not in estimate.spec.plain and in_span(name))]
 
 
 def clustered_parameters(estimate: Estimate) -> int:

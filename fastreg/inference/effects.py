@@ -17,6 +17,7 @@ from fastreg.frames.factors import Labels, compact, factorize
 from fastreg.frames.frame import Frame, is_scalar, listed_columns
 from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
+from fastreg.inference.absorption import absorbed_variables
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import check_alpha, estimate_columns
@@ -53,6 +54,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
 
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
     null_space = null_space_of(estimate)
+    absorbed = absorbed_variables(estimate, wanted)
     estimates, errors, keys, unbounded = [], [], [], False
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(estimate, name, value) else value
@@ -67,6 +69,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
             bool
         )
+        absent |= np.array([name in absorbed for name, _ in labels], bool)
         if null_space is not None:
             absent |= ~null_space.determines(gradient, estimate.solution.shift)
         unbounded |= not np.isfinite(effect).all()
@@ -87,6 +90,8 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         notes.append(
             "NaN: the data does not identify the effect, because a column that it needs is collinear."
         )
+    if absorbed:
+        notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
     if offset := estimate.method.offset_of(spec):
         notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:

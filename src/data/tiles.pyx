@@ -1,5 +1,5 @@
 """The one routine that reads a design's rows, and the prefetching that goes ahead of it."""
-from libc.math cimport NAN
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int8_t, int16_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -428,6 +428,10 @@ cdef void subtract_centres(Tile* tile) noexcept nogil:
             else:
                 for i in range(count):
                     z[i] -= centre[i]
+    # Products leave out low·low, so a low part must be small. Where it is not, the value is only rounding.
+    for j in range(1, tile.dense + 1 if tile.flags & PRECISE else 0):
+        for i in range(j * ld, j * ld + count):
+            tile.low[i] *= 4 * fabs(tile.low[i]) < fabs(tile.z[i])
     give_back(tile, lost)
 
 

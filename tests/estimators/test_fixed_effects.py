@@ -275,3 +275,14 @@ def test_a_table_has_a_row_for_each_set():
         "educ^year fixed effects No No Yes",
     ):
         assert row in lines
+
+
+def test_a_variable_that_the_effects_take_up_has_no_marginal_effect():
+    data = {"g": list("aaaabbbb"), "x": [1, 2, 3, 4] * 2, "y": [1, 3, 2, 5, 4, 7, 6, 9]}
+    assert_allclose(fr.ols("y ~ x + x:g | g", data).marginal_effects()["estimate"], [1.25, np.nan])
+    fit = fr.ols(
+        "lwage ~ union + union:black + union:exper + union:hours + union:married | nr[hours] + year", PANEL
+    )
+    table = fit.marginal_effects()
+    assert list(table["term"][np.isnan(table["estimate"])]) == ["black", "exper", "hours"]
+    assert "the fixed effects take up" in str(table)
