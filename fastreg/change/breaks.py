@@ -29,7 +29,7 @@ from fastreg.tables.table import Table
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class BreakResult(TestResult):
-    """The sup-F test. `df` is the number of coefficients, and statistics are on the Wald scale."""
+    """The sup-F test. `df` is the most restrictions that a date can test. Statistics are on the Wald scale."""
 
     #: Where the second regime starts: a row position in the input, or that row's `time`.
     at: Any
@@ -131,20 +131,25 @@ def break_test(
             f"trim={trim:g} leaves {edge} of {n} rows in the shortest regime, too few for {k} coefficients; "
             "raise trim, or drop columns"
         )
-    statistics, starts = _path(fit, order, edge), order[edge : n - edge + 1]
+    (statistics, restrictions), starts = _path(fit, order, edge), order[edge : n - edge + 1]
     at, last = starts, order[edge - 1 : n - edge]
     if time is not None:
         between = codes[at] != codes[last]
         statistics, at, last = statistics[between], levels[codes[at[between]]], levels[codes[last[between]]]
+        restrictions = restrictions[between]
         if not len(at):
             raise DataError("time does not change within the trimmed rows, so no break can lie there")
+    if not (tested := int(restrictions.max())):
+        raise DataError(
+            "no coefficient can be estimated on both sides of a break, so there is nothing to test"
+        )
     best = int(statistics.argmax())
     statistic = float(statistics[best])
     return BreakResult(
         "Test for a break at an unknown date",
         statistic,
-        laws.sup_f_pvalue(statistic, k, float(trim)),
-        k,
+        laws.sup_f_pvalue(statistic, tested, float(trim)),
+        tested,
         "sup-F",
         "the coefficients never change",
         at=int(at[best]) if time is None else at[best],
@@ -154,8 +159,9 @@ def break_test(
     )
 
 
-def _path(fit: Estimate, order: np.ndarray, edge: int) -> np.ndarray:
-    """The Wald statistic for each length of the first regime, from an expanding fit in each direction."""
+def _path(fit: Estimate, order: np.ndarray, edge: int) -> tuple[np.ndarray, np.ndarray]:
+    """The Wald statistic for each length of the first regime, from an expanding fit in each direction; and
+    how many restrictions it tests, which are fewer where a regime does not determine some coefficient."""
     sample, n = fit.training.sample, len(order)
     # Regressing the pooled residuals leaves each regime's RSS as it is, and far less cancels.
     residuals, pooled = fit.rowwise("residual"), goodness.ssr(fit)
@@ -163,9 +169,9 @@ def _path(fit: Estimate, order: np.ndarray, edge: int) -> np.ndarray:
     rows = np.concatenate([order[: n - edge], order[: edge - 1 : -1]])
     design = sample_design(replace(sample, response=residuals, counts=None), rows)
     skip = np.isnan(fit.params[int(sample.spec.intercept) :])
-    ssr = rolling.fit(
+    fits = rolling.fit(
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
-    ).loss
-    split = ssr[edge - 1 : n - edge] + ssr[: n - 2 : -1]
+    )
+    split, df = (values[edge - 1 : n - edge] + values[: n - 2 : -1] for values in (fits.loss, fits.df))
     gain = np.maximum(pooled - split, 0)
-    return ratio(gain, split) * (n - 2 * fit.rank if pooled else np.nan)
+    return ratio(gain, split) * (df if pooled else np.nan), n - fit.rank - df

@@ -54,8 +54,9 @@ class ChowResult(TestResult):
 
         split = self.split
         shown = dict(list(split.solutions.items())[: SHOWN_GROUPS if elide else None])
+        columns = [split.params(code) for code in shown]
         rows = [
-            [name, *(number(solution.params[j], digits) for solution in shown.values())]
+            [name, *(number(params[j], digits) for params in columns)]
             for j, name in enumerate(split.sample.spec.structural.names)
         ]
         sizes = [["Observations", *(count(solution.stats["nobs"]) for solution in shown.values())]]

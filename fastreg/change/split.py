@@ -1,5 +1,6 @@
 """The rows of a sample in groups, and each group's solution."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -86,6 +87,33 @@ class Split:
 
     def fit(self, code: int, method: Method) -> Any:
         """A group's full fit. With fewer rows than coefficients, the later ones are collinear."""
+        fit = self._own_fit(code, method)
+        hidden = np.isnan(self.params(code)) & ~np.isnan(fit.params)
+        if not hidden.any():
+            return fit
+        solution = copy.copy(fit.estimate.solution)
+        for values in solution.params, solution.bse:
+            values.flags.writeable = True
+            values[hidden] = np.nan
+        return fit_of(fit.estimate._replace(solution=solution))
+
+    def params(self, code: int) -> np.ndarray:
+        """A group's coefficients, with NaN for those that would mean something else than in the other groups.
+
+        They are the partners of a column that is collinear in this group, but not in the whole data.
+        """
+        solution, first = self.solutions[code], int(not self.sample.spec.intercept)
+        if solution.status == Status.OK:
+            return solution.params
+        involved = NullSpace.of_rows(self._rows(code)).directions[:, first:] != 0
+        own = ~(involved & self._redundant).any(axis=1)
+        return np.where(involved[own].any(axis=0), np.nan, solution.params)
+
+    @cached_property
+    def _redundant(self) -> np.ndarray:
+        return np.isnan(ols.fit(sample_design(self.sample, self.sample.rows), self.method.threads).params)
+
+    def _own_fit(self, code: int, method: Method) -> Any:
         solution = self.solutions[code]
         if solution.stats["nobs"] < len(self.sample.spec.names):
             null_space = NullSpace.of_moments(self.moments[code], solution) if self.moments else None
