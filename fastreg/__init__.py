@@ -28,6 +28,7 @@ from fastreg.generalized import glm, negbin, poisson
 from fastreg.inference.hypotheses import TestResult
 from fastreg.inference.nesting import anova, lr_test
 from fastreg.models import iv, logit, lpm, ols, probit
+from fastreg.results.averaged import FamaMacBethFit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
@@ -37,6 +38,7 @@ from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
     from fastreg import batch, diagnostics, plot, stream
+    from fastreg.batch.macbeth import fama_macbeth
     from fastreg.change.breaks import break_test
     from fastreg.change.chow import chow
     from fastreg.loading import load
@@ -49,6 +51,7 @@ __all__ = [
     "CollinearityWarning",
     "ConvergenceError",
     "DataError",
+    "FamaMacBethFit",
     "Fit",
     "FormulaError",
     "GLMFit",
@@ -73,6 +76,7 @@ __all__ = [
     "design_matrix",
     "diagnostics",
     "elastic_net",
+    "fama_macbeth",
     "get_include",
     "glm",
     "iv",
@@ -99,6 +103,7 @@ _HOMES = {
     "chow": "change.chow",
     "compare": "output.compare",
     "elastic_net": "penalized",
+    "fama_macbeth": "batch.macbeth",
     "lasso": "penalized",
     "load": "loading",
     "ridge": "penalized",

@@ -61,6 +61,6 @@ def estimate_cells(method: Method, cut: ByGroup, fits: Fits) -> Cells:
 def _linear_predictors(method: Method, cut: ByGroup, fits: Fits) -> np.ndarray:
     eta = np.full(cut.sample.nrows, np.nan)
     for i in np.flatnonzero(fits.estimated).tolist():
-        estimate = single_estimate(method.classical, cut.sample_of(i), ~np.isnan(fits.coef[i]))
+        estimate = single_estimate(method.classical, cut.sample_of(i))[0]
         eta[cut.groups.rows_of(i)[estimate.training.rows]] = estimate.rowwise("linear")
     return eta

@@ -31,6 +31,15 @@ class Terms(NamedTuple):
     weight: np.ndarray
     slack: np.ndarray  # how far rounding may have moved the weight
 
+    @classmethod
+    def joined(cls, parts: list["Terms"]) -> "Terms | None":
+        """The terms of all the parts, or None if there are none."""
+        terms = cls(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+        if terms is None or not len(terms.fit):
+            return None
+        order = np.argsort(terms.fit, kind="stable")
+        return cls(*(values[order] for values in terms))
+
     def of(self, fits: np.ndarray) -> "Terms":
         """The terms of these fits, which are numbered anew by their positions."""
         starts = np.searchsorted(self.fit, fits)
@@ -50,6 +59,8 @@ class Fits(NamedTuple):
     df_inference: np.ndarray  # of t, for the models that use it
     loss: np.ndarray  # the RSS of least squares, else the negated log-likelihood
     rsquared: np.ndarray
+    deviance: np.ndarray | None = None  # of a likelihood
+    parameter: np.ndarray | None = None  # of its family, such as θ
     terms: Terms | None = None
     redundant: tuple[int, ...] = ()  # the columns that are collinear in the whole data
 
@@ -59,12 +70,19 @@ class Fits(NamedTuple):
         terms, df = results.terms(), results.df
         df_inference = df if results.clusters is None else results.clusters - 1
         arrays = results.params, results.bse, results.status, results.nobs, df, df_inference
-        return cls(*arrays, results.loss, results.rsquared, terms and Terms(*terms))
+        return cls(
+            *arrays,
+            results.loss,
+            results.rsquared,
+            results.deviance,
+            results.parameter,
+            terms and Terms(*terms),
+        )
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields with a row for each fit."""
-        return {name: getattr(self, name) for name in self._fields[:-2]}
+        return {name: values for name, values in self._asdict().items() if isinstance(values, np.ndarray)}
 
     @property
     def estimated(self) -> np.ndarray:

@@ -120,10 +120,22 @@ class BatchResult(Printable):
 
     @property
     def llf(self) -> np.ndarray:
-        """The log-likelihoods of any other model."""
+        """The log-likelihoods of any other model. Tweedie's cost more than its fits, so only `fit` has them."""
         if self._method.model.least_squares:
             raise AttributeError("a least-squares batch has ssr, not llf")
         return -self._fits.loss
+
+    @property
+    def deviance(self) -> np.ndarray:
+        """The deviances. Those of least squares are its `ssr`."""
+        return self._shaped(self._fits.loss if self._fits.deviance is None else self._fits.deviance)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """Each negative binomial fit's θ. It is infinite where the counts are not overdispersed."""
+        if self.model != "negbin" or self._fits.parameter is None:
+            raise AttributeError(f"a {self.model} batch has no theta")
+        return self._shaped(self._fits.parameter)
 
     @property
     def _df(self) -> np.ndarray:

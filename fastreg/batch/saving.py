@@ -7,12 +7,13 @@ import numpy as np
 from fastreg.batch.cells import Cells
 from fastreg.batch.fits import Fits, Terms
 from fastreg.core.status import Status
-from fastreg.estimators.model import MODELS, Method
+from fastreg.estimators.model import Method
 from fastreg.formula.encoding import spec_from_dict
 from fastreg.formula.spec import Spec
 from fastreg.frames.factors import Labels, objects
 from fastreg.frames.levels import dump_level, load_level, plain
 from fastreg.output.files import dump_array, load_array
+from fastreg.output.saving import dump_family, load_model
 
 KINDS = ("groups", "stack", "responses", "windows")
 
@@ -33,6 +34,7 @@ def dump_batch(batch: Content) -> dict[str, Any]:
     fits, cells = batch.fits, batch.cells
     return {
         "model": batch.method.model.name,
+        "family": dump_family(batch.method.model),
         "vcov": batch.method.vcov,
         "offsets": batch.method.offsets,
         "spec": batch.spec.to_dict(),
@@ -48,11 +50,12 @@ def dump_batch(batch: Content) -> dict[str, Any]:
 def load_batch(saved: dict[str, Any]) -> Content:
     """The inverse of `dump_batch`."""
     spec, count, kind = spec_from_dict(saved["spec"]), len(saved["status"]), KINDS[KINDS.index(saved["cut"])]
-    k = len(spec.names)
+    k, model = len(spec.names), load_model(saved)
     fits = Fits(
         *(load_array(saved[name], count, k) for name in Fits._fields[:2]),
         _indices(saved["status"], 0, len(Status)).astype(np.int8),
-        *(load_array(saved[name], count) for name in Fits._fields[3:-2]),
+        *(load_array(saved[name], count) for name in Fits._fields[3:8]),
+        *(None if model.least_squares else load_array(saved[name], count) for name in Fits._fields[8:10]),
         saved["terms"] and _load_terms(saved["terms"], count, k),
         tuple(_indices(saved["redundant"], 0, k).tolist()),
     )
@@ -60,7 +63,7 @@ def load_batch(saved: dict[str, Any]) -> Content:
     if kind != "windows" and {len(values) for values in keys.values()} != {count}:
         raise ValueError("the keys and the fits differ in number")
     return Content(
-        Method(MODELS[saved["model"]], str(saved["vcov"]), offsets=tuple(map(tuple, saved["offsets"]))),
+        Method(model, str(saved["vcov"]), offsets=tuple(map(tuple, saved["offsets"]))),
         spec,
         fits,
         keys,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.batch.cuts import response_matrix
 from fastreg.batch.scan_result import Outcomes, ScanResult
 from fastreg.batch.scanners import LinearScan, WholeFits, needed_part
 from fastreg.core import threads as settings
@@ -19,9 +20,8 @@ from fastreg.estimators.families import named_model
 from fastreg.estimators.model import Method
 from fastreg.estimators.options import Options, read_call
 from fastreg.estimators.single import estimate_sample
-from fastreg.frames.columns import as_array, read_numeric
-from fastreg.frames.factors import objects
-from fastreg.frames.frame import Frame, is_frame, shared_index
+from fastreg.frames.columns import as_array
+from fastreg.frames.frame import is_frame, shared_index
 
 SCANNED = ("ols", "logit", "probit", "poisson")
 # A block of candidates takes about a tenth of a second: this many values for each thread, at the least cost.
@@ -139,22 +139,6 @@ def _read(X: Any, y: Any, options: Options) -> tuple[Sample, np.ndarray, np.ndar
         row, column = np.argwhere(np.isnan(responses))[0]
         raise DataError(f"response {names[column]} is missing (NaN) in row {row}; leave out missing=")
     return replace(sample, index=shared_index(sample.index, y, "y")), responses, names
-
-
-def response_matrix(Y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A column of numbers for each response, and their names."""
-    if is_frame(Y):
-        frame = Frame(Y)
-        names = objects(frame.originals)
-        matrix = np.array([read_numeric(frame.column(str(name)), str(name)) for name in names]).T
-    else:
-        matrix = as_array(Y, "y")
-        names = np.arange(matrix.shape[-1])
-    if matrix.ndim != 2 or not matrix.shape[1]:
-        raise DataError(f"y has shape {matrix.shape}, but needs a column for each response")
-    if matrix.dtype.kind not in "biuf":
-        matrix = np.array([read_numeric(column, f"y[:, {j}]") for j, column in enumerate(matrix.T)]).T
-    return matrix, names
 
 
 def _or_none(X: Any, y: Any) -> Any:

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.batch.fits import Fits
+from fastreg.batch.fits import Fits, Terms
 from fastreg.core.errors import ConvergenceError, DataError, SeparationError
 from fastreg.core.status import Status
 from fastreg.data.sample import CLUSTER_KEYS, Sample
 from fastreg.data.training import Training, sample_design
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import OLS, Method
-from fastreg.estimators.separation import is_separated
+from fastreg.estimators.separation import drops_separated, is_separated
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import array_spec
+from fastreg.frames.screening import NoRowsError
 from fastreg.inference.coefficients import bse
+from fastreg.inference.distributions import ratio
 from fastreg.kernels.data.designs import Design, finite_rows
 from fastreg.kernels.drivers import batch
 from fastreg.kernels.drivers.results import Results
@@ -23,7 +25,11 @@ from fastreg.kernels.drivers.subset_fits import Settings
 
 # The kernel's covariances, by their numbers in src/scores/meat.pxd. It takes clusters and lags apart.
 ERRORS = {"classical": 0, "HC0": 1, "HC1": 2, "HC2": 3, "HC3": 4, "cluster": 0, "HAC": 0}
-_STATUS_OF = {SeparationError: Status.SEPARATED, ConvergenceError: Status.NOT_CONVERGED}
+_STATUS_OF = {
+    SeparationError: Status.SEPARATED,
+    ConvergenceError: Status.NOT_CONVERGED,
+    NoRowsError: Status.TOO_FEW_ROWS,
+}
 
 
 def uses_t(method: Method) -> bool:
@@ -64,60 +70,90 @@ def settings_of(method: Method, sample: Sample, design: Design) -> Settings:
 
 def completed(method: Method, results: Results, sample: Sample, sample_of: Callable[[int], Sample]) -> Fits:
     """The kernel's results, after single fits have settled what it could not."""
-    fits = Fits.of(results)
+    fits, family = Fits.of(results), method.model.family
     if not kernel_estimates(method, sample):
-        fits = fits._replace(df_inference=fits.df_inference.copy())
-        for i in np.flatnonzero(fits.estimated).tolist():
-            _estimate_singly(method, fits, i, sample_of(i))
-    elif method.robust:
+        likelihoods = np.full((2, len(fits.status)), np.nan)
+        fits = fits._replace(deviance=likelihoods[0], parameter=likelihoods[1], terms=None)
+        return with_redundant(
+            _estimate_singly(method, fits, fits.estimated, sample_of), sample, method.threads
+        )
+    if method.robust:
         fits = fits._replace(df_inference=fits.df_inference.copy())
         doubtful = results.doubtful if _kernel_has_errors(method, sample) else fits.estimated
-        for i in np.flatnonzero(doubtful).tolist():
+        for i in np.flatnonzero(doubtful).tolist():  # type: ignore[arg-type]
             _errors_singly(method, fits, i, sample_of(i))
-    if not method.model.least_squares and not method.firth:
+    if not method.model.least_squares and drops_separated(family):
+        unsettled = (fits.status == Status.SEPARATED) | (fits.status == Status.NOT_CONVERGED)
+        fits = _estimate_singly(method, fits, unsettled, sample_of) if unsettled.any() else fits
+    elif not method.model.least_squares and family.can_separate and not method.firth:
         # The kernel only suspects separation there.
         for i in np.flatnonzero(fits.status == Status.NOT_CONVERGED).tolist():
-            if is_separated(Training(sample_of(i), method.threads), method.model.family):
+            if is_separated(Training(sample_of(i), method.threads), family):
                 fits.status[i] = Status.SEPARATED
     return with_redundant(fits, sample, method.threads)
 
 
-def single_estimate(method: Method, sample: Sample, kept: np.ndarray) -> Estimate:
-    """The single fit of a sample's rows in use, on the columns of a mask. A wide batch costs it nothing."""
+def single_estimate(
+    method: Method, sample: Sample, kept: np.ndarray | None = None
+) -> tuple[Estimate, np.ndarray]:
+    """The single fit of a sample's rows in use, and the positions of its columns in the batch.
+
+    It has only the columns of the mask `kept`, or else those that are not all zero, so that the other groups'
+    levels cost it nothing.
+    """
     rows = np.arange(sample.nrows) if sample.rows is None else sample.rows
-    intercept = sample.spec.intercept
-    matrix = sample_design(sample, rows).dense()[:, intercept:][:, kept[intercept:]]
+    intercept, matrix = sample.spec.intercept, sample_design(sample, rows).dense()
+    columns = np.flatnonzero(matrix.any(axis=0) if kept is None else kept)
     own = replace(sample, blocks=[], sources=None).copy_of(rows)
-    own.spec, own.blocks = array_spec(matrix.shape[1], intercept), [matrix]
-    estimate: Estimate = fit_sample(method, own, warn=False).estimate
-    return estimate
+    own.spec, own.blocks = array_spec(len(columns) - intercept, intercept), [matrix[:, columns[intercept:]]]
+    return fit_sample(method, own, warn=False).estimate, columns
 
 
 def _errors_singly(method: Method, fits: Fits, i: int, sample: Sample) -> None:
-    kept = ~np.isnan(fits.coef[i])
     try:
-        estimate = single_estimate(method, sample, kept)
+        estimate, columns = single_estimate(method, sample, ~np.isnan(fits.coef[i]))
     except DataError:  # The covariance does not exist for these rows.
         fits.errors[i] = np.nan
         return
-    fits.errors[i, kept], fits.df_inference[i] = bse(estimate), estimate.df_inference
+    fits.errors[i, columns], fits.df_inference[i] = bse(estimate), estimate.df_inference
 
 
-def _estimate_singly(method: Method, fits: Fits, i: int, sample: Sample) -> None:
-    kept = ~np.isnan(fits.coef[i])
-    try:
-        estimate = single_estimate(method, sample, kept)
-    except (DataError, SeparationError, ConvergenceError) as error:
-        fits.reject(i, _STATUS_OF.get(type(error), Status.TOO_FEW_ROWS))
-        return
-    stats = estimate.stats
-    fits.coef[i, kept], fits.errors[i, kept] = estimate.params, bse(estimate)
-    fits.nobs[i], fits.df_resid[i], fits.df_inference[i] = (
-        estimate.nobs,
-        estimate.df_resid,
-        estimate.df_inference,
-    )
-    fits.loss[i], fits.rsquared[i] = -stats["llf"], 1 - stats["llf"] / stats["llnull"]
+def _estimate_singly(
+    method: Method, fits: Fits, which: np.ndarray, sample_of: Callable[[int], Sample]
+) -> Fits:
+    """Replace the fits of a mask with single fits, which can drop separated rows and absorb in any family."""
+    fits, terms = fits._replace(df_inference=fits.df_inference.copy()), [fits.terms] if fits.terms else []
+    for i in np.flatnonzero(which).tolist():
+        try:
+            estimate, columns = single_estimate(method, sample_of(i))
+        except (DataError, SeparationError, ConvergenceError) as error:
+            fits.reject(i, _STATUS_OF.get(type(error), Status.INVALID))
+            continue
+        fits.reject(
+            i,
+            Status.OK if len(columns) == fits.coef.shape[1] and not estimate.collinear else Status.COLLINEAR,
+        )
+        stats = estimate.stats
+        fits.coef[i, columns], fits.errors[i, columns] = estimate.params, bse(estimate)
+        values = {"nobs": estimate.nobs, "df_resid": estimate.df_resid, "df_inference": estimate.df_inference}
+        values |= {"loss": -stats["llf"], "rsquared": 1 - ratio(stats["llf"], stats["llnull"])}
+        values |= {"deviance": stats["deviance"], "parameter": estimate.solution.family.parameter}
+        for name, value in values.items():
+            getattr(fits, name)[i] = value
+        if estimate.null_space is not None:
+            terms.append(_terms_of(estimate, i, columns))
+    return fits._replace(terms=Terms.joined(terms))
+
+
+def _terms_of(estimate: Estimate, i: int, columns: np.ndarray) -> Terms:
+    """Each direction of a null space has one left-out column."""
+    assert estimate.null_space is not None
+    first, absent = int(not estimate.spec.intercept), np.isnan(estimate.params)
+    directions, slack = estimate.null_space.directions[:, first:], estimate.null_space.slack[:, first:]
+    which, partner = np.nonzero(directions * ~absent)
+    own = np.abs(directions * absent).argmax(axis=1)[which]
+    weights = -directions[which, partner] / directions[which, own]
+    return Terms(np.full(len(which), i), columns[own], columns[partner], weights, slack[which, partner])
 
 
 def with_redundant(fits: Fits, sample: Sample, threads: int | None) -> Fits:

@@ -84,7 +84,9 @@ class Estimate(NamedTuple):
         return np.column_stack([self.solution.origin, root]) if self.spec.intercept else root
 
     def refuse_instruments(self, what: str) -> None:
-        """For what holds of least squares, and not of two stages."""
+        """For what holds of least squares, and neither of two stages nor of a mean of fits."""
+        if self.model.averaged:
+            raise DataError(f"{what} does not apply to a mean of the periods' fits")
         if self.instruments is not None:
             raise DataError(f"{what} does not apply to a fit with instruments")
 

@@ -27,6 +27,7 @@ class Model:
     probability: bool = False  # least squares, on a response that must be such a share
     vcov: str = "classical"  # the default
     instrumented: bool = False  # two stages of least squares, which have no likelihood
+    averaged: bool = False  # the mean of many least-squares fits, which has none either
     generalized: bool = False  # it is one of `fastreg.glm`, and so takes an offset
 
     @property
@@ -91,6 +92,9 @@ LPM = Model(
     "lpm", "Linear probability", OLS.family, _least_squares, least_squares=True, probability=True, vcov="HC1"
 )
 IV = Model("iv", "Two-stage least squares", OLS.family, _least_squares, least_squares=True, instrumented=True)
+FAMA_MACBETH = Model(
+    "fama_macbeth", "Fama-MacBeth", OLS.family, _least_squares, least_squares=True, averaged=True
+)
 LOGIT = Model(
     "logit", "Logit", Likelihood("binomial", "logit"), _maximum_likelihood, binomial=True, generalized=True
 )
@@ -98,4 +102,4 @@ PROBIT = Model(
     "probit", "Probit", Likelihood("binomial", "probit"), _maximum_likelihood, binomial=True, generalized=True
 )
 
-MODELS = {model.name: model for model in (OLS, LPM, IV, LOGIT, PROBIT)}
+MODELS = {model.name: model for model in (OLS, LPM, IV, FAMA_MACBETH, LOGIT, PROBIT)}

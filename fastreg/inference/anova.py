@@ -44,7 +44,7 @@ def term_table(estimate: Estimate, type: int) -> Table:
     else:
         p_value, squares, notes = chi2_tail(statistic, df), squares * np.nan, notes or ["Wald χ² tests."]
         statistic[df == 0] = np.nan
-    if estimate.instruments is not None:  # Sums of squares do not add up.
+    if estimate.instruments is not None or estimate.model.averaged:  # Sums of squares do not add up.
         squares, notes = squares * np.nan, notes or ["Wald tests."]
     columns = {"df": df.astype(np.int64), "sum_sq": squares, "statistic": statistic, "p_value": p_value}
     return Table({"term": np.array(names, object), **columns}, f"Analysis of variance, type {type}", notes)

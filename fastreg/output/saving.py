@@ -49,7 +49,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
 def load_estimate(file: Saved) -> Estimate:
     """The inverse of `dump_estimate`, for a file of any format."""
     saved = _from_format_1(file.content) if file.version == 1 else file.content
-    spec, model = spec_from_dict(saved["spec"]), _load_model(saved)
+    spec, model = spec_from_dict(saved["spec"]), load_model(saved)
     family = model.family
     if family.distribution == "negbin":
         family = Likelihood("negbin", family.link, float(saved["family"]["fitted_theta"]))
@@ -76,16 +76,21 @@ def load_estimate(file: Saved) -> Estimate:
     )
 
 
-def _dump_family(estimate: Estimate) -> dict[str, Any] | None:
-    if not estimate.model.generalized:
+def dump_family(model: Model, **fitted: float) -> dict[str, Any] | None:
+    """The keywords of `fastreg.glm` that give a model, if it is one of those."""
+    if not model.generalized:
         return None
-    own = family_keywords(estimate.model)
-    if estimate.model.name == "negbin":
-        own["fitted_theta"] = estimate.solution.family.parameter
+    own = family_keywords(model) | fitted
     return {key: value if isinstance(value, str) else dump_number(value) for key, value in own.items()}
 
 
-def _load_model(saved: dict[str, Any]) -> Model:
+def _dump_family(estimate: Estimate) -> dict[str, Any] | None:
+    fitted = {"fitted_theta": estimate.solution.family.parameter} if estimate.model.name == "negbin" else {}
+    return dump_family(estimate.model, **fitted)
+
+
+def load_model(saved: dict[str, Any]) -> Model:
+    """From the fields "model" and "family"."""
     if not (own := saved.get("family")):
         return MODELS[saved["model"]]
     return glm_model(

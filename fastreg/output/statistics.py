@@ -65,6 +65,7 @@ _LEAST_SQUARES: Statistics = _EVERY_MODEL | {
     "fvalue": goodness.fvalue,
     "f_pvalue": goodness.f_pvalue,
 }
+_AVERAGED = {"nobs", "ndropped", "df_model", "rsquared", "fvalue", "f_pvalue", "covariance"}
 _TWO_STAGES: Statistics = {key: value for key, value in _LEAST_SQUARES.items() if key not in _LIKELIHOODS}
 _TWO_STAGES["first_stage_f"] = weakest_first_stage
 _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
@@ -88,6 +89,8 @@ _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
 
 def statistic(estimate: Estimate, key: str) -> Any:
     """The value of one of `LABELS`, or None where this kind of model has none."""
+    if estimate.model.averaged and key not in _AVERAGED:
+        return None
     if estimate.instruments is not None:
         return _TWO_STAGES[key](estimate) if key in _TWO_STAGES else None
     compute = (_LEAST_SQUARES if estimate.model.least_squares else _MAXIMUM_LIKELIHOOD).get(key)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastreg.estimators.estimate import Estimate
+from fastreg.results.averaged import FamaMacBethFit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
@@ -13,6 +14,7 @@ FITS: dict[str, type[Fit]] = {
     "ols": LinearFit,
     "lpm": ProbabilityFit,
     "iv": IVFit,
+    "fama_macbeth": FamaMacBethFit,
     "logit": LogitFit,
     "probit": ProbitFit,
     "negbin": NegativeBinomialFit,

@@ -29,6 +29,9 @@ cdef struct Rows:
     # Under a robust covariance, whether the errors need the checks of a single fit; and the clusters. Else NULL.
     int8_t* doubtful
     double* clusters
+    # For a likelihood, its deviance and the parameter of its family. Else NULL.
+    double* deviance
+    double* parameter
     Dependence** dependences  # the head of a list that threads add to
 
 # Write a row. `fit` is NULL if there is no estimate, and then `nobs` is used.
@@ -42,6 +45,7 @@ cdef void record_dependence(const Rows*, Py_ssize_t row, const State* state, con
 cdef class Results:
     cdef Rows c
     cdef Dependence* dependences
-    cdef readonly object params, bse, status, nobs, df, loss, rsquared, doubtful, clusters
+    cdef readonly object params, bse, status, nobs, df, loss, rsquared, doubtful, clusters, deviance, parameter
 
+    cdef void add_likelihood(self) except *
     cdef void add_robust(self, bint clustered) except *

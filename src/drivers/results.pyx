@@ -26,6 +26,9 @@ cdef void record(const Rows* out, Py_ssize_t row, Status status, const Estimate*
     for j in range(k):
         out.params[row * k + j] = fit.params[fit.m - k + j] if fit != NULL else NAN
         out.bse[row * k + j] = fit.bse[fit.m - k + j] if fit != NULL else NAN
+    if out.deviance != NULL:
+        out.deviance[row] = fit.stats.deviance if fit != NULL else NAN
+        out.parameter[row] = fit.family.parameter if fit != NULL else NAN
     if fit == NULL:
         out.nobs[row], out.df[row], out.loss[row], out.rsquared[row] = nobs, NAN, NAN, NAN
         return
@@ -81,6 +84,10 @@ cdef class Results:
         self.c.status, self.c.dependences = <int8_t*>cnp.PyArray_DATA(self.status), &self.dependences
         self.c.params, self.c.bse, self.c.nobs = start(self.params), start(self.bse), start(self.nobs)
         self.c.df, self.c.loss, self.c.rsquared = start(self.df), start(self.loss), start(self.rsquared)
+
+    cdef void add_likelihood(self) except *:
+        self.deviance, self.parameter = np.empty(self.c.count), np.empty(self.c.count)
+        self.c.deviance, self.c.parameter = start(self.deviance), start(self.parameter)
 
     cdef void add_robust(self, bint clustered) except *:
         self.doubtful = np.zeros(self.c.count, bool)

@@ -1,5 +1,7 @@
 """Covariances, an absorbed factor and residuals in batches, against the loop of single fits."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,29 @@ def test_residuals_notice_changed_data():
     for result in results:
         with pytest.raises(fr.DataError, match="changed"):
             _ = result.resid
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cluster": "state"}, {"vcov": "HC1"}, {"information": "expected", "vcov": "classical"}],
+    ids=str,
+)
+@pytest.mark.parametrize("family", ["poisson", "negbin", "gamma", "tweedie"])
+def test_families(family, options):
+    rng = np.random.default_rng(0)
+    frame = PANEL.assign(e=rng.uniform(1, 2, 1500), g=PANEL["few"].astype(str))
+    frame["y"] = rng.poisson(frame["e"] * np.exp(frame["z"] / 2) * rng.gamma(2, size=1500)) + (
+        family == "gamma"
+    )
+    if family != "gamma":  # Those rows are separated.
+        frame.loc[(frame["k"] == 1) & (frame["g"] == "2"), "y"] = 0
+    options = {"family": family, "exposure": "e", **options}
+    result = fr.batch.glm("y ~ z + g", frame, by="k", **options)
+    file = io.StringIO()
+    result.save(file)
+    assert_array_equal(fr.load(io.StringIO(file.getvalue())).predict(frame), result.predict(frame))
+    for key, rows in frame.groupby("k"):
+        single = fr.glm("y ~ z + g", rows, **options)
+        for name in "params", "bse", "pvalues", "nobs", "deviance", *["theta"] * (family == "negbin"):
+            assert_allclose(getattr(result, name)[key], getattr(single, name), 1e-6, err_msg=name)
+        assert_allclose(result.fittedvalues[rows.index], single.align(single.fittedvalues), 1e-6)

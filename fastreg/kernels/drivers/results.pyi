@@ -10,5 +10,7 @@ class Results:
     rsquared: np.ndarray
     doubtful: np.ndarray | None
     clusters: np.ndarray | None
+    deviance: np.ndarray | None
+    parameter: np.ndarray | None
     def __init__(self, count: int, k: int, intercept: bool) -> None: ...
     def terms(self) -> tuple[np.ndarray, ...] | None: ...
