@@ -28,7 +28,8 @@ def bse(estimate: Estimate) -> np.ndarray:
     covariance, meat = estimate.covariance, estimate.covariance.meat
     if meat is None and estimate.absorbed is None:
         return estimate.solution.bse
-    if meat is not None and len(meat) <= NARROW and covariance.confined is covariance.unclipped is None:
+    plain = not estimate.solution.status and covariance.confined is covariance.unclipped is None
+    if meat is not None and len(meat) <= NARROW and plain:
         return frozen(
             standard_errors(estimate.solution, np.ascontiguousarray(meat), VANISHED * estimate.meat_scale)
         )
