@@ -39,6 +39,7 @@ modules = [
   'solvers/likelihood',
   'solvers/newton',
   'solvers/ols',
+  'solvers/optimality',
   'solvers/points',
   'solvers/panel',
   'solvers/schur',

@@ -1,7 +1,7 @@
 """The elastic net on a quadratic: coordinate descent, with an exact solve on the active set to end its tail.
 
 It minimises q(β) + λ·Σ (lassoⱼ·|βⱼ| + ridgeⱼ·βⱼ²/2), where q has a fixed Hessian. It is told the gradient of q at
-the start, and keeps it up to date.
+the start, and keeps it up to date. The caller holds BLAS to one thread.
 """
 cimport cython
 from libc.float cimport DBL_EPSILON
@@ -9,7 +9,8 @@ from libc.math cimport copysign, fabs, hypot
 from libc.string cimport memcpy, memmove, memset
 
 from fastreg.kernels.linalg.blas cimport add_multiple, extend_factor, rotate, solve_factored
-from fastreg.kernels.runtime.work cimport LIBRARY_WIDTH, Job, Work, interrupted
+from fastreg.kernels.runtime.work cimport Job, Work, interrupted
+from fastreg.kernels.solvers.optimality cimport Penalty, Shares, subgradient, vector
 
 import numpy as np
 
@@ -24,9 +25,9 @@ cdef Py_ssize_t MOST_SOLVES = 500
 cdef struct Net:
     Py_ssize_t m
     const double* hessian
-    const double* lasso
-    const double* ridge
-    const double* tolerance  # for each coordinate's optimality condition
+    const double* diagonal  # the same values, but together
+    Shares shares
+    double tightening  # of their tolerances
     bint has_ridge
     double penalty
     double* coef
@@ -43,17 +44,15 @@ cdef struct Factor:
 
 cdef inline double violation(const Net* net, Py_ssize_t j) noexcept nogil:
     """The distance from zero to coordinate j's subgradient, less what rounding explains."""
-    cdef double coef = net.coef[j], threshold = net.penalty * net.lasso[j], ridge = net.penalty * net.ridge[j]
-    if coef == 0:
-        return fabs(net.gradient[j]) - threshold
-    return (fabs(net.gradient[j] + ridge * coef + copysign(threshold, coef))
-            - 8 * DBL_EPSILON * ((net.hessian[j * net.m + j] + ridge) * fabs(coef) + threshold))
+    cdef double coef = net.coef[j], curvature = net.diagonal[j] + net.penalty * net.shares.ridge[j]
+    return (fabs(subgradient(&net.shares, j, coef, net.gradient[j], net.penalty))
+            - 8 * DBL_EPSILON * (curvature * fabs(coef) + fabs(net.gradient[j])))
 
 
 cdef bint is_optimal(const Net* net) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(net.m):
-        if not violation(net, j) <= net.tolerance[j]:
+        if not violation(net, j) <= net.tightening * net.shares.tolerance[j]:
             return False
     return True
 
@@ -69,12 +68,13 @@ cdef Py_ssize_t sweep_coordinates(Net* net) noexcept nogil:
     cdef Py_ssize_t j, active = 0
     cdef double curvature, pull, excess
     for j in range(net.m):
-        curvature = net.hessian[j * net.m + j]
+        curvature = net.diagonal[j]
         # Leaving the satisfied ones alone keeps rounding from making a duplicate column active.
-        if curvature > 0 and violation(net, j) > 0.5 * net.tolerance[j]:
+        if curvature > 0 and violation(net, j) > 0.5 * net.tightening * net.shares.tolerance[j]:
             pull = curvature * net.coef[j] - net.gradient[j]
-            excess = fabs(pull) - net.penalty * net.lasso[j]
-            move(net, j, copysign(excess, pull) / (curvature + net.penalty * net.ridge[j]) if excess > 0 else 0)
+            excess = fabs(pull) - net.penalty * net.shares.lasso[j]
+            curvature += net.penalty * net.shares.ridge[j]
+            move(net, j, copysign(excess, pull) / curvature if excess > 0 else 0)
         active += net.coef[j] != 0
     return active
 
@@ -113,7 +113,7 @@ cdef bint append_active(const Net* net, Factor* factor) noexcept nogil:
         for k in range(max(i, before), factor.size):
             factor.upper[i * m + k] = row[factor.members[k]]
         if i >= before:
-            factor.upper[i * m + i] += factor.damping * row[j] + net.penalty * net.ridge[j]
+            factor.upper[i * m + i] += factor.damping * row[j] + net.penalty * net.shares.ridge[j]
     return extend_factor(factor.upper, m, before, factor.size)
 
 
@@ -144,17 +144,19 @@ cdef void solve_active(Net* net, Factor* factor, double* scratch) noexcept nogil
     cdef double* step = scratch + 2 * net.m
     cdef Py_ssize_t i, j, blocking = 0
     cdef double length
+    cdef bint shrinks
     for i in range(factor.size):
         j = factor.members[i]
         target[i] = net.coef[j]
-        descent[i] = -net.gradient[j] - net.penalty * (net.ridge[j] * target[i] + copysign(net.lasso[j], target[i]))
+        descent[i] = -subgradient(&net.shares, j, target[i], net.gradient[j], net.penalty)
     while blocking >= 0 and factor.size:
         memcpy(step, descent, factor.size * sizeof(double))
         solve_factored(factor.upper, net.m, factor.size, step)
         length, blocking = 1, -1
         for i in range(factor.size):
             j = factor.members[i]
-            if net.lasso[j] > 0 and step[i] * net.coef[j] < 0 and fabs(target[i]) < length * fabs(step[i]):
+            shrinks = net.shares.lasso[j] > 0 and step[i] * net.coef[j] < 0
+            if shrinks and fabs(target[i]) < length * fabs(step[i]):
                 length, blocking = fabs(target[i] / step[i]), i
         for i in range(factor.size):
             target[i] += length * step[i]
@@ -190,41 +192,42 @@ cdef bint minimize(Net* net, Factor* factor, double* scratch, Work* work) noexce
 
 @cython.final
 cdef class Quadratic:
-    """A positive semidefinite Hessian, each coordinate's share of the penalty, and the factor last used."""
+    """A positive semidefinite Hessian under a penalty, whose tolerances it multiplies by `tightening`."""
 
     cdef Net net
-    cdef Factor factor
-    cdef double[:, ::1] vectors
+    cdef Factor factor  # kept from one call to the next
+    cdef double[:, ::1] vectors  # the coefficients, the gradient, the diagonal, and three of scratch
     cdef object owners
 
-    def __cinit__(self, const double[:, ::1] hessian not None, lasso, ridge, tolerance):
-        cdef Py_ssize_t m = hessian.shape[0]
-        self.vectors = np.vstack([lasso, ridge, tolerance, np.empty((3, m))])  # and the scratch
-        if not 0 < m == hessian.shape[1]:
-            raise ValueError("the Hessian must be square")
+    def __cinit__(self, const double[:, ::1] hessian not None, Penalty penalty not None, double tightening):
+        cdef Py_ssize_t j, m = penalty.c.m
+        if not m == hessian.shape[0] == hessian.shape[1]:
+            raise ValueError("the Hessian does not fit the penalty")
         cdef double[:, ::1] upper = np.empty((m, m))
         cdef Py_ssize_t[::1] members = np.empty(m, np.intp)
         cdef char[::1] is_member = np.zeros(m, np.int8)
-        self.owners = hessian, upper, members, is_member
-        self.net = Net(m, &hessian[0, 0], &self.vectors[0, 0], &self.vectors[1, 0], &self.vectors[2, 0],
-                       np.any(ridge), 0, NULL, NULL)
+        self.vectors, self.owners = np.empty((6, m)), (hessian, penalty, upper, members, is_member)
+        self.net = Net(m, &hessian[0, 0], &self.vectors[2, 0], penalty.c, tightening, False, 0, &self.vectors[0, 0],
+                       &self.vectors[1, 0])
         self.factor = Factor(&upper[0, 0], &members[0], &is_member[0], 0, 0, DAMPING)
+        for j in range(m):
+            self.vectors[2, j] = hessian[j, j]
+            self.net.has_ridge |= penalty.c.ridge[j] > 0
 
-    def follow(self, start, gradient, const double[::1] penalties not None):
+    def follow(self, start, gradient, penalties):
         """The minimum at each penalty in turn, and how many were reached. `gradient` is that of q at `start`."""
-        cdef Py_ssize_t reached = 0, m = self.net.m
-        cdef double[:, ::1] state = np.array([start, gradient], np.float64)
-        if state.shape[1] != m:
-            raise ValueError("the start does not fit the Hessian")
-        path = np.empty((penalties.shape[0], m))
-        cdef double[:, ::1] out = path
-        cdef bint converged = True
-        self.net.coef, self.net.gradient = &state[0, 0], &state[1, 0]
-        cdef Job job = Job(1, m * m, max(m, <Py_ssize_t>LIBRARY_WIDTH))
+        cdef Py_ssize_t reached = 0, m = self.net.m, count = len(penalties)
+        cdef const double* strengths = vector(penalties, count)
+        memcpy(self.net.coef, vector(start, m), m * sizeof(double))
+        memcpy(self.net.gradient, vector(gradient, m), m * sizeof(double))
+        path = np.empty((count, m))
+        cdef double* out = <double*>vector(path, count * m)
+        cdef Py_ssize_t i
+        cdef Job job = Job(1, m, m, uses_blas=False)
         with job, nogil:
-            while converged and reached < penalties.shape[0]:
-                self.net.penalty = penalties[reached]
-                converged = minimize(&self.net, &self.factor, &self.vectors[3, 0], &job.work)
-                memcpy(&out[reached, 0], self.net.coef, m * sizeof(double))
-                reached += converged
+            for i in range(count):
+                self.net.penalty = strengths[i]
+                if reached == i:
+                    reached += minimize(&self.net, &self.factor, &self.vectors[3, 0], &job.work)
+                memcpy(out + i * m, self.net.coef, m * sizeof(double))
         return path, reached

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 
 from fastreg.estimators.penalized.estimate import Fold
-from fastreg.estimators.penalized.penalty import ROUNDING, TOLERANCE, Penalty, Recipe, Start
+from fastreg.estimators.penalized.penalty import ROUNDING, TOLERANCE, Recipe, Start, no_penalty
 from fastreg.estimators.penalized.rows import Path
 from fastreg.estimators.penalized.scaling import Scaling
 from fastreg.estimators.penalized.window import not_converged
@@ -43,14 +43,14 @@ class MomentProblem:
     def _fit_free(self, gradient: np.ndarray, rounding: float) -> Start:
         free, coef = np.flatnonzero(self.recipe.free), np.zeros(len(gradient))
         if len(free) > 1:
-            none = Penalty.none(len(free), rounding)
-            quadratic = none.on(self.hessian[np.ix_(free, free)], 0.01)
+            none = no_penalty(len(free), rounding)
+            quadratic = Quadratic(self.hessian[np.ix_(free, free)], none, 0.01)
             coef[free] = _follow(quadratic, coef[free], gradient[free], np.zeros(1))[0]
         return Start(coef, gradient + coef[free] @ self.hessian[free], rounding)
 
     def solve(self, penalties: np.ndarray) -> Path:
         penalty = self.start.penalty(self.recipe, self.scaling, penalties, TOLERANCE * TIGHTENING)
-        coef = _follow(penalty.on(self.hessian, 1), self.start.coef, self.start.gradient, penalties)
+        coef = _follow(Quadratic(self.hessian, penalty, 1), self.start.coef, self.start.gradient, penalties)
         return Path(np.arange(coef.shape[1]), coef, _squared_errors(self._square, coef))
 
     def deviances(self, path: Path, moments: Moments) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""The penalty on standardised coefficients, its default grid, and the test of optimality."""
+"""The penalty on standardised coefficients, its tolerances and its default grid."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.estimators.penalized.scaling import Scaling
-from fastreg.kernels.solvers.descent import Quadratic
+from fastreg.kernels.solvers.optimality import Penalty
 
 # The manual promises 1e-7 of the largest penalty. The rest is a margin for whoever checks it.
 TOLERANCE = 5e-8
@@ -33,39 +33,8 @@ class Recipe(NamedTuple):
         )
 
 
-class Penalty(NamedTuple):
-    """Σ lassoⱼ·|βⱼ| + ridgeⱼ·βⱼ²/2, which λ multiplies."""
-
-    lasso: np.ndarray
-    ridge: np.ndarray
-    tolerance: np.ndarray  # for each coefficient's optimality condition
-
-    @classmethod
-    def none(cls, size: int, tolerance: float) -> "Penalty":
-        return cls(np.zeros(size), np.zeros(size), np.full(size, max(tolerance, TINY)))
-
-    def select(self, columns: np.ndarray) -> "Penalty":
-        return Penalty(self.lasso[columns], self.ridge[columns], self.tolerance[columns])
-
-    def on(self, hessian: np.ndarray, tightening: float) -> Quadratic:
-        """The solver of a quadratic under this penalty."""
-        return Quadratic(hessian, self.lasso, self.ridge, self.tolerance * tightening)
-
-    def change(self, old: np.ndarray, new: np.ndarray) -> float:
-        """Term by term, so that a small change keeps its digits."""
-        return float(
-            (self.lasso * (np.abs(new) - np.abs(old)) + 0.5 * self.ridge * (new - old) * (new + old)).sum()
-        )
-
-    def steepest(self, coef: np.ndarray, gradient: np.ndarray, strength: float) -> np.ndarray:
-        """The objective's subgradient that is nearest to zero. It is zero at the minimum."""
-        threshold = strength * self.lasso
-        slope = np.where(coef == 0, np.clip(-gradient, -threshold, threshold), np.copysign(threshold, coef))
-        return gradient + strength * self.ridge * coef + slope
-
-    def excess(self, steepest: np.ndarray) -> float:
-        """The worst breach of optimality, in tolerances."""
-        return float((np.abs(steepest) / self.tolerance).max())
+def no_penalty(size: int, tolerance: float) -> Penalty:
+    return Penalty(np.zeros(size), np.zeros(size), np.full(size, max(tolerance, TINY)))
 
 
 class Start(NamedTuple):

@@ -12,9 +12,10 @@ import numpy as np
 
 from fastreg.core.errors import DataError, SeparationError
 from fastreg.estimators.penalized.loss import Columns, Loss, Point, Strips
-from fastreg.estimators.penalized.penalty import ROUNDING, TOLERANCE, Penalty, Recipe, Start
+from fastreg.estimators.penalized.penalty import ROUNDING, TOLERANCE, Recipe, Start, no_penalty
 from fastreg.estimators.penalized.scaling import Scaling
 from fastreg.estimators.penalized.window import Window
+from fastreg.kernels.solvers.optimality import Penalty
 from fastreg.kernels.solvers.points import POINTS
 
 # Up to this many columns, all are in the working set.
@@ -107,7 +108,7 @@ def _fit_free(loss: Loss, recipe: Recipe) -> tuple[Start, float]:
     curvature = constant.diagonal(coef[:1])[0]
     # The scores' own size, and what the rounding of η adds to them.
     rounding = ROUNDING * (np.sqrt(2 * curvature * abs(point.loss)) + curvature * abs(coef[0]))
-    none = Penalty.none(len(coef), rounding / 2)
+    none = no_penalty(len(coef), rounding / 2)
     (point,) = Window(rounding).follow(part, none, point, np.zeros(1))
     whole = np.zeros(loss.size)
     whole[positions] = point.coef

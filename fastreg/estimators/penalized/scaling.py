@@ -50,7 +50,7 @@ class Scaling(NamedTuple):
 
     def products(self, sums: np.ndarray) -> np.ndarray:
         """Products with the shifted columns, along the last axis, as products with the standardised ones."""
-        result = np.multiply(sums[..., :1], -self.centre)
+        result = np.multiply(sums[..., :1], -self.centre, order="C")
         result += sums
         result *= self.factor
         return result

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.estimators.penalized.loss import Loss, Point
-from fastreg.estimators.penalized.penalty import Penalty
+from fastreg.kernels.solvers.descent import Quadratic
+from fastreg.kernels.solvers.optimality import Penalty
 
 # A model's own minimum is found this much more closely than the objective's must be.
 MODEL_TIGHTENING = 0.05
@@ -21,7 +22,7 @@ class Newton:
     def __init__(self, loss: Loss, penalty: Penalty, coef: np.ndarray) -> None:
         hessian = loss.hessian(coef)
         hessian.flat[:: len(hessian) + 1] += FLATTEST * hessian.diagonal().max() * (loss.scaling.factor > 0)
-        self.quadratic = penalty.on(hessian, MODEL_TIGHTENING)
+        self.quadratic = Quadratic(hessian, penalty, MODEL_TIGHTENING)
 
     def targets(self, point: Point, strengths: np.ndarray) -> list[np.ndarray]:
         """Where to go from one point, for each of some falling penalties."""

@@ -1,6 +1,7 @@
 """The minima at falling penalties. A window of eight moves down the grid, and a pass gives each a step."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from fastreg.core.errors import ConvergenceError
 from fastreg.estimators.penalized.loss import Loss, Point
-from fastreg.estimators.penalized.penalty import Penalty
 from fastreg.estimators.penalized.steps import Newton, Secant
+from fastreg.kernels.solvers.optimality import Penalty
 from fastreg.kernels.solvers.points import POINTS
 
 # Passes for one penalty, with each model.
@@ -83,7 +84,7 @@ class Window:
     ) -> None:
         room = POINTS - sum(search.excess > 1 for search in searches)
         for strength in itertools.islice(waiting, room):
-            excess = penalty.excess(penalty.steepest(point.coef, point.gradient, strength))
+            excess = penalty.excess(point.coef, point.gradient, strength)
             searches.append(_Search(strength, point, model, excess))
 
     def _model(self, loss: Loss, penalty: Penalty, coef: np.ndarray) -> Newton | Secant:
@@ -94,8 +95,8 @@ class Window:
     def _judge(self, search: _Search, trial: Point, penalty: Penalty) -> None:
         """Take the step if the objective falls enough; else shorten it."""
         old, search.steps = search.point, search.steps + 1
-        if self._falls(old, trial, search.strength * penalty.change(old.coef, trial.coef)):
-            excess = penalty.excess(penalty.steepest(trial.coef, trial.gradient, search.strength))
+        if self._falls(old, trial, penalty, search.strength):
+            excess = penalty.excess(trial.coef, trial.gradient, search.strength)
             search.slow = excess > max(1, SLOW * search.excess) and (search.steps > 1 or search.length < 1)
             search.point, search.model, search.excess = trial, search.model.after(old, trial), excess
             search.target, search.length = None, 1.0
@@ -105,14 +106,14 @@ class Window:
         if search.steps > most and search.excess > 1:
             raise not_converged(search.strength)
 
-    def _falls(self, old: Point, new: Point, in_penalty: float) -> bool:
-        if not (np.isfinite(new.loss) and np.isfinite(new.gradient).all()):
+    def _falls(self, old: Point, new: Point, penalty: Penalty, strength: float) -> bool:
+        change, slope, last_slope = penalty.along_step(old.coef, new.coef, old.gradient, new.gradient)
+        in_loss, in_penalty = new.loss - old.loss, strength * change
+        if not math.isfinite(in_loss + last_slope):
             return False
-        step, in_loss = new.coef - old.coef, new.loss - old.loss
-        slope = old.gradient @ step
         if abs(in_loss) <= LOSS_ROUNDING * abs(old.loss) + self.rounding:
-            in_loss = (slope + new.gradient @ step) / 2
-        return bool(in_loss + in_penalty <= SUFFICIENT * min(slope + in_penalty, 0))
+            in_loss = (slope + last_slope) / 2
+        return in_loss + in_penalty <= SUFFICIENT * min(slope + in_penalty, 0)
 
     def _renew(self, searches: list[_Search], loss: Loss, penalty: Penalty, passes: int) -> None:
         """Measure the curvature again where the model has gone stale, for that search and those after it."""
