@@ -77,7 +77,7 @@ def glum(job, s):
     X = _matrix(job, s)
     options = {
         "family": FAMILIES[job.data.response],
-        "alpha": _grid(X, s.y),
+        "alpha": _grid(X, s.y).tolist(),
         "alpha_search": True,
         "l1_ratio": 1,
     }

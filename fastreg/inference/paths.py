@@ -44,10 +44,8 @@ def predict(
             eta += offset
     elif any(values is not None for values in offsets.values()):
         raise TypeError("offset= and exposure= go with new data")
-    elif fitted.sample is None:
-        raise DataError("this fit does not hold its rows, so pass the data to predict for")
     else:
-        eta = _own_predictors(estimate, fitted.sample, position, threads)
+        eta = _own_predictors(estimate, fitted.held_sample(), position, threads)
     eta[np.isinf(eta)] = np.nan
     return eta if linear or estimate.model.least_squares else estimate.model.family.means(eta)[0].copy()
 

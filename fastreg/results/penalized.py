@@ -53,6 +53,17 @@ class PenalizedFit:
         return self.estimate.ndropped
 
     @property
+    def dropped(self) -> dict[str, int]:
+        """The same count, by reason."""
+        return {"missing": self.ndropped} if self.ndropped else {}
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions of the input rows that were used."""
+        sample = self._fitted.held_sample()
+        return np.arange(sample.nrows) if sample.rows is None else sample.rows.copy()
+
+    @property
     def penalties(self) -> np.ndarray:
         """The penalties of the path, from the largest down."""
         return frozen(self.estimate.penalties)

@@ -87,6 +87,7 @@ def test_counts_weights_and_missing_rows(family):
         fit = fr.lasso(matrix, response, missing="drop", cv=3, **options)
         assert_allclose(fit.cv_error, expected.cv_error, 1e-9)
         assert (fit.nobs, fit.ndropped, len(fit.predict())) == (118, 2, 118)
+        assert (fit.dropped, set(range(120)) - set(fit.rows)) == ({"missing": 2}, {5, 9})
 
 
 def test_one_penalty_needs_no_folds():

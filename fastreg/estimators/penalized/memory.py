@@ -43,6 +43,11 @@ class Fitted(NamedTuple):
     problem: Problem | None = None
     sample: Sample | None = None
 
+    def held_sample(self) -> Sample:
+        if self.sample is None:
+            raise DataError("this fit does not hold its rows, since it was streamed, saved or pickled")
+        return self.sample
+
 
 def fit_sample(method: Method, settings: Settings, sample: Sample, offsets: OffsetNames) -> Fitted:
     """The path and its cross-validation."""

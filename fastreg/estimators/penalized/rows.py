@@ -45,7 +45,7 @@ class RowProblem:
 
     def solve(self, penalties: np.ndarray) -> Path:
         columns = self.loss.columns
-        tolerance = TOLERANCE / (1000 if columns.nrows * columns.entries <= FEW_VALUES else 1)
+        tolerance = TOLERANCE / (1000 if columns.nrows * self.loss.size <= FEW_VALUES else 1)
         penalty = self.start.penalty(self.recipe, self.scaling, penalties, tolerance)
         start = Point(self.start.coef, self.start.gradient, self._start_loss)
         found, losses = [], []

@@ -11,7 +11,7 @@ from fastreg.kernels.solvers.optimality import Penalty
 # A model's own minimum is found this much more closely than the objective's must be.
 MODEL_TIGHTENING = 0.05
 # How many steps the secant model remembers.
-MEMORY = 6
+MEMORY = 10
 # Added to curvatures, as a share of the largest, so that one which has underflowed gives a finite step.
 FLATTEST = 1e-13
 
