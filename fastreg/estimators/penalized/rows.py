@@ -24,6 +24,8 @@ NARROW = 256
 CANDIDATES, CANDIDATE_SHARE = 200, 0.5
 # With up to this many values a pass costs next to nothing, so the fit goes on to three more digits.
 FEW_VALUES = 1e6
+# Constant columns are set aside if fewer than this share of all vary.
+LIVE_SHARE = 0.75
 # The sums of squares that can be worked with, as for least squares.
 SQUARES = 1e-260, 1e280
 
@@ -47,10 +49,14 @@ class RowProblem:
         columns = self.loss.columns
         tolerance = TOLERANCE / (1000 if columns.nrows * self.loss.size <= FEW_VALUES else 1)
         penalty = self.start.penalty(self.recipe, self.scaling, penalties, tolerance)
-        start = Point(self.start.coef, self.start.gradient, self._start_loss)
+        # Hashed features leave most columns empty, and each would cost eight values in every gradient.
+        live = np.flatnonzero(np.append(True, self.scaling.factor[1:] > 0))
+        live = live if len(live) < LIVE_SHARE * self.loss.size else np.arange(self.loss.size)
+        loss, window = self.loss.select(live), Window(self.start.rounding)
+        start = Point(self.start.coef[live], self.start.gradient[live], self._start_loss)
         found, losses = [], []
-        for positions, point in _screened(self.loss, penalty, start, penalties, Window(self.start.rounding)):
-            found.append((positions[point.coef != 0], point.coef[point.coef != 0]))
+        for positions, point in _screened(loss, penalty.select(live), start, penalties, window):
+            found.append((live[positions[point.coef != 0]], point.coef[point.coef != 0]))
             losses.append(point.loss)
         used = np.unique(np.concatenate([[0], *(positions for positions, _ in found)]))
         path = np.zeros((len(penalties), len(used)))
