@@ -21,6 +21,8 @@ HESSIAN_LIMIT = 3000
 SPARSE_HESSIAN_LIMIT, MANY_STEPS = 300, 150
 # A Hessian is renewed when a step leaves more than this share of the breach of optimality.
 SLOW = 0.1
+# A search that has taken this many steps gets a model from its own point.
+OWN_MODEL_STEPS = 5
 # A diagonal is renewed after this many passes.
 DIAGONAL_LIFE = 10
 # Armijo's rule: the share of the first-order fall in the objective that a step must achieve.
@@ -124,7 +126,9 @@ class Window:
             self.ill_conditioned |= searches[0].steps > MANY_STEPS
         if not stale:
             return
-        model = self._model(loss, penalty, stale[0].point.coef)
+        # The window moves towards the last search, so a model from there lasts longest.
+        site = stale[-1] if stale[0].steps < OWN_MODEL_STEPS else stale[0]
+        model = self._model(loss, penalty, site.point.coef)
         for search in stale:
             if isinstance(model, Secant) and isinstance(search.model, Secant):
                 search.model = search.model._replace(diagonal=model.diagonal)
