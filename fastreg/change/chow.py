@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg.change.instrumented import InstrumentedSplit, instrumented_test
 from fastreg.change.interacted import interacted_test
-from fastreg.change.split import Split
+from fastreg.change.split import Split, with_own_effects
 from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import Sample, by_labels, key_labels
@@ -84,6 +84,8 @@ def chow(
     intercept: bool = True,
     offset: Any = None,
     exposure: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     weights: Any = None,
     counts: Any = None,
     vcov: str | None = None,
@@ -98,7 +100,7 @@ def chow(
     For least squares it is the F test of the groups' dummies and their interactions. Degrees of freedom
     count what can be estimated, so a group with fewer rows than coefficients gives the predictive form.
     Other models get the likelihood-ratio test. A robust covariance, or a family with a dispersion, gives the
-    Wald test. The groups share any dispersion or θ.
+    Wald test. The groups share any dispersion or θ. Each group has fixed effects of its own, which are not tested.
 
     Parameters
     ----------
@@ -126,7 +128,8 @@ def chow(
         raise TypeError("chow needs the groups: pass by= or at=, and not both")
     own = "by", "at", "terms", "model", "link", "power", "theta"
     X, y, options = read_call(named_model(model, link, power, theta), locals(), *own, "own")
-    method, sample = options.method(), options.sample(X, y, more=by_labels(by))
+    method = options.method()
+    sample = options.sample(X, y, more=by_labels(by), absorbs=method.model.least_squares)
     weighting = weighting_of(sample, method.model.binomial or method.model.probability)
     method = method.suited_to(weighting)
     spec, instrumented = sample.spec.structural, method.model.instrumented
@@ -148,10 +151,11 @@ def chow(
     own_likelihoods = not shared and not (
         method.model.is_quasi(weighting) or (method.model.probability and weighting.counted_shares)
     )
+    free = with_own_effects(split.sample, codes, len(split.keys))
     if instrumented:
-        test = instrumented_test(split.sample, codes, len(split.keys), tested, method)
-    elif not everything or method.robust or not own_likelihoods:
-        test = interacted_test(split.sample, codes, len(split.keys), tested, method)
+        test = instrumented_test(free, codes, len(split.keys), tested, method)
+    elif not everything or method.robust or not own_likelihoods or sample.effects:
+        test = interacted_test(free, codes, len(split.keys), tested, method)
     elif not method.model.least_squares:
         pooled = fit_sample(method, split.sample, warn=False)
         gain = 2 * (sum(part["llf"] for part in parts) - pooled.llf)
@@ -165,7 +169,11 @@ def chow(
             "no tested coefficient can be estimated in two groups, so there is nothing to compare"
         )
     name = "Chow test" + " (predictive)" * short + f" ({test.name})" * bool(test.name)
-    what = "all coefficients" if everything else ", ".join(spec.names[j] for j in tested)
+    what = (
+        f"all {'slopes' if sample.effects else 'coefficients'}"
+        if everything
+        else ", ".join(spec.names[j] for j in tested)
+    )
     where = f"before row {at} and from it on" if by is None else f"for each {', '.join(columns)}"
     summary = test.statistic, test.pvalue, test.df, test.distribution
     return ChowResult(name, *summary, f"{what} the same {where}", method=method, split=split)

@@ -1,6 +1,7 @@
 """The rows of a sample in groups, and each group's solution."""
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +10,18 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
+from fastreg.data.effects import effect_key
 from fastreg.data.sample import Sample
 from fastreg.data.training import Training, agree, check_binary, sample_design
+from fastreg.estimators.absorbed import screen
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
 from fastreg.fitting import fit_sample
+from fastreg.frames.factors import Labels, cross
 from fastreg.frames.keys import Groups, group_rows
 from fastreg.frames.levels import plain
+from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
@@ -37,6 +42,8 @@ class Split:
         self.keys = [key if isinstance(key, tuple) else plain(key) for key in keys]
         self.sample, self.codes = sample, codes
         self.method = method.classical
+        if sample.effects:
+            self.sample = screen(sample, method.threads, False).rows.sample
         while (found := self._solve()) is None:
             self.sample = Training(self.sample, method.threads).cleaned(method.model.family).sample
             vars(self).pop("groups", None)
@@ -53,6 +60,8 @@ class Split:
 
     def _solve(self) -> tuple[dict[int, Solution], list[Moments]] | None:
         """None if some row cannot be used."""
+        if self.sample.effects:
+            return self._solve_with_effects(), []
         solutions, states, count, intercept = {}, [], len(self.keys), self.sample.spec.intercept
         rough = []
         if count <= FEW_GROUPS and self.method.model.least_squares:
@@ -78,6 +87,13 @@ class Split:
                 # This drops separated rows, or else says why there is no estimate.
                 solutions[code] = self._complete(code, self.method).estimate.solution
         return solutions, states
+
+    def _solve_with_effects(self) -> dict[int, Solution]:
+        solutions = {}
+        for code in np.flatnonzero(np.diff(self.groups.offsets)).tolist():
+            with suppress(NoRowsError):  # A group of singletons says nothing of the slopes.
+                solutions[code] = self._complete(code, self.method).estimate.solution
+        return solutions
 
     def check_unchanged(self) -> None:
         """Refuse to go on from data that is no longer what was tested."""
@@ -125,3 +141,10 @@ class Split:
             return fit_sample(method, self.sample.copy_of(self.groups.rows_of(code)), warn=False)
         except ValueError as error:
             raise type(error)(f"in the group {self.keys[code]!r}, {error}") from None
+
+
+def with_own_effects(sample: Sample, codes: np.ndarray, count: int) -> Sample:
+    """The sample with each set of fixed effects crossed with the groups."""
+    groups = Labels(codes, np.arange(count), "group")
+    crossed = {effect_key(j): cross(factor, groups) for j, factor in enumerate(sample.effect_labels)}
+    return replace(sample, labels={**sample.labels, **crossed}) if crossed else sample

@@ -286,3 +286,22 @@ def test_a_variable_that_the_effects_take_up_has_no_marginal_effect():
     table = fit.marginal_effects()
     assert list(table["term"][np.isnan(table["estimate"])]) == ["black", "exper", "hours"]
     assert "the fixed effects take up" in str(table)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "nr"}])
+def test_chow_gives_each_group_its_own_effects(options):
+    data = PANEL.assign(late=PANEL["year"] > 1983, lwage=PANEL["lwage"].mask(PANEL.index % 7 < 2))
+    test = fr.chow("lwage ~ union + hours | nr + year", data, by="late", **options)
+    fit = fr.ols("lwage ~ union + hours + I(union*late) + I(hours*late) | nr^late + year", data, **options)
+    expected = fit.f_test(np.eye(4)[2:])
+    assert_allclose([test.statistic, *test.df], [expected.statistic, *expected.df], 1e-9)
+    assert_same_fit(
+        test.fits[False], fr.ols("lwage ~ union + hours | nr + year", data[~data["late"]], **options)
+    )
+
+
+def test_chow_with_instruments_and_effects():
+    test = fr.chow("lwage ~ [hours ~ married] | nr + year", PANEL, by="black", model="iv")
+    data = PANEL.assign(more=PANEL["hours"] * PANEL["black"], instrument=PANEL["married"] * PANEL["black"])
+    fit = fr.iv("lwage ~ [hours + more ~ married + instrument] | nr + year^black", data)
+    assert_allclose(test.statistic, fit.tvalues["more"] ** 2, 1e-8)
