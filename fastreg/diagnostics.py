@@ -46,7 +46,7 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
     14.09
     """
     rows, residuals = _observed(fit)
-    sample = replace(fit.estimate.training.sample, rows=rows, weights=None, labels={})
+    sample = replace(fit.estimate.training.sample, rows=rows, weights=None, labels={}, effects=())
     auxiliary = _auxiliary(fit, sample, True, [], _spread(fit, rows, residuals**2))
     statistic = fit.nobs * auxiliary.rsquared if studentize else ratio(auxiliary.ess, 2 * fit.scale_ml**2)
     return _variance_result("Breusch-Pagan test", statistic, auxiliary.df_model)
@@ -243,4 +243,6 @@ def _auxiliary(
         raise DataError(f"the test needs a regression on {width} columns, and there are only {fit.nobs} rows")
     spec = ArraySpec(tuple(f"column {j}" for j in range(width)), intercept)
     sample = replace(sample, spec=spec, blocks=sample.blocks + extra, response=response, sources=None)
-    return fit_sample(method._replace(threads=fit.estimate.training.threads), sample, warn=False)
+    return fit_sample(
+        method._replace(threads=fit.estimate.training.threads, singletons="keep"), sample, warn=False
+    )

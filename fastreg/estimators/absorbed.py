@@ -12,7 +12,7 @@ from fastreg.data.effects import fields_of
 from fastreg.data.sample import Sample
 from fastreg.data.training import Training, sample_design
 from fastreg.estimators.fixed_effects import Absorbed, Coding, Solved, code_effects
-from fastreg.estimators.projection import Factor, Projection
+from fastreg.estimators.projection import EPSILON, Factor, Projection
 from fastreg.estimators.singletons import Singletons, find_singletons
 from fastreg.frames.levels import plain
 from fastreg.frames.screening import NoRowsError
@@ -99,6 +99,7 @@ def absorb(
     if not precise_enough(solution, centres):
         centres = projection.refined(centres, lambda: sample_design(sample, sample.rows))
         rows, solution = _fit_within(screened.rows, centres, moments)
+        solution = _without_rounding(solution, centres)
     if screened.singletons is not None:
         _recover(screened.singletons, sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
@@ -111,6 +112,20 @@ def _fit_within(raw: Training, centres: Centres, moments: Moments | None) -> tup
     if solution.status >= Status.NONFINITE:
         rows.cleaned()  # No row is missing any more, so this names the column that is too large or too small.
     return rows, solution
+
+
+def _without_rounding(solution: Solution, centres: Centres) -> Solution:
+    """A sum of squares that is only the rounding of the centres is 0: the fit is exact."""
+    if solution.status > Status.COLLINEAR:
+        return solution
+    stats, size = (
+        solution.stats,
+        centres.sizes[-1] + np.einsum("j,j", np.abs(solution.coef[1:]), centres.sizes[:-1]),
+    )
+    rounding = stats["weight_sum"] * (EPSILON * size) ** 2
+    if stats["ssr"] + stats["ess"] <= stats["weight_sum"] * (EPSILON * centres.sizes[-1]) ** 2:
+        solution = solution.with_stats(ess=0.0)
+    return solution.with_ssr(0.0) if 0 < stats["ssr"] <= rounding else solution
 
 
 def precise_enough(solution: Solution, centres: Centres) -> bool:

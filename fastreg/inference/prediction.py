@@ -1,6 +1,5 @@
 """Predictions and their intervals."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from fastreg.core.errors import DataError
 from fastreg.data.centres import combine
 from fastreg.data.offsets import new_offset
 from fastreg.estimators.estimate import Estimate
-from fastreg.estimators.projection import Factor
+from fastreg.estimators.projection import Factor, Projection
 from fastreg.formula.unseen import tolerates_unseen, without_unseen
 from fastreg.frames.columns import numeric
 from fastreg.frames.frame import column_beside
@@ -79,7 +78,7 @@ def predict(
     elif null_space is not None and null_space.effects is not None:
         sums = np.zeros(nrows)
         sums[slice(None) if rows is None else rows] = combine(
-            [*itertools.chain(*factors)], null_space.effects
+            Projection(factors, None, None, None).layers, null_space.effects
         )
         null_space.beside_effects().blank_undetermined(
             Design([*blocks, sums], nrows, rows=rows), predicted, threads

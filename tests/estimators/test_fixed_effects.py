@@ -305,3 +305,27 @@ def test_chow_with_instruments_and_effects():
     data = PANEL.assign(more=PANEL["hours"] * PANEL["black"], instrument=PANEL["married"] * PANEL["black"])
     fit = fr.iv("lwage ~ [hours + more ~ married + instrument] | nr + year^black", data)
     assert_allclose(test.statistic, fit.tvalues["more"] ** 2, 1e-8)
+
+
+def test_predictions_obey_a_collinear_column_whatever_the_order_of_the_factors():
+    with pytest.warns(fr.CollinearityWarning, match="'exper'"):
+        fit = fr.ols("lwage ~ union + exper | year + nr", PANEL)
+    assert_allclose(fit.predict(PANEL), fit.fittedvalues)
+    assert np.isnan(fit.predict(PANEL[:5].assign(exper=30))).all()
+
+
+def test_an_exact_fit_leaves_no_rounding_to_test():
+    data = weak_panel()
+    exact = fr.ols("I(2*x + size) ~ x | worker + firm", data)
+    assert (exact.ssr, exact.params[0]) == (0, pytest.approx(2))
+    assert np.isnan(fr.ols("I(age + size) ~ x | worker + year + firm", data).pvalues).all()
+
+
+def test_diagnostics_use_the_rows_of_the_fit():
+    data = PANEL[:401]
+    fit = fr.ols("lwage ~ union + hours | nr + year", data, singletons="keep")
+    dummies = fr.ols("lwage ~ union + hours + C(nr) + C(year)", data)
+    for test in fr.diagnostics.reset, fr.diagnostics.breusch_godfrey:
+        assert_allclose(test(fit).statistic, test(dummies).statistic, 1e-6)
+    squares = fr.ols(data[["union", "hours"]], fit.resid**2)
+    assert_allclose(fr.diagnostics.breusch_pagan(fit).statistic, 401 * squares.rsquared)
