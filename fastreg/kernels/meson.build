@@ -41,6 +41,7 @@ modules = [
   'solvers/ols',
   'solvers/optimality',
   'solvers/points',
+  'solvers/proximal',
   'solvers/panel',
   'solvers/schur',
   'solvers/secant',

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from fastreg.kernels.linalg.blas cimport add_multiple, extend_factor, rotate, solve_factored
 from fastreg.kernels.runtime.work cimport Job, Work, interrupted
-from fastreg.kernels.solvers.optimality cimport Penalty, Shares, subgradient, vector
+from fastreg.kernels.solvers.optimality cimport Penalty, subgradient, vector
 
 import numpy as np
 
@@ -21,25 +21,6 @@ cdef double DAMPING = 1e-12
 cdef double FACTOR_SPEEDUP = 8
 # Exact solves for one penalty. A few are usual.
 cdef Py_ssize_t MOST_SOLVES = 500
-
-cdef struct Net:
-    Py_ssize_t m
-    const double* hessian
-    const double* diagonal  # the same values, but together
-    Shares shares
-    double tightening  # of their tolerances
-    bint has_ridge
-    double penalty
-    double* coef
-    double* gradient
-
-# RᵀR is the Hessian plus the ridge penalty on the coordinates `members`. R is upper triangular, with rows m apart.
-cdef struct Factor:
-    double* upper
-    Py_ssize_t* members
-    char* is_member
-    Py_ssize_t size
-    double penalty, damping
 
 
 cdef inline double violation(const Net* net, Py_ssize_t j) noexcept nogil:
@@ -194,11 +175,6 @@ cdef bint minimize(Net* net, Factor* factor, double* scratch, Work* work) noexce
 cdef class Quadratic:
     """A positive semidefinite Hessian under a penalty, whose tolerances it multiplies by `tightening`."""
 
-    cdef Net net
-    cdef Factor factor  # kept from one call to the next
-    cdef double[:, ::1] vectors  # the coefficients, the gradient, the diagonal, and three of scratch
-    cdef object owners
-
     def __cinit__(self, const double[:, ::1] hessian not None, Penalty penalty not None, double tightening):
         cdef Py_ssize_t j, m = penalty.c.m
         if not m == hessian.shape[0] == hessian.shape[1]:
@@ -211,8 +187,23 @@ cdef class Quadratic:
                        &self.vectors[1, 0])
         self.factor = Factor(&upper[0, 0], &members[0], &is_member[0], 0, 0, DAMPING)
         for j in range(m):
-            self.vectors[2, j] = hessian[j, j]
             self.net.has_ridge |= penalty.c.ridge[j] > 0
+        self.reread()
+
+    cdef void reread(self) noexcept nogil:
+        cdef Py_ssize_t j, m = self.net.m
+        forget(&self.factor, m)
+        for j in range(m):
+            self.vectors[2, j] = self.net.hessian[j * m + j]
+
+    cdef bint step(self, double* coef, const double* gradient, double strength, Work* work) noexcept nogil:
+        cdef size_t size = self.net.m * sizeof(double)
+        memcpy(self.net.coef, coef, size)
+        memcpy(self.net.gradient, gradient, size)
+        self.net.penalty = strength
+        cdef bint reached = minimize(&self.net, &self.factor, &self.vectors[3, 0], work)
+        memcpy(coef, self.net.coef, size)
+        return reached
 
     def follow(self, start, gradient, penalties):
         """The minimum at each penalty in turn, and how many were reached. `gradient` is that of q at `start`."""

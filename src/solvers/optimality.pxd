@@ -22,5 +22,7 @@ cdef class Penalty:
     cdef Shares c
     cdef object table
 
+# The largest such subgradient, in tolerances. NaN if any is.
+cdef double worst_breach(const Shares*, const double* coef, const double* gradient, double strength) noexcept nogil
 # The values of an array, which must be a plain vector of this size.
 cdef const double* vector(values, Py_ssize_t size) except NULL

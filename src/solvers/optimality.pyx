@@ -47,15 +47,7 @@ cdef class Penalty:
 
     def excess(self, coef, gradient, double strength):
         """The worst breach of optimality, in tolerances."""
-        cdef const double* b = vector(coef, self.c.m)
-        cdef const double* g = vector(gradient, self.c.m)
-        cdef double breach, worst = 0
-        cdef Py_ssize_t j
-        for j in range(self.c.m):
-            breach = fabs(subgradient(&self.c, j, b[j], g[j], strength))
-            if not breach <= worst * self.c.tolerance[j] and worst == worst:
-                worst = breach / self.c.tolerance[j]
-        return worst
+        return worst_breach(&self.c, vector(coef, self.c.m), vector(gradient, self.c.m), strength)
 
     def along_step(self, old, new, old_gradient, new_gradient):
         """The change in the penalty at λ = 1, and the slope of the loss at each end of the step.
@@ -74,6 +66,17 @@ cdef class Penalty:
             first_slope += first[j] * step
             last_slope += last[j] * step
         return change, first_slope, last_slope
+
+
+cdef double worst_breach(const Shares* shares, const double* coef, const double* gradient,
+                         double strength) noexcept nogil:
+    cdef double breach, worst = 0
+    cdef Py_ssize_t j
+    for j in range(shares.m):
+        breach = fabs(subgradient(shares, j, coef[j], gradient[j], strength)) / shares.tolerance[j]
+        if breach > worst or breach != breach:
+            worst = breach
+    return worst
 
 
 cdef const double* vector(values, Py_ssize_t size) except NULL:

@@ -4,6 +4,7 @@ Most coefficients of a lasso are zero, so it solves on a working set of columns,
 check eight penalties.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from fastreg.core.errors import DataError, SeparationError
 from fastreg.estimators.penalized.loss import Columns, Loss, Point, Strips
 from fastreg.estimators.penalized.penalty import ROUNDING, TOLERANCE, Recipe, Start, no_penalty
 from fastreg.estimators.penalized.scaling import Scaling
+from fastreg.estimators.penalized.small import first_minima, is_small
 from fastreg.estimators.penalized.window import Window
 from fastreg.kernels.solvers.optimality import Penalty
 from fastreg.kernels.solvers.points import POINTS
@@ -125,6 +127,9 @@ def _screened(
     loss: Loss, penalty: Penalty, point: Point, penalties: np.ndarray, window: Window
 ) -> Iterator[tuple[np.ndarray, Point]]:
     """For each penalty, the positions of a working set and the minimum on it."""
+    if is_small(loss) and (quick := list(first_minima(loss, penalty, point, penalties))):
+        yield from zip(itertools.repeat(np.arange(loss.size)), quick)
+        penalties, (point,) = penalties[len(quick) :], loss.at(quick[-1].coef[None])
     kept, pull = np.zeros(loss.size, bool), np.abs(point.gradient)
     while len(penalties):
         positions = _working_set(penalty, kept | (point.coef != 0), pull)
