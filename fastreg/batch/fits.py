@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.core.status import Status
+from fastreg.estimators.null_space import INPUT_MARGIN
 from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.moments import rounding_of
 from fastreg.kernels.drivers.results import Results
 
 # Predictions build this many values of the design at a time.
@@ -76,7 +78,7 @@ class Fits(NamedTuple):
             results.rsquared,
             results.deviance,
             results.parameter,
-            terms and Terms(*terms),
+            None if terms is None else Terms(*terms),
         )
 
     @property
@@ -122,17 +124,22 @@ class Fits(NamedTuple):
         return np.flatnonzero(has_partners[self.estimated].all(axis=0))
 
 
-def departures(fits: Fits, matrix: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def departures(
+    fits: Fits, matrix: np.ndarray, owners: np.ndarray, rounding: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """How far each row is from the dependences among its fit's columns, and how far rounding could put it.
 
     Entry (i, j) is the product of row i with the null vector for column j, or 0 if its fit kept that column.
+    `rounding` is the rows' own, relative to their size. The test is that of `NullSpace`, for many fits at once.
     """
     along, slack = np.where(np.isnan(fits.coef[owners]), matrix, 0), np.zeros(matrix.shape)
     if fits.terms is not None:
         terms = fits.terms.of(owners)
         partners, entries = matrix[terms.fit, terms.partner], terms.fit * matrix.shape[1] + terms.column
         along -= np.bincount(entries, terms.weight * partners, matrix.size).reshape(matrix.shape)
-        slack += np.bincount(entries, terms.slack * np.abs(partners), matrix.size).reshape(matrix.shape)
+        slack += np.bincount(
+            entries, (terms.slack + rounding * np.abs(terms.weight)) * np.abs(partners), matrix.size
+        ).reshape(matrix.shape)
     return along, slack
 
 
@@ -158,7 +165,7 @@ def predictor(fits: Fits, design: Design, owners: np.ndarray, relative: Relative
         with np.errstate(invalid="ignore", over="ignore"):
             part = linear_part(fits, matrix, own)
             if len(doubtful := np.flatnonzero(status == Status.COLLINEAR)):
-                along, slack = departures(fits, matrix[doubtful], own[doubtful])
+                along, slack = departures(fits, matrix[doubtful], own[doubtful], _rounding(design))
                 if relative is not None:
                     relative(rows.start + doubtful, along, slack)
                 part[doubtful[~_estimable(along, slack)]] = np.nan
@@ -174,9 +181,16 @@ def predictor_of_all(fits: Fits, design: Design) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
             part = np.einsum("ij,fj->if", matrix, coef)
             for fit in np.flatnonzero(fits.status == Status.COLLINEAR):
-                part[~_estimable(*departures(fits, matrix, np.full(len(matrix), fit))), fit] = np.nan
+                part[
+                    ~_estimable(*departures(fits, matrix, np.full(len(matrix), fit), _rounding(design))), fit
+                ] = np.nan
         eta[rows] = np.where(np.isfinite(part), part, np.nan)
     return eta
+
+
+def _rounding(design: Design) -> float:
+    """Float32 rows obey a dependence only to their own precision."""
+    return 0 if (rounding := rounding_of(design)) is None else INPUT_MARGIN * max(rounding)
 
 
 def _zero_if_absent(coef: np.ndarray) -> np.ndarray:

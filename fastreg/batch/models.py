@@ -4,6 +4,7 @@ from typing import Any
 
 from fastreg.batch.cuts import ByGroup, ByResponse, read_responses, read_stack, series_roles
 from fastreg.batch.result import BatchResult
+from fastreg.batch.solving import ERRORS
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import takes_formula
 from fastreg.data.sample import Sample, check_options
@@ -198,6 +199,8 @@ def _suited(method: Method, cut: ByGroup | ByResponse) -> Method:
 
 def _checked(sample: Sample, method: Method) -> Sample:
     """Refuse once what every single fit would refuse."""
+    if method.vcov not in (*ERRORS, "DK"):
+        raise ValueError(f"a batch does not take vcov={method.vcov!r}; fit the groups one by one")
     if sample.effects and not method.model.least_squares:
         raise DataError("only least squares absorbs a factor in a batch")
     if sample.effects and len(sample.effects[0].variables) > 1:

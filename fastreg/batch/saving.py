@@ -16,6 +16,7 @@ from fastreg.output.files import dump_array, load_array
 from fastreg.output.saving import dump_family, load_model
 
 KINDS = ("groups", "stack", "responses", "windows")
+STATISTICS = ("nobs", "df_resid", "df_inference", "loss", "rsquared")
 
 
 class Content(NamedTuple):
@@ -51,13 +52,14 @@ def load_batch(saved: dict[str, Any]) -> Content:
     """The inverse of `dump_batch`."""
     spec, count, kind = spec_from_dict(saved["spec"]), len(saved["status"]), KINDS[KINDS.index(saved["cut"])]
     k, model = len(spec.names), load_model(saved)
+    arrays: dict[str, Any] = {name: load_array(saved[name], count, k) for name in ("coef", "errors")}
+    statistics = STATISTICS if model.least_squares else (*STATISTICS, "deviance", "parameter")
+    arrays |= {name: load_array(saved[name], count) for name in statistics}
     fits = Fits(
-        *(load_array(saved[name], count, k) for name in Fits._fields[:2]),
-        _indices(saved["status"], 0, len(Status)).astype(np.int8),
-        *(load_array(saved[name], count) for name in Fits._fields[3:8]),
-        *(None if model.least_squares else load_array(saved[name], count) for name in Fits._fields[8:10]),
-        saved["terms"] and _load_terms(saved["terms"], count, k),
-        tuple(_indices(saved["redundant"], 0, k).tolist()),
+        **arrays,
+        status=_indices(saved["status"], 0, len(Status)).astype(np.int8),
+        terms=saved["terms"] and _load_terms(saved["terms"], count, k),
+        redundant=tuple(_indices(saved["redundant"], 0, k).tolist()),
     )
     keys = {key["role"]: _load_keys(key) for key in saved["keys"]}
     if kind != "windows" and {len(values) for values in keys.values()} != {count}:
@@ -114,8 +116,10 @@ def _load_keys(saved: dict[str, Any]) -> np.ndarray | Labels:
 
 def _load_terms(saved: dict[str, Any], count: int, k: int) -> Terms:
     fit = _indices(saved["fit"], 0, count)
-    columns = (_indices(saved[name], 0, k).reshape(len(fit)) for name in ("column", "partner"))
-    return Terms(fit, *columns, load_array(saved["weight"], len(fit)), load_array(saved["slack"], len(fit)))
+    column, partner = (_indices(saved[name], 0, k).reshape(len(fit)) for name in ("column", "partner"))
+    return Terms(
+        fit, column, partner, load_array(saved["weight"], len(fit)), load_array(saved["slack"], len(fit))
+    )
 
 
 def _dump_cells(cells: Cells) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Series(NamedTuple):
         ways, time = key_labels(sample), sample.labels.get("time")
         if not ways and time is None:
             return cls(None, np.array([0, sample.nrows]), None)
+        columns: dict[str, Any]
         codes, columns = joint_codes(ways) if ways else (np.broadcast_to(np.int8(0), sample.nrows), {"": [0]})
         count = len(next(iter(columns.values())))
         times = None if time is None else checked_times(time).codes
@@ -124,7 +125,7 @@ class ByWindow(NamedTuple):
         ticks, tick = self._ticks()
         length, span = self._reach(tick, forgets=True)
         forgets = self.halflife is not None and self._forgets(ticks, tick)
-        timed = isinstance(self.halflife, Span)
+        halflife = self.halflife.nanoseconds / tick if isinstance(self.halflife, Span) else self.halflife
         results = rolling.fit(
             sample_design(sample, series.rows),
             series.offsets,
@@ -135,8 +136,8 @@ class ByWindow(NamedTuple):
             min_length=self._min_length,
             first=None if span is None else windows.first_rows(ticks, series.offsets, span, length),
             skips_gaps=sample.missing == "drop",
-            halflife=float(self.halflife.nanoseconds / tick) if timed else self.halflife or 0,
-            clock=ticks if timed else None,
+            halflife=float(halflife or 0),
+            clock=ticks if isinstance(self.halflife, Span) else None,
             responses=None if self.responses is None else self.responses.matrix,
         )
         fits = Fits.of(results)
@@ -161,8 +162,9 @@ class ByWindow(NamedTuple):
 
     @property
     def _min_length(self) -> int:
-        full = isinstance(self.window, int) and self.min_rows is None
-        return min(self.window, self.sample.nrows + 1) if full else 0
+        if isinstance(self.window, int) and self.min_rows is None:
+            return min(self.window, self.sample.nrows + 1)
+        return 0
 
     @property
     def _min_rows(self) -> int:
@@ -176,6 +178,7 @@ class ByWindow(NamedTuple):
         """Each row's time as a count of ticks, and the nanoseconds in a tick; if any span needs them."""
         if not (isinstance(self.window, Span) or isinstance(self.halflife, Span)):
             return NO_TICKS, 1
+        assert self.series.times is not None
         levels, tick = ticks_of(self.sample.labels["time"])
         return levels.take(self.series.times, mode="clip"), tick
 

@@ -79,9 +79,12 @@ def completed(method: Method, results: Results, sample: Sample, sample_of: Calla
         )
     if method.robust:
         fits = fits._replace(df_inference=fits.df_inference.copy())
-        doubtful = results.doubtful if _kernel_has_errors(method, sample) else fits.estimated
-        for i in np.flatnonzero(doubtful).tolist():  # type: ignore[arg-type]
-            _errors_singly(method, fits, i, sample_of(i))
+        doubtful = fits.estimated
+        if results.doubtful is not None:
+            doubtful = results.doubtful
+        refusals = [_errors_singly(method, fits, i, sample_of(i)) for i in np.flatnonzero(doubtful).tolist()]
+        if refusals and all(refusals) and not _kernel_has_errors(method, sample):
+            raise DataError(f"no fit has this covariance; in the first, {refusals[0]}")
     if not method.model.least_squares and drops_separated(family):
         unsettled = (fits.status == Status.SEPARATED) | (fits.status == Status.NOT_CONVERGED)
         fits = _estimate_singly(method, fits, unsettled, sample_of) if unsettled.any() else fits
@@ -109,13 +112,15 @@ def single_estimate(
     return fit_sample(method, own, warn=False).estimate, columns
 
 
-def _errors_singly(method: Method, fits: Fits, i: int, sample: Sample) -> None:
+def _errors_singly(method: Method, fits: Fits, i: int, sample: Sample) -> str:
+    """Returns the reason, if the covariance does not exist for these rows."""
     try:
         estimate, columns = single_estimate(method, sample, ~np.isnan(fits.coef[i]))
-    except DataError:  # The covariance does not exist for these rows.
+    except DataError as error:
         fits.errors[i] = np.nan
-        return
+        return str(error)
     fits.errors[i, columns], fits.df_inference[i] = bse(estimate), estimate.df_inference
+    return ""
 
 
 def _estimate_singly(

@@ -88,6 +88,10 @@ def ticks_of(time: Labels) -> tuple[np.ndarray, int]:
             f"{plain(time.levels[0])!r}; convert it to dates, or give a number of rows"
         )
     instants = clock[1]
+    if (instants[1:] < instants[:-1]).any():
+        raise DataError(
+            f"the categories of {time.name!r} are not in the order of time; convert it to plain dates"
+        )
     if not _tick_length(instants.dtype):
         monthly = np.datetime_data(instants.dtype)[0] in "MY"
         instants = instants.astype(f"{instants.dtype.kind}8[{'D' if monthly else 'ns'}]")

@@ -131,4 +131,4 @@ def _values(labels: Labels) -> np.ndarray:
         return labels.levels[labels.codes]
     if labels.levels.dtype.kind in "Mm":
         return np.append(labels.levels, np.array("NaT", labels.levels.dtype))[labels.codes]
-    return np.append(labels.levels.astype(object), None)[labels.codes]
+    return np.append(labels.levels.astype(object), np.array([None]))[labels.codes]

@@ -14,6 +14,7 @@ from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.sources import refuse_learners
+from fastreg.frames.columns import as_array
 
 DEFAULT_WINDOW = 250
 
@@ -78,7 +79,7 @@ def rolling(
     responses = None
     if not isinstance(X, str):
         options = options._replace(missing=missing or "keep")
-        if len(shape := getattr(y, "shape", ())) == 2 and shape[1] != 1:
+        if _is_matrix(y):
             responses, y = read_responses(y, missing)
     sample = options.sample(X, y, "batch", series_roles(X, by))
     if isinstance(sample.spec, FormulaSpec):
@@ -86,6 +87,12 @@ def rolling(
     check_window_width(sample.spec)
     cut = ByWindow(sample, Series.of(sample), responses, window, halflife, min_rows)
     return WindowResult.of(options.method(), cut)
+
+
+def _is_matrix(y: Any) -> bool:
+    """Whether y holds several responses."""
+    shape: tuple[int, ...] = getattr(as_array(y, "y") if isinstance(y, list | tuple) else y, "shape", ())
+    return len(shape) == 2 and shape[1] != 1
 
 
 def _read_min_rows(value: Any, window: Any) -> int | None:

@@ -153,6 +153,10 @@ class Estimate(NamedTuple):
     @property
     def training(self) -> Training:
         """The rows that were fitted, unchecked."""
+        if self.model.averaged:
+            raise DataError(
+                "this needs the rows, and only a Fama-MacBeth fit's periods have them; see fit.periods"
+            )
         if self.rows is None:
             raise DataError(
                 "this needs the rows, and a fit that was loaded or streamed has none; "

@@ -45,6 +45,8 @@ def rolling(
 ) -> Any:
     """Coefficients from `fastreg.batch.rolling` with their bands, against `time` or the row's position."""
     names = result.names
+    if result.params.ndim != 2:
+        raise DataError("these windows have several responses; fit the one to be drawn alone")
     time, ax = np.arange(len(result)) if time is None else plottable(np.asarray(time)), open_axes(ax)
     if time.shape != (len(result),):
         raise DataError(f"time has shape {time.shape}, but there are {len(result)} windows")

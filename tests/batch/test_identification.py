@@ -101,6 +101,18 @@ def test_a_column_that_is_collinear_in_all_the_data_hides_nothing():
     assert np.isnan(result.predict([X[0], X[0] + [0, 0, 1]])).tolist() == [[False] * 2, [True] * 2]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shares_are_collinear_at_their_own_precision(dtype):
+    shares, y = np.random.default_rng(0).dirichlet([2, 2, 2], 200), simulated(200, 1)[1]
+    for result in (
+        fr.batch.ols(shares.astype(dtype), y, by=np.arange(200) % 2),
+        fr.batch.rolling(shares.astype(dtype), y, window=50),
+    ):
+        assert np.isnan(result.params[-1]).tolist() == [False, False, False, True]
+        assert np.isfinite(result.predict(shares.astype(np.float32), by=len(result) - 1)).all()
+        assert np.isnan(result.predict(shares * 1.001, by=len(result) - 1)).all()
+
+
 def test_a_factor_nested_in_the_groups():
     k, (X, y) = np.arange(3000) // 10, simulated(3000, 1)
     frame = pd.DataFrame({"k": k, "x": X[:, 0], "y": y, "plant": 2 * k + np.arange(3000) % 2})

@@ -182,3 +182,8 @@ def test_families(family, options):
         for name in "params", "bse", "pvalues", "nobs", "deviance", *["theta"] * (family == "negbin"):
             assert_allclose(getattr(result, name)[key], getattr(single, name), 1e-6, err_msg=name)
         assert_allclose(result.fittedvalues[rows.index], single.align(single.fittedvalues), 1e-6)
+
+
+def test_a_covariance_that_no_group_has_is_an_error():
+    with pytest.raises(fr.DataError, match="both have state"):
+        fr.batch.ols("y ~ x", PANEL, by="k", vcov="HAC", time="state")

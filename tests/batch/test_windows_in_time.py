@@ -240,3 +240,10 @@ def test_intervals_under_a_halflife_cover():
 def test_bad_keywords_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fr.batch.rolling("y ~ x", market(20), **options)
+
+
+def test_a_span_refuses_categories_that_run_against_time():
+    frame = market(20, 1)
+    frame["day"] = pd.Categorical(frame["day"], frame["day"].sort_values(ascending=False))
+    with pytest.raises(fr.DataError, match="order of time"):
+        fr.batch.rolling("y ~ x", frame, window="9D", time="day")
