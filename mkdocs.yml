@@ -26,6 +26,7 @@ nav:
   - data.md
   - inference.md
   - binary.md
+  - glm.md
   - weights.md
   - change.md
   - many.md

@@ -170,13 +170,13 @@ def families():
         "gamma": ("sklearn", "glum", "rustystats", "statsmodels", *R),
         "tweedie": ("sklearn", "glum", "rustystats", "statsmodels", *R),
         "cloglog": ("glum", "statsmodels", *R),
-        "negbin": ("fastglm", "statsmodels", "rustystats", "fixest"),
+        "negbin": ("statsmodels", "fastglm", "rustystats", "fixest"),
     }
     for model, rivals in peers.items():
         ratios = (4, 10, 10, 5) if model == "negbin" else (4, 8, 8, 4)
         for (n, p), ratio in zip([(100, 5), (K, 10), (M, 10), (M, 50)], ratios, strict=True):
-            # On a million rows, the peers that come later are several times behind.
-            count = len(rivals) if n < M else 1 if model == "cloglog" else 2
+            # On a million rows, only the peers that lead on 1e4 are worth the wait.
+            count = len(rivals) if n < M else 2 if model == "poisson" else 1
             bar = Bar(ratio, rivals[:count], hopeless=rivals[count:])
             yield cell(job(model, n, p), bar, megabytes=8 if n == M else None)
 

@@ -306,7 +306,7 @@ def test_nested_fits(name):
 
 @every_family
 def test_small_arrays_give_what_a_formula_gives(name):
-    data = frame(name).assign(alone=np.arange(300) == 1)
+    data = frame(name).assign(alone=lambda d: d.index == d["y"].idxmax())
     for columns in ["x", "e"], ["x", "alone"] if name == "poisson" else ["x"]:
         fit = fr.glm(data[columns].to_numpy(float), data["y"].to_numpy(), **FAMILIES[name])
         expected = fr.glm("y ~ " + " + ".join(columns), data, **FAMILIES[name])
