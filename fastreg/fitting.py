@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import Function, named_formula
@@ -21,8 +21,9 @@ from fastreg.frames.lazy import is_lazy
 from fastreg.inference.sandwich import plain_hc1, with_covariance
 from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data.designs import Design, plain_width
-from fastreg.results import FITS, fit_of
-from fastreg.results.binary import BinaryFit
+from fastreg.kernels.estimates.solution import Solution
+from fastreg.results import fit_of, kind_of
+from fastreg.results.fit import Fit
 
 # Up to this size a fit is so quick that the rare one with something to explain can be made twice.
 DIRECT_VALUES = 100_000
@@ -65,30 +66,46 @@ def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
     return fit_of(with_covariance(estimate, source) if estimate.method.robust else estimate)
 
 
-def with_fast_path(
-    model: Model | Callable[..., Model], own: tuple[str, ...] = ()
-) -> Callable[[Function], Function]:
+class _Route(NamedTuple):
+    """What the fast path needs of a model, looked up once."""
+
+    method: Method
+    solve: Callable[[Design, Method, int | None], Solution]
+    kind: type[Fit] | None  # None if the default covariance may be more than the kernel's own
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _route(model: Model | Callable[..., Model], **keywords: Any) -> _Route:
+    method = Options(model if isinstance(model, Model) else model(**keywords)).method()
+    more = method.robust or method.model.name == "negbin"
+    return _Route(method, method.model.solve, None if more else kind_of(method.model))
+
+
+def _plain_route(model: Callable[..., Model], own: tuple[str, ...], others: dict[str, Any]) -> _Route | None:
+    """None unless every keyword but the model's `own` has its default."""
+    chosen = {key: others[key] for key in own if key in others}
+    if not all(type(value) in _SETTINGS for value in chosen.values()):
+        return None
+    route = _route(model, **chosen)
+    rest = {key: value for key, value in others.items() if key not in chosen}
+    return route if not rest or Options(route.method.model, **rest).plain else None
+
+
+def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Let a fitting function take small, plain arrays straight to the kernel, unless there is more to do.
 
-    `model` may be a function of the keywords in `own`.
+    `model` is a `Model`, or a function that makes one of the keywords in `own`.
     """
 
-    @functools.lru_cache(maxsize=64, typed=True)
-    def method_for(**keywords: Any) -> Method:
-        return Options(model if isinstance(model, Model) else model(**keywords)).method()
-
     def decorate(function: Function) -> Function:
-        known, usual = frozenset(function.__kwdefaults__ or ()), method_for()
+        known, usual = frozenset(function.__kwdefaults__ or ()), _route(model)
 
-        def plain_method(others: dict[str, Any]) -> Method | None:
-            chosen = {key: others[key] for key in own if key in others}
-            if not (others.keys() <= known and all(type(value) in _SETTINGS for value in chosen.values())):
+        def route_of(others: dict[str, Any]) -> _Route | None:
+            if not others.keys() <= known:
                 return None
-            method = method_for(**chosen)
-            if len(chosen) == len(others):
-                return method
-            rest = {key: value for key, value in others.items() if key not in chosen}
-            return method if Options(method.model, **rest).plain else None
+            if own:
+                return _plain_route(model, own, others)
+            return usual if Options(model, **others).plain else None
 
         @functools.wraps(function)
         def call(
@@ -96,14 +113,17 @@ def with_fast_path(
         ) -> Any:
             width = plain_width(X, y)
             small = width and X.size <= DIRECT_VALUES and type(intercept) is bool
-            if small and (method := plain_method(others) if others else usual):
-                chosen, design = method.model, Design((X,), len(X), y, None, intercept)
-                solution = chosen.solve(design, method, threads)
+            if small and (route := route_of(others) if others else usual):
+                method, solve, kind = route
+                design = Design((X,), len(X), y, None, intercept)
+                solution = solve(design, method, threads)
                 if not (solution.status or solution.shares):
                     estimate = Estimate(method, array_spec(width, intercept), solution, (X, y, threads))
-                    if not chosen.generalized or chosen.binomial:
-                        return FITS.get(chosen.name, BinaryFit)(estimate)
-                    return fit_of(_with_default_covariance(estimate, design, threads))
+                    return (
+                        kind(estimate)
+                        if kind
+                        else fit_of(_with_default_covariance(estimate, design, threads))
+                    )
             if "formula" in others:
                 X = named_formula(X, others)
             return function(X, y, intercept=intercept, threads=threads, **others)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.model import Model
 from fastreg.results.averaged import FamaMacBethFit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
 from fastreg.results.fit import Fit
@@ -21,7 +22,11 @@ FITS: dict[str, type[Fit]] = {
 }
 
 
+def kind_of(model: Model) -> type[Fit]:
+    """The class of a model's fits. A family needs no entry in `FITS`."""
+    return FITS.get(model.name) or (BinaryFit if model.binomial else GLMFit)
+
+
 def fit_of(estimate: Estimate) -> Any:
     """The fit of the class that belongs to an estimate's model."""
-    model = estimate.method.model
-    return FITS.get(model.name, BinaryFit if model.binomial else GLMFit)(estimate)
+    return kind_of(estimate.method.model)(estimate)
