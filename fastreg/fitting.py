@@ -42,7 +42,7 @@ def fit(X: Any, y: Any, options: Options) -> Any:
         return fit_chunks(chunks, X if isinstance(X, str) else None, options)
     if is_lazy(table := options.data if y is None else y):
         return _fit_lazy(X, table, options)
-    return fit_sample(method, options.sample(X, y, absorbs=method.model.least_squares))
+    return fit_sample(method, options.sample(X, y, absorbs=True))
 
 
 def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:

@@ -24,6 +24,8 @@ def glm(
     exposure: Any = None,
     weights: Any = None,
     counts: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -62,6 +64,8 @@ def glm(
     -----
     SeparationWarning
         If some columns drive the mean of some zero responses to zero. Those rows are dropped.
+    IncidentalParameterWarning
+        If a binomial or negative binomial model has under 20 observations for each level of an absorbed factor.
 
     Examples
     --------
@@ -85,6 +89,8 @@ def poisson(
     exposure: Any = None,
     weights: Any = None,
     counts: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -120,6 +126,8 @@ def negbin(
     exposure: Any = None,
     weights: Any = None,
     counts: Any = None,
+    absorb: Any = None,
+    singletons: str = "drop",
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,

@@ -35,6 +35,10 @@ class SeparationWarning(UserWarning):
     """Some columns drive the mean of some zero responses to zero. Those rows were dropped."""
 
 
+class IncidentalParameterWarning(UserWarning):
+    """The fixed effects have so few rows each that their errors bias the other estimates."""
+
+
 class LabelWarning(UserWarning):
     """Two labels look so alike that they may be one label, spelt in two ways."""
 

@@ -47,6 +47,8 @@ class Centres(NamedTuple):
     tables: tuple[np.ndarray, ...]
     sizes: np.ndarray  # of what is subtracted from each column, whose rounding is no part of that column
     errors: np.ndarray  # a bound on the root mean square of each column's error
+    # A likelihood's response is not centred. Its effects are in this offset, which replaces the sample's.
+    offset: np.ndarray | None = None
 
     @property
     def table(self) -> np.ndarray:

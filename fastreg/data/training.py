@@ -52,6 +52,8 @@ class Training:
 
     def __init__(self, sample: Sample, threads: int | None, centres: Centres | None = None) -> None:
         self.sample, self.threads, self.centres = sample, threads, centres
+        if centres is not None and centres.offset is not None:
+            sample = replace(sample, offset=centres.offset)
         self.design = sample_design(sample, sample.rows)
         if centres is not None:
             centres.subtract_from(self.design)

@@ -13,7 +13,7 @@ from fastreg.data.sample import Sample
 from fastreg.data.training import Training, sample_design
 from fastreg.estimators.fixed_effects import Absorbed, Coding, Solved, code_effects
 from fastreg.estimators.projection import EPSILON, Factor, Projection
-from fastreg.estimators.singletons import Singletons, find_singletons
+from fastreg.estimators.singletons import NONE_LEFT, Singletons, find_singletons
 from fastreg.frames.levels import plain
 from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.designs import Design
@@ -58,10 +58,7 @@ def screen(sample: Sample, threads: int | None, drop_singletons: bool) -> Screen
     singletons = find_singletons(projection, rows.counts) if drop_singletons else None
     if singletons is not None:
         if len(singletons.rows) == len(projection.observed_layers[0].codes):
-            raise NoRowsError(
-                "no rows are left: each is alone in a level of the fixed effects, or is once others are dropped, "
-                "so the effects fit them all exactly; absorb coarser factors"
-            )
+            raise NoRowsError(NONE_LEFT)
         rows = Training(sample.without(singletons.rows, "singleton"), threads)
         projection = projection_of(factors, rows)
         sums = projection.sums(rows.design)
@@ -93,17 +90,29 @@ def absorb(
     `moments` receives those of what is left.
     """
     screened = screen(sample, threads, drop_singletons)
-    sample, projection = screened.rows.sample, screened.projection
-    centres = projection.centres(screened.rows.design, screened.sums)
-    rows, solution = _fit_within(screened.rows, centres, moments)
-    if not precise_enough(solution, centres):
-        centres = projection.refined(centres, lambda: sample_design(sample, sample.rows))
-        rows, solution = _fit_within(screened.rows, centres, moments)
-        solution = _without_rounding(solution, centres)
+    rows, solution = project(screened.rows, screened.projection, screened.sums, moments)
+    centres = rows.centres
+    assert centres is not None
     if screened.singletons is not None:
-        _recover(screened.singletons, sample, centres)
+        recover_centres(screened.singletons, rows.sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
     return rows, solution, screened.absorbed(estimates, _between(screened.rows, solution))
+
+
+def project(
+    raw: Training,
+    projection: Projection,
+    sums: tuple[np.ndarray, np.ndarray] | None = None,
+    moments: Moments | None = None,
+) -> tuple[Training, Solution]:
+    """The rows less their centres, which are refined until collinearity is certain, and least squares on them."""
+    centres = projection.centres(raw.design, sums)
+    rows, solution = _fit_within(raw, centres, moments)
+    if precise_enough(solution, centres):
+        return rows, solution
+    centres = projection.refined(centres, lambda: sample_design(raw.sample, raw.sample.rows))
+    rows, solution = _fit_within(raw, centres, moments)
+    return rows, _without_rounding(solution, centres)
 
 
 def _fit_within(raw: Training, centres: Centres, moments: Moments | None) -> tuple[Training, Solution]:
@@ -139,7 +148,7 @@ def precise_enough(solution: Solution, centres: Centres) -> bool:
     return bool(whitened <= allowed and residual <= allowed * stats["ssr"] ** 0.5)
 
 
-def _recover(singletons: Singletons, sample: Sample, centres: Centres) -> None:
+def recover_centres(singletons: Singletons, sample: Sample, centres: Centres) -> None:
     """Give the singletons' levels their centres. No row in use has those levels."""
     columns = Design(
         [*sample.blocks, sample.response], sample.nrows, intercept=False, rows=singletons.rows
@@ -149,10 +158,15 @@ def _recover(singletons: Singletons, sample: Sample, centres: Centres) -> None:
     singletons.recover(centres.layers, centres.tables[0], columns)
 
 
-def _between(rows: Training, within: Solution) -> float:
+def constant_fit(rows: Training) -> Solution:
+    """Least squares on a constant, which counts the observations and gives the mean response."""
     sample = rows.sample
     constant = Design([], sample.nrows, sample.response, sample.weights, True, sample.rows, sample.counts)
-    total = ols.fit(constant, rows.threads).stats["ssr"]
+    return ols.fit(constant, rows.threads)
+
+
+def _between(rows: Training, within: Solution) -> float:
+    total = constant_fit(rows).stats["ssr"]
     return max(total - within.stats["ssr"] - within.stats["ess"], 0.0)
 
 

@@ -9,9 +9,9 @@ from fastreg.estimators.null_space import NullSpace
 MAX_NAMED = 20
 
 
-def warn_of_omissions(estimate: Estimate) -> None:
-    """Say what the fit left out: separated rows, or else collinear columns."""
-    if count := estimate.provenance.dropped.get("separated"):
+def warn_of_omissions(estimate: Estimate, separation: bool = True) -> None:
+    """Say what the fit left out: separated rows, unless `separation` is False, or else collinear columns."""
+    if separation and (count := estimate.provenance.dropped.get("separated")):
         warn(_separated(estimate, count), SeparationWarning)
     elif estimate.null_space is not None:
         warn(_collinear(estimate), CollinearityWarning)
@@ -38,6 +38,11 @@ def _dependents(estimate: Estimate) -> str:
 
 
 def _separated(estimate: Estimate, count: int) -> str:
+    if estimate.model.binomial:
+        return (
+            f"{count:,} rows were dropped, because the fixed effects predict them perfectly "
+            f"(separation); left undetermined, with a NaN coefficient: {_listed(estimate.collinear)}"
+        ) + _dependents(estimate)
     message = (
         f"{count:,} row{'s' * (count != 1)} with {estimate.spec.response} = 0 {'was' if count == 1 else 'were'} "
         "dropped, because some columns drive the fitted mean to zero there (separation)"

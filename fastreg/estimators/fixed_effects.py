@@ -84,6 +84,7 @@ class Solved(NamedTuple):
 
     projection: Projection  # unweighted, on the rows that determine them, singletons included
     estimates: np.ndarray  # as its tables
+    separated: np.ndarray = np.empty(0, np.int64)  # the input rows whose effects would be infinite
 
 
 @dataclass(frozen=True, eq=False)

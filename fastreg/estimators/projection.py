@@ -44,19 +44,36 @@ class Projection:
         #: The factors as the tables have them: the largest, which is eliminated, then the others from the smallest.
         self.order = (by_size[-1], *by_size[:-1])
         self.layers = tuple(layer for f in self.order for layer in factors[f])
-        self._width = len(factors[by_size[-1]])
+        self.width = len(factors[by_size[-1]])  # the largest factor's layers
         self._effort = 0
         self._sizes: dict[int, np.ndarray] = {}
 
     def reweighted(self, weights: np.ndarray | None) -> "Projection":
         """The same rows with other weights, which must not change while it is in use. The sorting is shared."""
-        self._sorted, self._starts  # noqa: B018
+        self._sorted, self.starts  # noqa: B018
         other = copy.copy(self)
         for name in ("_panel", "_reduced", "observed", "rank"):
             vars(other).pop(name, None)
         other.weights, other._sizes = weights, {}
         other._effort = self._reduced.effort if "_reduced" in vars(self) else self._effort
         return other
+
+    def in_order(self) -> "Projection":
+        """The same columns without weights, on the rows in use once they are sorted by the largest factor."""
+        nlevels = self.layers[0].nlevels
+        codes = np.repeat(np.arange(nlevels, dtype=np.int32), np.diff(self.starts))
+        layers = [Layer(codes, nlevels), *self._sorted]
+        layers[: self.width] = [layer._replace(codes=codes) for layer in layers[: self.width]]
+        factors = [
+            tuple(layers[self.position_of(f) :][: len(factor)]) for f, factor in enumerate(self.factors)
+        ]
+        other = Projection(factors, None, None, self.threads)
+        other.starts = self.starts
+        return other
+
+    def position_of(self, factor: int) -> int:
+        """Where a factor's dummies are among the layers."""
+        return sum(len(self.factors[f]) for f in self.order[: self.order.index(factor)])
 
     def afresh(self) -> "Projection":
         """The same projection. What it computes is freed with it, and does not stay with this one."""
@@ -83,7 +100,7 @@ class Projection:
         return self._sizes[position]
 
     @cached_property
-    def _starts(self) -> np.ndarray:
+    def starts(self) -> np.ndarray:
         """Where each level of the largest factor starts, once the rows are sorted by it."""
         codes, nlevels, _ = self._used[0]
         starts = np.zeros(nlevels + 1, np.int64)
@@ -93,7 +110,7 @@ class Projection:
     def _in_order(self, columns: list[np.ndarray]) -> list[np.ndarray]:
         codes = self._used[0].codes
         return (
-            columns if sorting.rising(codes) else sorting.by_code(codes, self._starts, columns, self.threads)
+            columns if sorting.rising(codes) else sorting.by_code(codes, self.starts, columns, self.threads)
         )
 
     @cached_property
@@ -109,8 +126,8 @@ class Projection:
     @cached_property
     def _panel(self) -> Panel:
         layers, weights = self._sorted, None if self.weights is None else self._in_order([self.weights])[0]
-        slopes = [layer.values for layer in layers[: self._width - 1]]
-        return Panel(self._starts, slopes, layers[self._width - 1 :], weights, self.threads)
+        slopes = [layer.values for layer in layers[: self.width - 1]]
+        return Panel(self.starts, slopes, layers[self.width - 1 :], weights, self.threads)
 
     @property
     def _laplacian(self) -> bool:
@@ -122,7 +139,7 @@ class Projection:
         lightest = 1 / self._panel.nrows
         if weights is not None:
             lightest = max(weights.min(initial=np.inf, where=weights > 0) / weights.sum(), EPSILON)
-        return Reduced(self._panel, list(self.layers[self._width :]), self._laplacian, lightest, self._effort)
+        return Reduced(self._panel, list(self.layers[self.width :]), self._laplacian, lightest, self._effort)
 
     def split(self, table: np.ndarray) -> list[np.ndarray]:
         """Views of a table for each factor in turn, indexed by its layer and then by its level."""
@@ -180,6 +197,17 @@ class Projection:
                 "repeats another, or for weights of very different sizes"
             )
         return centres._replace(sizes=2 * sizes + 2 * errors / EPSILON, errors=errors)
+
+    def solve(self, sums: np.ndarray, squares: np.ndarray, tolerance: float) -> np.ndarray:
+        """The table θ with DᵀWD·θ = `sums`, for columns whose sums of squares are about `squares`.
+
+        Some weights may be negative, as long as DᵀWD is positive.
+        """
+        table = np.empty(sums.shape)
+        for first in range(0, len(squares), LANES):
+            part = slice(first, first + LANES)
+            self._solve_lanes(sums[:, part], squares[part], table[:, part], tolerance, 0)
+        return table
 
     def _solve(self, products: np.ndarray, squares: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
         """The table θ with DᵀWD·θ = DᵀWz, and root mean squares: of its terms, its error and D·θ."""
@@ -245,8 +273,8 @@ class Projection:
     def _bound_of_others(self) -> int:
         layers, squares = self.observed_layers, self._panel.squares
         dummies, bound = [layers[0]], 0
-        ends = itertools.accumulate(layer.nlevels for layer in layers[self._width :])
-        for layer, end in zip(layers[self._width :], ends, strict=True):
+        ends = itertools.accumulate(layer.nlevels for layer in layers[self.width :])
+        for layer, end in zip(layers[self.width :], ends, strict=True):
             present = int(np.count_nonzero(squares[end - layer.nlevels : end]))
             if layer.values is None:
                 own = layer.codes, layer.nlevels, present

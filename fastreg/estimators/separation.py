@@ -35,21 +35,23 @@ def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firt
     binomial = failed.family.distribution == "binomial"
     columns = separating_columns(source, linear, failed) if binomial and not firth else None
     if columns is None:
-        return ConvergenceError(
-            _no_maximum(failed.family) + ", or pass firth=True" * (binomial and not firth)
-        )
+        return ConvergenceError(no_maximum(failed.family) + ", or pass firth=True" * (binomial and not firth))
     advice = "so the maximum-likelihood estimate does not exist; pass firth=True for finite estimates"
     if not columns:
         return SeparationError(f"the response {spec.response!r} is the same in every row, {advice}")
-    names = _culprits(spec, [j - 1 + spec.intercept for j in columns])
+    cause = predicted_perfectly(spec, [j - 1 + spec.intercept for j in columns])
+    return SeparationError(f"{cause}, {advice}, or drop those columns or rows")
+
+
+def predicted_perfectly(spec: Spec, columns: list[int]) -> str:
+    """Say which of the model's columns separate."""
+    names = _culprits(spec, columns)
     listed = ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
-    return SeparationError(
-        f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation), "
-        f"{advice}, or drop those columns or rows"
-    )
+    return f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation)"
 
 
-def _no_maximum(family: Likelihood) -> str:
+def no_maximum(family: Likelihood) -> str:
+    """What to say of a climb that has failed, though nothing is separated."""
     if family.distribution == "binomial":
         return (
             "the likelihood is too flat for its maximum to be found, as it is when some columns almost "

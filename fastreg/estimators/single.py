@@ -11,7 +11,9 @@ from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.instrumented import fit_joint, stages_of
+from fastreg.estimators.joint.estimator import maximise_jointly, warn_of_bias
 from fastreg.estimators.maximum import classical_covariance, maximise_rows
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
@@ -19,11 +21,14 @@ from fastreg.estimators.separation import UNSETTLED
 from fastreg.estimators.two_stage import two_stage
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.residuals import rowwise
+from fastreg.kernels.estimates.solution import Solution
 
 
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
     """`warn` is for collinear columns."""
     model, absorbed = method.model, None
+    if sample.effects and not model.least_squares:
+        return _estimate_jointly(method, sample, warn)
     moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented else None
     if sample.effects:
         rows, solution, absorbed = absorb(sample, method.threads, method.singletons == "drop", moments)
@@ -37,15 +42,7 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         rows, solution = maximise_rows(method, rows, solution)
     elif solution.status:
         check_solution(solution, sample.spec)
-    weighting = weighting_of(rows.sample, solution.shares or model.probability)
-    provenance = Provenance.of(rows.sample.ndropped, weighting)
-    if rows.sample.removed:
-        provenance = provenance._replace(dropped={**provenance.dropped, **rows.sample.removed})
-    estimate = Estimate(
-        method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
-    )
-    if model.name == "negbin":
-        estimate = estimate._replace(covariance=classical_covariance(solution))
+    estimate = _assembled(method, rows, solution, absorbed)
     if moments is not None:
         return two_stage(estimate, stages_of(rows, moments), rows, warn)
     if solution.status == Status.COLLINEAR:
@@ -53,6 +50,29 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     if warn and (solution.status or rows.sample.removed):
         warn_of_omissions(estimate)
     return count_outside(estimate, rows) if model.probability else estimate
+
+
+def _estimate_jointly(method: Method, sample: Sample, warn: bool) -> Estimate:
+    rows, solution, absorbed, null_space, lost_columns = maximise_jointly(method, sample)
+    estimate = _assembled(method, rows, solution, absorbed)._replace(null_space=null_space)
+    if warn:
+        warn_of_omissions(estimate, lost_columns)
+        warn_of_bias(method, estimate.nobs, absorbed)
+    return estimate
+
+
+def _assembled(method: Method, rows: Training, solution: Solution, absorbed: Absorbed | None) -> Estimate:
+    sample, model = rows.sample, method.model
+    weighting = weighting_of(sample, solution.shares or model.probability)
+    provenance = Provenance.of(sample.ndropped, weighting)
+    if sample.removed:
+        provenance = provenance._replace(dropped={**provenance.dropped, **sample.removed})
+    estimate = Estimate(
+        method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
+    )
+    return (
+        estimate._replace(covariance=classical_covariance(solution)) if model.name == "negbin" else estimate
+    )
 
 
 def count_outside(estimate: Estimate, source: Source) -> Estimate:

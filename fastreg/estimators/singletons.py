@@ -9,6 +9,11 @@ from fastreg.data.centres import Layer
 from fastreg.estimators.projection import Projection
 from fastreg.kernels.solvers import connections
 
+NONE_LEFT = (
+    "no rows are left: each is alone in a level of the fixed effects, or is once others are dropped, "
+    "so the effects fit them all exactly; absorb coarser factors"
+)
+
 
 class Singletons(NamedTuple):
     rows: np.ndarray  # input positions, in the order of their removal

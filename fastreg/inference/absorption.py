@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.data.centres import Centres, Layer
+from fastreg.data.centres import Centres, Layer, combine
 from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate
@@ -14,7 +14,10 @@ from fastreg.estimators.projection import Factor, Projection
 from fastreg.formula.arrays import array_spec
 from fastreg.formula.effects import columns_of
 from fastreg.frames.factors import Labels
+from fastreg.inference.residuals import information_weights
 from fastreg.kernels.data import grouping
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.estimates.residuals import rowwise
 
 # The effects fit a row exactly if they leave it less than this of its leverage. The inverse loses some digits.
 FITTED_EXACTLY = 1e-9
@@ -37,10 +40,9 @@ def effect_variances(estimate: Estimate, weights: np.ndarray | None) -> np.ndarr
 
 
 def shared_variances(estimate: Estimate) -> np.ndarray:
-    """`effect_variances` for least squares, but 0 in rows that the effects fit exactly, which have no part in
-    the slopes."""
-    rows = estimate.training
-    variances, each = effect_variances(estimate, rows.weights), rows.weights_each
+    """`effect_variances`, but 0 in rows that the effects fit exactly, which have no part in the slopes."""
+    weights = information_weights(estimate)
+    variances, each = effect_variances(estimate, weights), information_weights(estimate, each=True)
     variances[variances * (1 if each is None else each) > 1 - FITTED_EXACTLY] = 0
     return variances
 
@@ -52,10 +54,29 @@ def new_variances(estimate: Estimate, factors: Sequence[Factor]) -> np.ndarray:
         tuple(_joined(old.on(whole.rows), new) for old, new in zip(*pair, strict=True))
         for pair in zip(whole.factors, factors, strict=True)
     ]
-    weights, given = np.zeros(len(joined[0][0].codes)), rows.sample.total_weights
+    weights, given = np.zeros(len(joined[0][0].codes)), _input_weights(estimate)
     count = len(weights) - len(factors[0][0].codes)
     weights[:count] = 1 if given is None else given if whole.rows is None else given[whole.rows]
     return Projection(joined, None, weights, rows.threads).variances()[count:]
+
+
+def _input_weights(estimate: Estimate) -> np.ndarray | None:
+    """Each input row's weight in the information matrix. Singletons have theirs too."""
+    sample, solution = estimate.training.sample, estimate.solution
+    if estimate.model.least_squares:
+        return sample.total_weights
+    design = Design(sample.blocks, sample.nrows, intercept=False, offset=offset_with_effects(estimate))
+    eta, expected = rowwise(design, solution, "linear")[0], estimate.method.information == "expected"
+    return solution.family.derivatives(eta, sample.response, sample.total_weights, expected)[1]
+
+
+def offset_with_effects(estimate: Estimate) -> np.ndarray | None:
+    """What each input row's linear predictor adds to the regressors' part."""
+    offset = estimate.training.sample.offset
+    if estimate.absorbed is None or not isinstance(source := estimate.absorbed.source, Solved):
+        return offset
+    effects = combine(source.projection.layers, source.estimates)
+    return effects if offset is None else effects + offset
 
 
 def _joined(old: Layer, new: Layer) -> Layer:

@@ -11,13 +11,14 @@ from fastreg.core.errors import DataError, suggest
 from fastreg.data.sample import Sample
 from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.fixed_effects import Solved
 from fastreg.formula.spec import override
 from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, compact, factorize
 from fastreg.frames.frame import Frame, is_scalar, listed_columns
 from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
-from fastreg.inference.absorption import absorbed_variables
+from fastreg.inference.absorption import absorbed_variables, offset_with_effects
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import check_alpha, estimate_columns
@@ -28,6 +29,12 @@ from fastreg.tables.table import Table
 
 MAX_SETTINGS = 100_000
 OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+NO_ERRORS = (
+    "No standard errors: they would leave out the uncertainty of the fixed effects. "
+    "For errors, write the factor as C(...) among the terms."
+)
+# At this η, the mean and its slope are zero under every link that can separate.
+VANISHED = -1e4
 
 
 @np.errstate(invalid="ignore")  # An infinite derivative gets a note.
@@ -46,6 +53,8 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
     for name in wanted:
         _require(estimate, name, "variables")
     steps = _discrete_steps(estimate, whole)
+    if rests_on_effects := curved and estimate.absorbed is not None:
+        whole = _with_effects(estimate, whole, central)
     settings, groups = _settings(estimate, at), list(_groups(estimate, by, whole))
     if len(settings) * len(groups) > MAX_SETTINGS:
         raise DataError(
@@ -75,7 +84,11 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         unbounded |= not np.isfinite(effect).all()
         absent |= ~np.isfinite(effect)
         estimates.append(np.where(absent, np.nan, effect))
-        errors.append(np.where(absent, np.nan, std_errors(estimate, estimate.solution.root @ gradient.T)))
+        errors.append(
+            np.where(
+                absent | rests_on_effects, np.nan, std_errors(estimate, estimate.solution.root @ gradient.T)
+            )
+        )
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
     names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
     table = {"term": names, "contrast": contrasts}
@@ -92,11 +105,27 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         )
     if absorbed:
         notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
+    if rests_on_effects:
+        notes.append(NO_ERRORS)
+        if estimate.provenance.dropped.get("separated") and not central:
+            notes.append("Separated rows count in the averages, with effects of zero.")
     if offset := estimate.method.offset_of(spec):
         notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:
         notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
+
+
+def _with_effects(estimate: Estimate, whole: Population, central: bool) -> Population:
+    """The effects join the offset. No finite change moves the mean of a separated row, so its effects are zero."""
+    offset, absorbed = offset_with_effects(estimate), estimate.absorbed
+    assert offset is not None
+    assert absorbed is not None
+    assert isinstance(absorbed.source, Solved)
+    if central or not len(separated := absorbed.source.separated):
+        return whole._replace(offset=offset)
+    offset[separated] = VANISHED
+    return whole._replace(offset=offset, rows=np.union1d(estimate.training.observed, separated))
 
 
 def averaging_weights(estimate: Estimate) -> np.ndarray | None:
@@ -192,7 +221,8 @@ def _groups(estimate: Estimate, by: Any, whole: Population) -> Iterator[tuple[di
     if by is None:
         yield {}, whole
         return
-    observed = estimate.training.observed
+    observed = np.arange(whole.nrows) if whole.rows is None else whole.rows
+    observed = observed if whole.weights is None else observed[whole.weights[observed] > 0]
     codes, keys = joint_codes(
         [_labels(estimate.training.sample, way, observed) for way in listed_columns(by)]
     )

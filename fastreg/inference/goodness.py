@@ -137,12 +137,16 @@ def llr(estimate: Estimate) -> float:
 
 
 def llr_pvalue(estimate: Estimate) -> float:
-    return float(chi2_tail(llr(estimate), estimate.df_model))
+    """The null model has no fixed effects either. Wald's test keeps them."""
+    tests_effects = estimate.absorbed is not None and not estimate.quasi
+    return float(chi2_tail(llr(estimate), estimate.rank - 1 if tests_effects else estimate.df_model))
 
 
 def prefers_wald(estimate: Estimate) -> bool:
     """Whether a summary shows that test. Only a 0/1 response cannot be more dispersed than its family says."""
     model = estimate.model
+    if estimate.absorbed is not None:
+        return True
     return estimate.quasi or model.name == "tweedie" or (estimate.method.robust and not model.binomial)
 
 

@@ -66,13 +66,18 @@ def predict(
         (blocks, nrows), rows = estimate.spec.encode(known), None
         offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
     design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows, offset=offset)
-    predicted, _ = rowwise(design, solution, "linear" if linear or interval else "mean", False, threads)
+    as_mean = not (linear or interval)
+    predicted, _ = rowwise(
+        design, solution, "mean" if as_mean and absorbed is None else "linear", False, threads
+    )
     if absorbed is not None:
         if new is None:
             factors = [tuple(layer.on(rows) for layer in own) for own in solved_projection(estimate).factors]
         else:
             factors = absorbed.factors_of(new, absorb, nrows, tolerant or np.isnan(predicted))
         predicted += absorbed.values(factors)
+        if as_mean and solution.family.link != "identity":
+            predicted = solution.family.means(predicted)[0] + 0 * predicted
     if null_space is not None and absorbed is None:
         null_space.blank_undetermined(design, predicted, threads)
     elif null_space is not None and null_space.effects is not None:
@@ -103,6 +108,10 @@ def _variances_with_effects(
     estimate: Estimate, centred: Design, factors: list[Factor], threads: int | None
 ) -> np.ndarray:
     """The slopes' share and the effects', which are independent under the classical assumptions."""
+    if estimate.covariance.meat is not None and not estimate.method.robust:
+        raise DataError(
+            'with absorbed effects, intervals must hold θ fixed; fit with information="expected", or give theta='
+        )
     if estimate.covariance.meat is not None:
         raise DataError(
             f"an absorbed level has no standard error under this covariance ({estimate.covariance.description}); "

@@ -45,6 +45,7 @@ modules = [
   'solvers/panel',
   'solvers/schur',
   'solvers/secant',
+  'solvers/sorted_rows',
   'solvers/starts',
   'solvers/theta',
   'scores/effects',

@@ -50,7 +50,7 @@ class GLMFit(Fit):
 
     @property
     def llr_pvalue(self) -> float:
-        """The p-value of `llr`, from χ² with `df_model` degrees of freedom."""
+        """The p-value of `llr`, from χ² with a degree of freedom for each slope and each fixed effect but one."""
         return goodness.llr_pvalue(self.estimate)
 
     @property

@@ -166,6 +166,10 @@ cdef class Design:
     def nrows(self):
         return self.c.nrows
 
+    @property
+    def ncols(self):
+        return self.c.ncols
+
     def dense(self):
         """The design matrix, with the intercept first if there is one."""
         cdef Py_ssize_t start = 0, i, j, skip = not self.c.intercept, width = self.c.ncols + 1 - skip

@@ -67,6 +67,15 @@ cdef inline double discount(double leverage, int power) noexcept nogil:
     return NAN if rest < SATURATED else 1 / rest if power == 1 else 1 / (rest * rest)
 
 
+cdef void whole_form(const Scoring* scoring, Tile* tile, double* form) noexcept nogil:
+    """zᵀH⁻¹z for each row, with the absorbed effects among the columns."""
+    cdef Py_ssize_t i
+    evaluate_form(tile, &scoring.form, form)
+    if scoring.absorbed != NULL:
+        for i in range(tile.count):
+            form[i] += scoring.absorbed[tile.start + i]
+
+
 cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
     """out = count·(w·e)², as each repeat of a row is an observation with its own score and leverage."""
     cdef const double* w = tile.weight_each
@@ -80,10 +89,7 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
     cdef double* form = borrow(tile)
     if w == tile.z:  # which the form overwrites
         w = <double*>memcpy(borrow(tile), w, tile.rows * sizeof(double))
-    evaluate_form(tile, &scoring.form, form)
-    if scoring.absorbed != NULL:
-        for i in range(tile.count):
-            form[i] += scoring.absorbed[tile.start + i]
+    whole_form(scoring, tile, form)
     if tile.design.counts.data != NULL:
         for i in range(tile.count):
             form[i] *= tile.repeats[i] > 0
@@ -112,7 +118,7 @@ cdef void square_scores(const Scoring* scoring, Tile* tile, double* out) noexcep
         for i in range(tile.count):
             out[i], curvature[i] = out[i] / max(tile.repeats[i], 1), curvature[i] / max(tile.repeats[i], 1)
     if scoring.power:
-        evaluate_form(tile, &scoring.form, form)
+        whole_form(scoring, tile, form)
         for i in range(tile.count):
             if curvature[i]:
                 out[i] *= discount(curvature[i] * form[i], scoring.power)
@@ -133,7 +139,7 @@ cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexc
         trial.success_curvature[i] *= w
         trial.failure_curvature[i] *= w
     if scoring.power:
-        evaluate_form(tile, &scoring.form, form)
+        whole_form(scoring, tile, form)
         for i in range(tile.count):
             if trial.success[i]:
                 trial.success[i] *= discount(trial.success_curvature[i] * form[i], scoring.power)

@@ -1,0 +1,1 @@
+"""Maximum likelihood over the coefficients and the absorbed effects jointly."""

@@ -1,0 +1,152 @@
+"""Newton's method on the coefficients and the effects together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastreg.estimators.joint.surface import Point, Quadratic, Step, Sums, Surface
+from fastreg.kernels.families.arrays import Likelihood
+
+# Far from the maximum, a step may move η by only 1.
+MAX_STEPS, MAX_HALVINGS = 300, 60
+# The decrement that ends a climb. The covariance is that of the last point, and the step from there is still taken.
+GOAL = 2e-9
+# After a step this short in every row's η, the next would be below 1e-7.
+SETTLED = 3e-4
+# What the projection may leave undone: far from the maximum, and at it.
+LOOSEST, FINEST = 1e-3, 1e-10
+# The deviance hardly notices that a light level has overshot, so no step may move an effect further than this.
+LONGEST_STEP = 8.0
+# Below this decrement, a likelihood that is not concave everywhere is taken to be so.
+NEAR = 0.02
+# A decrement that keeps this share of the last is not falling as Newton's method makes it near a maximum.
+SLOW = 0.3
+DEVIANCE_ROUNDING, ETA_ROUNDING = 1e-12, 1e-14
+# The start moves a level's η by at most this: under the log link, and under the binomial links.
+LOG_REACH, BINOMIAL_REACH = 25.0, 2.0
+MAX_RAISES = 40
+
+
+class NoMaximumError(Exception):
+    """The climb has not reached a maximum."""
+
+
+@dataclass
+class Climber:
+    """Climbs of one likelihood, whose η has about this size."""
+
+    surface: Surface
+    eta_size: float = 1.0
+    watch: Callable[[Quadratic], None] | None = None  # sees each step, and may raise
+    when_slow: Callable[[Point, Point], None] | None = None  # sees two successive points, and may raise
+
+    def climb(self, point: Point, goal: float = GOAL, with_theta: bool = False) -> Quadratic:
+        """The likelihood at a point whose decrement meets the goal."""
+        surface, size, concave = self.surface, self.eta_size, point.family.is_concave
+        sums = surface.evaluate(point, not concave, with_theta)
+        if not _is_usable(sums):
+            raise NoMaximumError
+        expected, decrement, tolerance = not concave, math.inf, LOOSEST if not surface.nsteps else FINEST
+        for count in range(MAX_STEPS):
+            surface.accept(sums)
+            near = surface.quadratic(sums, tolerance, size)
+            if self.watch is not None:
+                self.watch(near)
+            before, decrement = decrement, near.decrement / size
+            if not math.isfinite(decrement):
+                break
+            slow = decrement > SLOW * before
+            if decrement <= goal and (goal > GOAL or (tolerance == FINEST and self._is_settled(near, slow))):
+                if goal == GOAL and sums.outside:  # The maximum over the valid means is on their edge.
+                    break
+                return near
+            if slow and count >= 4 and count % 3 == 1 and self.when_slow is not None:
+                self.when_slow(point, near.point)
+            # Fisher's scoring gives way to Newton's method near the top, unless that has just done badly.
+            expected = not concave and (decrement > NEAR or (slow and not expected and decrement > goal))
+            point, sums = near.point, self._search_line(near, expected, with_theta)
+            tolerance = _tolerance(decrement)
+        raise NoMaximumError
+
+    def _is_settled(self, near: Quadratic, slow: bool) -> bool:
+        """Under the identity link η may be far larger than the residuals, which then set the scale."""
+        sums = near.sums
+        beside_residuals = near.decrement**2 * sums.information <= GOAL**2 * sums.deviance
+        if sums.point.family.link == "identity" and not (slow or beside_residuals):
+            return False
+        return sums.movement <= SETTLED * self.eta_size
+
+    def _search_line(self, near: Quadratic, expected: bool, with_theta: bool) -> Sums:
+        base, share = near.sums, 1.0
+        rounding = ETA_ROUNDING * self.eta_size * math.sqrt(base.information)
+        allowed = base.deviance + DEVIANCE_ROUNDING * abs(base.deviance)
+        allowed += rounding * (math.sqrt(abs(base.deviance)) + rounding)
+        # So short a step gains less than the deviance can show.
+        trusted = near.decrement < 1e-6 * self.eta_size
+        for _ in range(MAX_HALVINGS):
+            sums = self.surface.evaluate(near.point.plus(near.step, share), expected, with_theta)
+            reach = sums.movement if _is_bounded(base.point.family) else 0.0
+            if not reach <= LONGEST_STEP:
+                reach = min(share * np.abs(near.step.effects).max(), reach)
+            if reach > 1.01 * LONGEST_STEP:
+                share *= LONGEST_STEP / reach
+            elif _is_usable(sums) and (
+                sums.deviance <= allowed or (trusted and sums.movement < self.eta_size)
+            ):
+                return sums
+            else:
+                share *= 0.5 if math.isfinite(sums.deviance) else 0.2
+        raise NoMaximumError
+
+
+def _tolerance(decrement: float) -> float:
+    """For the next step. Its decrement should be about the square of this one, and leave the square of that."""
+    return FINEST if decrement**2 < 100 * GOAL else min(max(decrement**4 / 10, FINEST), LOOSEST)
+
+
+def _is_usable(sums: Sums) -> bool:
+    return math.isfinite(sums.deviance) and 0 < sums.information < math.inf
+
+
+def _is_bounded(family: Likelihood) -> bool:
+    """Whether η has no units, so that a change of 1 is always a large one."""
+    return family.link == "log" or family.distribution == "binomial"
+
+
+def eta_size(family: Likelihood, level: float) -> float:
+    """What a change in η is measured against, if a typical one is `level`."""
+    return 1.0 if _is_bounded(family) else abs(level) or 1.0
+
+
+def choose_start(surface: Surface, family: Likelihood, level: float) -> Point:
+    """From the constant `level`, fit each factor's dummies in turn, with one pass for each."""
+    point, k = surface.constant(family, level), surface.ncols
+    if not _is_bounded(family):
+        return _with_valid_means(surface, point, level)
+    first = 0
+    for layer in surface.layers:
+        if layer.values is None:
+            scores, curvatures = (
+                surface.evaluate(point, True).by_level[first : first + layer.nlevels, k : k + 2].T
+            )
+            steps = np.divide(scores, curvatures, out=np.zeros(layer.nlevels), where=curvatures > 0)
+            if family.link == "log":  # That was a mean of y/μ − 1, so this is exact for Poisson and gamma.
+                steps = np.log(np.maximum(1 + steps, math.exp(-LOG_REACH if family.can_separate else -3)))
+            else:
+                steps = np.clip(steps, -BINOMIAL_REACH, BINOMIAL_REACH)
+            point.table[first : first + layer.nlevels, k] -= np.nan_to_num(steps, posinf=0)
+        first += layer.nlevels
+    return point
+
+
+def _with_valid_means(surface: Surface, point: Point, level: float) -> Point:
+    """Where η must be positive, an offset may keep the constant from being enough."""
+    for raises in range(MAX_RAISES):
+        sums = surface.evaluate(point, True)
+        if _is_usable(sums) and not sums.outside:
+            break
+        rise = surface.constant(point.family, (abs(level) or 1.0) * 4.0**raises)
+        point = point.plus(Step(rise.coef, rise.effects))
+    return point

@@ -1,0 +1,181 @@
+"""The likelihood as a function of the coefficients and the effects: its value, and Newton's step.
+
+The linear predictor is held as η = (X − D·Θ)·β + D·γ + offset. Each step moves the centres Θ to the projection of X
+on the effects' columns D under the current curvatures, so the next projection starts from a good guess, and the
+information about β is no small difference of large sums.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.estimators.projection import Projection
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.families.arrays import Likelihood
+from fastreg.kernels.runtime.work import Job
+from fastreg.kernels.solvers.sorted_rows import SortedRows, places
+
+# The projection cannot be trusted to see a row whose score is below this share of all the information.
+FAR_SHARE = 2e-12
+# A step is damped along directions that keep less than this share of their columns' information.
+LEAST_EIGENVALUE = 1e-14
+
+
+class Point(NamedTuple):
+    """Values of the parameters."""
+
+    family: Likelihood  # with its θ
+    coef: np.ndarray
+    table: np.ndarray  # Θ, then −γ, then zeros: what the kernel subtracts from its rows
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.table[:, : len(self.coef)]
+
+    @property
+    def effects(self) -> np.ndarray:
+        return -self.table[:, len(self.coef)]
+
+    def plus(self, step: "Step", share: float = 1.0) -> "Point":
+        table = self.table.copy()
+        table[:, len(self.coef)] -= share * step.effects
+        return Point(self.family, self.coef + share * step.coef, table)
+
+
+class Step(NamedTuple):
+    coef: np.ndarray
+    effects: np.ndarray
+
+
+class Sums(NamedTuple):
+    """One pass at a point. The columns are the regressors times the curvature, the score, and one more."""
+
+    point: Point
+    by_level: np.ndarray
+    products: np.ndarray  # with the regressors
+    deviance: float
+    pearson: float
+    outside: bool  # some η has no valid mean
+    information: float  # the sum of the curvatures
+    movement: float  # the largest change in a row's η since the last point that was accepted
+    theta: tuple[float, float] | None  # the score and the curvature in log θ, or at θ = ∞ in 1/θ
+
+
+class Quadratic(NamedTuple):
+    """The likelihood near a point, to second order."""
+
+    sums: Sums
+    point: Point  # the same η, with the centres that suit its curvatures
+    hessian: np.ndarray  # the information about β, once the effects have followed
+    step: Step
+    decrement: float  # the root mean square of the step's change in η, weighted by the curvatures
+    # For an estimated θ: how fast the others fall as it rises, and its slope and curvature once they have followed.
+    response: Step | None = None
+    profile: tuple[float, float] = (math.nan, math.nan)
+
+    @property
+    def top(self) -> Point:
+        return self.point.plus(self.step)
+
+
+class Surface:
+    """The likelihood of a design's rows, which all have weight. `projection` is on the same rows."""
+
+    def __init__(self, design: Design, projection: Projection) -> None:
+        self.projection = projection.in_order()
+        self.layers, self.threads = self.projection.layers, projection.threads
+        self.places = places(projection.observed_layers[0].codes, projection.starts)
+        self.rows = SortedRows(
+            design, self.places, self.layers, projection.width, projection.starts, self.threads
+        )
+        self.ncols = design.ncols
+        self.eta, self.curvature = np.empty(design.nrows), np.empty(design.nrows)  # of the last pass
+        self.accepted_eta = np.zeros(design.nrows)
+        self.floor = 0.0  # a row with an open side is far along it if its score is below this
+        self.nsteps = 0
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self.rows.values[:, : self.ncols]
+
+    @property
+    def response(self) -> np.ndarray:
+        return self.rows.values[:, self.ncols + 1]
+
+    def constant(self, family: Likelihood, eta: float) -> Point:
+        """The point at which η is this value plus the offset."""
+        table = np.zeros((sum(layer.nlevels for layer in self.layers), self.rows.values.shape[1]))
+        table[: self.layers[0].nlevels, self.ncols] = -eta
+        return Point(family, np.zeros(self.ncols), table)
+
+    def evaluate(self, point: Point, expected: bool, with_theta: bool = False) -> Sums:
+        coef = np.zeros(point.table.shape[1])
+        coef[: self.ncols], coef[self.ncols] = point.coef, 1
+        vectors = self.accepted_eta, self.eta, self.curvature
+        by_level, products, totals = self.rows.evaluate(
+            point.family, point.table, coef, expected, with_theta, self.floor, *vectors
+        )
+        tally, theta = totals["tally"], totals["theta"]
+        return Sums(
+            point,
+            by_level,
+            products,
+            tally["deviance"],
+            tally["pearson"],
+            bool(tally["outside"]),
+            totals["information"],
+            totals["movement"],
+            (theta["score"], theta["curvature"]) if with_theta else None,
+        )
+
+    def accept(self, sums: Sums) -> None:
+        """Measure movement from the last pass. `eta` then holds that of the point before."""
+        self.accepted_eta, self.eta = self.eta, self.accepted_eta
+        self.floor = FAR_SHARE * sums.information
+
+    def quadratic(self, sums: Sums, tolerance: float, eta_size: float) -> Quadratic:
+        """After the last pass. The error left in the step's η is about `tolerance` times `eta_size`."""
+        k, count = self.ncols, self.ncols + 1 + (sums.theta is not None)
+        right, gram = sums.by_level[:, :count], np.triu(sums.products[:, :k])
+        squares = np.append(np.abs(np.diag(gram)), [sums.information * eta_size**2] * (count - k))
+        self.projection = self.projection.reweighted(self.curvature)
+        solved = self.projection.solve(right, squares, tolerance)
+        self.nsteps += 1
+        explained = np.array([np.einsum("g,gj->j", column, right) for column in solved.T])
+        hessian = np.triu(gram - explained[:k, :k])
+        hessian += np.triu(hessian, 1).T
+        gradients = sums.products[:, k:count] - explained[:k, k:]
+        slopes = _solve(hessian, gradients)
+        inner = explained[k:, k:] + np.einsum("ji,jk->ik", gradients, slopes)
+
+        table = sums.point.table.copy()
+        for j in range(k):
+            table[:, j] += solved[:, j]
+            table[:, k] -= sums.point.coef[j] * solved[:, j]
+        step, decrement = Step(slopes[:, 0], solved[:, k]), math.sqrt(abs(inner[0, 0] / sums.information))
+        found = Quadratic(sums, sums.point._replace(table=table), hessian, step, decrement)
+        if sums.theta is None:
+            return found
+        profile = sums.theta[0] - inner[0, 1], sums.theta[1] - inner[1, 1]
+        return found._replace(response=Step(slopes[:, 1], solved[:, k + 1]), profile=profile)
+
+    def transform(self, point: Point, root: np.ndarray) -> Point:
+        """Replace the regressors X by X·rootᵀ. Returns the same point in those terms."""
+        self.columns[:] = np.einsum("ij,kj->ik", self.columns, root)
+        table = point.table.copy()
+        table[:, : self.ncols] = np.einsum("gj,kj->gk", point.centres, root)
+        with Job(None, 0, self.ncols):
+            return Point(point.family, np.linalg.solve(root.T, point.coef), table)
+
+
+def _solve(hessian: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """hessian⁻¹·gradients, which leads uphill even if the matrix is singular or indefinite."""
+    if not (len(hessian) and np.isfinite(hessian).all()):
+        return np.zeros_like(gradients)
+    scale = np.sqrt(np.abs(np.diag(hessian)))[:, None]
+    scale[scale == 0] = 1
+    with Job(None, 0, len(hessian)):  # which holds LAPACK to one thread
+        values, vectors = np.linalg.eigh(hessian / scale / scale.T)
+        along = np.einsum("ji,jk->ik", vectors, gradients / scale)
+    return np.einsum("ij,jk->ik", vectors / np.maximum(np.abs(values), LEAST_EIGENVALUE), along) / scale
