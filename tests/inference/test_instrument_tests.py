@@ -26,6 +26,13 @@ def test_the_tests_equal_ivreg(case, formula, vcov):
         assert_allclose([fit.overid_test().statistic, fit.overid_test().pvalue], sargan[2:], rtol=1e-7)
 
 
+def test_clustered_errors_and_hansen_equal_linearmodels():
+    groups = CARD.filter(regex="^reg66").to_numpy().argmax(axis=1) * 20 + CARD.age % 20
+    robust, clustered = fr.iv(ONE, CARD, vcov="HC1"), fr.iv(ONE, CARD, cluster=groups)
+    ours = [clustered.bse["educ"], robust.overid_test().statistic, clustered.overid_test().statistic]
+    assert_allclose(ours, [0.0451711156435, 1.86471017858, 1.42968989487], rtol=1e-9)
+
+
 def test_the_tests_equal_fixest_with_absorbed_effects():
     fit, expected = fr.iv(WITHIN, PANEL), from_r("instruments")["panel"]["classical"]
     assert_allclose(fit.overid_test().statistic, expected["sargan"], rtol=1e-7)
