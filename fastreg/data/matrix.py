@@ -35,7 +35,9 @@ def design_matrix(
     """
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ x', not {type(formula).__name__}")
-    sample = prepare(formula, data, missing=missing, roles={"unit": unit, "time": time}, mode="design")
+    sample = prepare(
+        formula, data, missing=missing, roles={"unit": unit, "time": time}, mode="design", offsets=True
+    )
     sample = sample.without_nonfinite() or sample
     design = Design(sample.blocks, sample.nrows, intercept=sample.spec.intercept, rows=sample.rows)
     return design.dense(), list(sample.spec.names)

@@ -21,6 +21,10 @@ from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.kernels.estimates.solution import Solution
 
 DROP_REASONS = ("missing", "singleton", "separated")
+# A count's variance is taken to be at least this share of its mean, when judging what is rounding.
+LEAST_DISPERSION = 1e-6
+# The relative error of a fitted mean, where η may be in the hundreds.
+MEAN_ROUNDING = 1e-13
 
 # Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
 Arrays = tuple[np.ndarray, np.ndarray, int | None]
@@ -135,13 +139,24 @@ class Estimate(NamedTuple):
         """How large a robust meat should be, for judging its rounding. It grows with the weights."""
         if self.model.family.has_dispersion:
             return self.scale
-        scaled = self.provenance.weighting.weights or not self.model.binomial
-        return self.stats["deviance"] / self.nobs if scaled else 1.0
+        stats = self.stats
+        if (
+            self.model.generalized and not self.model.binomial
+        ):  # Where the fit is exact, the deviance is itself only rounding.
+            least = LEAST_DISPERSION * stats["weight_sum"] * self.solution.means[-1]
+            return max(stats["deviance"], least) / self.nobs
+        return stats["deviance"] / self.nobs if self.provenance.weighting.weights else 1.0
 
     @property
     def degenerate(self) -> bool:
         """Whether the response is constant, so that no test means anything."""
         stats = self.stats
+        family = self.solution.family
+        if family.has_dispersion and not self.model.least_squares:
+            mean = self.solution.means[-1]
+            with np.errstate(all="ignore"):
+                size = stats["weight_sum"] * mean**2 / family.variances([family.start(mean)])[0]
+            return bool(stats["null_deviance"] <= MEAN_ROUNDING**2 * size)
         return self.model.least_squares and stats["ssr"] + stats["ess"] == 0
 
     # Rows

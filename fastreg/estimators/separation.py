@@ -146,7 +146,7 @@ class _Programme:
     def shortest(self, banned: list[int]) -> list[int] | None:
         """The regressors of the shortest direction that does without the banned ones."""
         found = self.direction(banned)
-        return found and _support(found.coef * self.scale)
+        return None if found is None else _support(found.coef * self.scale)
 
     def direction(self, banned: list[int]) -> Solution | None:
         from scipy.optimize import linprog

@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY, ceil, fabs, fmax, isfinite, log, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
-from fastreg.kernels.data.moments cimport unusable_column
+from fastreg.kernels.data.moments cimport unusable_column, unusable_square
 from fastreg.kernels.data.products cimport symmetrize
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.families.family cimport Family, formulas, has_dispersion, link_at, variance
@@ -88,6 +88,9 @@ cdef Status check_rows(Search* s, int wanted) noexcept nogil:
         return NONFINITE
     if s.counts.census.negative or s.counts.tally.invalid:
         return INVALID
+    cdef double size = s.counts.totals.magnitude / s.counts.totals.weight
+    if size > 0 and unusable_square(size * size):  # Robust errors square the scores.
+        return NONFINITE
     for j in range(m):
         if not isfinite(score_in(s.hi)[j]):
             return NONFINITE

@@ -173,3 +173,16 @@ def test_one_large_count_does_not_hide_the_overdispersion_of_the_rest():
     fit = fr.negbin(alone, y)
     assert 1 < fit.theta < 4
     assert fit.llf > fr.poisson(alone, y).llf + 10
+
+
+@pytest.mark.parametrize("family", POWERS)
+@pytest.mark.parametrize("level", [0.3, 7e9])
+def test_a_constant_response_has_no_test(family, level):
+    x = np.random.default_rng(11).normal(size=50)
+    assert np.isnan(fr.glm(x, np.full(50, level), family=family).pvalues).all()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_response_beyond_the_range_of_its_squares_is_refused(scale):
+    with pytest.raises(fr.DataError, match="'y' is too large or too small"):
+        fr.poisson(np.arange(8), np.arange(8) % 3 * scale)

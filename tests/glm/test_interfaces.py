@@ -223,7 +223,7 @@ def test_the_binomial_family_is_logit_by_default():
     fit = fr.glm(FORMULA, data, family="binomial")
     assert type(fit) is fr.LogitFit
     assert_same_fit(
-        fit, sm.Logit(data["y"], fr.design_matrix("x + g", data)[0], offset=np.log(data["e"])).fit(disp=0)
+        fit, sm.Logit(data["y"], fr.design_matrix(FORMULA, data)[0], offset=np.log(data["e"])).fit(disp=0)
     )
 
 
