@@ -25,6 +25,8 @@ nav:
   - formulas.md
   - data.md
   - inference.md
+  - panels.md
+  - instruments.md
   - binary.md
   - glm.md
   - weights.md
