@@ -67,6 +67,8 @@ def _series(fit: Any, term: str | None) -> Series:
     names = [series.term for series in every]
     found = [series for series in every if term in (None, series.term)]
     found = found or [series for series in every if series.factor == term]
+    if term is None:  # Dummies of the periods themselves are controls.
+        found = [series for series in every if ":" in series.term] or found
     if not found:
         raise DataError(f"the model has no i() term {term!r}; {suggest(str(term), names)}")
     if len(found) > 1:
