@@ -33,7 +33,7 @@ class Sparse(NamedTuple):
 
     starts: np.ndarray  # int64
     indices: np.ndarray  # int32
-    values: np.ndarray  # float64
+    values: np.ndarray  # float64 or float32
     width: int
 
     @property

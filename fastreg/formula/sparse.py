@@ -52,7 +52,8 @@ def _far_columns(matrix: Any) -> list[int]:
 def as_block(matrix: Any) -> Sparse:
     """A matrix with no entry twice. The kernels trust the positions, so those are copies that nobody can change."""
     matrix = matrix.tocsr()
-    values = matrix.data[: matrix.indptr[-1]].astype(np.float64, copy=False)
+    values = matrix.data[: matrix.indptr[-1]]
+    values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
     positions = matrix.indptr.astype(np.int64), matrix.indices[: len(values)].astype(np.int32)
     return Sparse(*positions, values, matrix.shape[1])
 

@@ -60,7 +60,7 @@ cdef class Design:
         self.c.blocks = block
         for given in blocks:
             block.factors, block.width, block.codes.data = factor, 1, NULL
-            block.sparse = Compressed(NULL, NULL, NULL, 0, 0)
+            block.sparse = Compressed(NULL, NULL, NULL, 0, 0, False)
             if cnp.PyArray_Check(given):
                 factor[0], block.nfactors = self.describe(given), 1
                 if cnp.PyArray_NDIM(given) == 2:
@@ -208,6 +208,7 @@ cdef Compressed compressed(Design design, block) except *:
         <const double*>values.data,
         max(1, lengths.sum() // max(design.length, 1)),
         lengths.max(initial=1),
+        block.values.dtype == np.float32,
     )
 
 

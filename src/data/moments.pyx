@@ -145,11 +145,13 @@ cdef const double* input_rounding(const Columns* design, Work* work) noexcept no
     cdef Py_ssize_t b, f, j, column = 1
     cdef const Block* block
     cdef double* rounding = NULL
+    cdef bint single
     for b in range(design.nblocks):
         block = &design.blocks[b]
+        single = block.sparse.single
         for f in range(block.nfactors):
-            if block.factors[f].kind != FLOAT32:
-                continue
+            single |= block.factors[f].kind == FLOAT32
+        if single:
             if rounding == NULL:
                 rounding = zeros(work, design.ncols + 2)
             if rounding == NULL:

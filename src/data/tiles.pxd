@@ -24,6 +24,7 @@ cdef struct Compressed:
     const int32_t* index
     const double* value
     Py_ssize_t typical, longest  # entries in a row, at least 1
+    bint single  # the values were float32
 
 # `width` columns: a matrix (one factor), a product (width 1), coded or sparse. See fastreg/formula/blocks.py.
 cdef struct Block:

@@ -92,6 +92,12 @@ def test_all_the_dummies_are_collinear_with_the_intercept():
     assert_allclose(fit.params[31:], fr.ols(DENSE, Y, absorb=GROUP, weights=WEIGHTS).params, 1e-8)
 
 
+def test_float32_shares_are_collinear_at_their_own_precision():
+    shares = np.random.default_rng(1).dirichlet([1, 1, 1], N).astype(np.float32)
+    with pytest.warns(fr.CollinearityWarning, match="x3"):
+        assert np.isnan(fr.ols(sp.csr_array(shares), Y).params[3])
+
+
 def test_missing_and_infinite_entries_are_named_or_dropped():
     X = DENSE.copy()
     X[17, 6] = np.nan

@@ -151,6 +151,12 @@ def test_separable_classes(l1_ratio):
     assert_array_equal(tiny.predict(X) > 0.5, y)
 
 
+def test_a_column_far_from_zero_is_standardised_by_its_spread_without_an_intercept():
+    x = 2.0**30 + np.array([-1, 1, -1, 1])
+    fit = fr.lasso(x, x, intercept=False, penalty=2.0**58)
+    assert_allclose(fit.params, 0.75)
+
+
 def test_huge_counts():
     X, y = simulate(200, 5, "poisson")
     assert_optimal(X, np.round(1e7 * (y + 0.1) ** 3), family="poisson")

@@ -27,6 +27,13 @@ class Point(NamedTuple):
     loss: float
 
 
+def shiftable_design(sample: Sample, blocks: Sequence[Block], rows: np.ndarray | None) -> Design:
+    """The kernels shift columns only beside an intercept, but variances need the shift in any model."""
+    return Design(
+        blocks, sample.nrows, sample.response, sample.weights, True, rows, sample.counts, sample.offset
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """Some of a sample's columns, on some of its rows."""
@@ -50,14 +57,13 @@ class Columns:
         )
         return 1 + sum(stored)
 
-    def design(self, blocks: Sequence[Block]) -> Design:
-        own = self.sample
-        return Design(blocks, own.nrows, own.response, own.weights, True, self.rows, own.counts, own.offset)
-
     @cached_property
     def designs(self) -> list[tuple[Design, int]]:
         """The strips, and their widths."""
-        return [(self.design(own), sum(map(width_of, own))) for own in in_strips(self.blocks, STRIP_WIDTH)]
+        return [
+            (shiftable_design(self.sample, own, self.rows), sum(map(width_of, own)))
+            for own in in_strips(self.blocks, STRIP_WIDTH)
+        ]
 
     def shifts(self) -> tuple[np.ndarray, float]:
         """Round numbers near the means of the columns, the constant first, and near that of the response."""
@@ -159,6 +165,11 @@ class Loss:
     def hessian(self, coef: np.ndarray) -> np.ndarray:
         columns, scaling = self.columns, self.scaling
         shift = np.append(scaling.shift, scaling.response_shift)
-        whole = Strip(columns.design(columns.blocks), shift, columns.likelihood, columns.threads)
+        whole = Strip(
+            shiftable_design(columns.sample, columns.blocks, columns.rows),
+            shift,
+            columns.likelihood,
+            columns.threads,
+        )
         averaged = scaling._replace(factor=scaling.factor / np.sqrt(self.total_weight))
         return averaged.square(whole.hessian(scaling.on_shifted(coef)))

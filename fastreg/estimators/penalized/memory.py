@@ -13,11 +13,11 @@ from fastreg.core.errors import DataError, SeparationError
 from fastreg.core.status import Status
 from fastreg.data.offsets import OffsetNames
 from fastreg.data.sample import NO_LABELS, Sample
-from fastreg.data.training import Training, sample_design
+from fastreg.data.training import Training
 from fastreg.estimators.model import Method
 from fastreg.estimators.penalized import folds
 from fastreg.estimators.penalized.estimate import Fold, PenalizedEstimate, Problem, Rows, estimate_path
-from fastreg.estimators.penalized.loss import Columns, Loss
+from fastreg.estimators.penalized.loss import Columns, Loss, shiftable_design
 from fastreg.estimators.penalized.moments import MomentProblem, moment_folds
 from fastreg.estimators.penalized.penalty import Recipe
 from fastreg.estimators.penalized.rows import NARROW, RowProblem, measure
@@ -98,7 +98,10 @@ def _problems(
     if method.model.least_squares and few_columns:
         measured = without_offset(sample)
         pieces: list[np.ndarray | None] = [*parts] if parts else [whole]
-        moments = [Moments.of(sample_design(measured, own), False, method.threads) for own in pieces]
+        moments = [
+            Moments.of(shiftable_design(measured, measured.blocks, own), False, method.threads)
+            for own in pieces
+        ]
         if any(part.status != Status.OK for part in moments):
             return training.cleaned()
         problem = MomentProblem(reduce(add, moments), recipe, sample.spec.intercept)
