@@ -27,7 +27,7 @@ cdef double SPANNED = 1e-20
 
 cdef enum:
     # Each part has sums of its own, so it needs many rows for each of them, and enough to be worth a thread.
-    ROWS_PER_SUM = 8
+    ROWS_PER_SUM = 48
     PART_ROWS = 8192
     MAX_PARTS = 32
     # The coefficients that are worked on at once, which fit the nearest cache.
@@ -56,7 +56,9 @@ cdef Py_ssize_t first_level(const Layout* layout, Py_ssize_t item, Py_ssize_t np
 
 cdef Py_ssize_t count_parts(const Layout* layout) noexcept nogil:
     cdef Py_ssize_t parts = layout.starts[layout.nlevels] // (ROWS_PER_SUM * layout.size + PART_ROWS)
-    return min(parts & ~1, <Py_ssize_t>MAX_PARTS) if parts > 1 else 1
+    if parts > 1:
+        return min(parts & ~1, <Py_ssize_t>MAX_PARTS)
+    return 2 if layout.starts[layout.nlevels] > 8 * layout.size + 2 * PART_ROWS else 1
 
 
 cdef inline void load_level(const Pass* task, Py_ssize_t g, Lanes* coef) noexcept nogil:
