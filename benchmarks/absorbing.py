@@ -14,7 +14,7 @@ MOVE_SPREAD = 5
 def generate(data):
     """Workers g in years h, at firms f unless the panel is "years". z instruments x1, and v has slopes."""
     if data.panel == "flights":
-        return _flights()
+        return {name: values[: data.n] for name, values in _flights().items()}
     rng = np.random.default_rng(data.n)
     worker, year = np.divmod(np.arange(data.n), YEARS)
     workers = data.n // YEARS

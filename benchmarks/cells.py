@@ -1,5 +1,6 @@
 """The catalogue: each job, who it runs against, and the ratio it must reach."""
 
+import math
 from dataclasses import dataclass, replace
 
 from .jobs import Data, Job
@@ -358,14 +359,47 @@ def other_machines():
             yield cell(work := job(model, *shape), field(work, 1.5), avx2=True)
 
 
+def _panel(n, panel, ratio, model="ols", factor="absorb", quirk="sorted"):
+    work = Job(Data(n, 2, quirk=quirk, panel=panel), model, via="pandas", vcov="cluster", factor=factor)
+    # Alternating projections take many seconds where the firms are weakly connected.
+    slow = ("fixest", "pyfixest") if n > M or panel in ("ring", "moves1", "moves10") else ()
+    rivals = tuple(name for name in ("fereg", "fixest", "pyfixest") if name not in slow)
+    return cell(work, Bar(ratio, rivals, hopeless=slow), megabytes=math.ceil(48e-6 * n))
+
+
+def fixed_effects():
+    yield _panel(1000, "years", 5)
+    for model in "ols", "iv":
+        yield from (_panel(M, "years", 3, model, quirk=quirk) for quirk in ("sorted", ""))
+    yield from (_panel(M, panel, 2) for panel in ("random", "ring", "moves1", "moves10"))
+    yield _panel(336_776, "flights", 2, quirk="")
+    yield _panel(M, "years", 2, factor="slopes")
+
+
+def larger_panels():
+    for model in "ols", "iv":
+        yield from (_panel(10 * M, "years", 3, model, quirk=quirk) for quirk in ("sorted", ""))
+    yield from (_panel(10 * M, panel, 2) for panel in ("random", "ring", "moves10"))
+
+
 def _suite(*sections):
     return [cell for section in sections for cell in section()]
 
 
 SUITES = {
-    "headline": _suite(least_squares, binary, families, formulas, inference, many_fits, scans, penalties),
+    "headline": _suite(
+        least_squares, binary, families, formulas, inference, fixed_effects, many_fits, scans, penalties
+    ),
     "survey": _suite(
-        interfaces, awkward_data, features, batches, limits, growth, other_machines, more_penalties
+        interfaces,
+        awkward_data,
+        features,
+        batches,
+        limits,
+        growth,
+        other_machines,
+        more_penalties,
+        larger_panels,
     ),
 }
 SUITES["all"] = SUITES["headline"] + SUITES["survey"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import glms, paths, scans
+from . import absorbing, glms, paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -17,6 +17,9 @@ CHUNK = 100_000
 def fastreg(job, s):
     import fastreg as fr
 
+    if job.data.panel:
+        yield from absorbing.fastreg(job, s)
+        return
     if job.model == "lasso":
         yield from paths.fastreg(job, s)
         return

@@ -16,8 +16,20 @@ family_of <- function(model) {
          tweedie = statmod::tweedie(1.5, 0), binomial(model))
 }
 
+# As absorbing.py writes it.
+fixest_panel <- function(job, frame, slopes) {
+  effects <- paste(if (job$factor == "slopes") "g[v] + h" else "g + h", if (job$data$panel != "years") "+ f")
+  instrumented <- job$model == "iv"
+  formula <- as.formula(if (instrumented) paste("y ~ x2 |", effects, "| x1 ~ z") else paste("y ~ x1 + x2 |", effects))
+  if (job$data$panel != "years") frame$f <- as.integer(frame$f)
+  if (instrumented) slopes[1] <- "fit_x1"
+  list(label = "feols", run = function(tol) fixest::feols(formula, frame, ~g, notes = FALSE),
+       read = function(fit) list(unname(coef(fit)[slopes]), unname(fixest::se(fit)[slopes])))
+}
+
 fixest <- function(job, frame, slopes) {
   fixest::setFixest_nthreads(as.integer(Sys.getenv("OMP_NUM_THREADS")))
+  if (job$data$panel != "") return(fixest_panel(job, frame, slopes))
   formula <- as.formula(paste(
     "y ~", paste(slopes, collapse = " + "),
     if (job$factor == "terms") "+ I(x1^2) + x2:x3", if (job$factor != "") "| g"
