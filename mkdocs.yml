@@ -32,6 +32,7 @@ nav:
   - weights.md
   - change.md
   - many.md
+  - windows.md
   - scans.md
   - tables.md
   - plots.md

@@ -182,6 +182,19 @@ def families():
             yield cell(job(model, n, p), bar, megabytes=8 if n == M else None)
 
 
+def windows_and_loops():
+    for p in 1, 3:
+        gaps = job("ols", M, p, "betas_gaps", groups=400, quirk="sorted")
+        yield cell(gaps, Bar(10, POLARS))
+        yield cell(replace(gaps, task="betas_span"), Bar(10, POLARS))
+        yield cell(replace(gaps, task="betas_halflife"), Bar(10, POLARS[1:]))
+    for groups in 10, 100, 2000:
+        yield cell(job("ols", M, 5, "groups", groups=groups), Bar(4, POLARS[:1]))
+    for n, groups, task, ratio in (M, 2000, "clustered", 5), (2 * K, 400, "nested", 1):
+        loop = job("ols", n, 5, f"{task}_loop", groups=groups)
+        yield cell(replace(loop, task=f"{task}_batch"), against_self(ratio, loop))
+
+
 def scans():
     for layout in ("C", "F"):
         linear = job("ols", 5 * K, 10, "scan", candidates=K, layout=layout)
@@ -388,7 +401,16 @@ def _suite(*sections):
 
 SUITES = {
     "headline": _suite(
-        least_squares, binary, families, formulas, inference, fixed_effects, many_fits, scans, penalties
+        least_squares,
+        binary,
+        families,
+        formulas,
+        inference,
+        fixed_effects,
+        many_fits,
+        windows_and_loops,
+        scans,
+        penalties,
     ),
     "survey": _suite(
         interfaces,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import absorbing, glms, paths, scans
+from . import absorbing, glms, panels, paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -25,6 +25,9 @@ def fastreg(job, s):
         return
     if glms.is_plain_fit(job):
         yield from glms.fastreg(job, s)
+        return
+    if job.task in panels.TASKS:
+        yield from panels.fastreg(job, s)
         return
     args, options = _arguments(job, s)
     fit = partial(getattr(fr, job.model), *args, **options)
