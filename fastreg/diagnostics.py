@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from fastreg.core.errors import DataError, is_whole
+from fastreg.estimators.covariance import CLUSTERED
 from fastreg.estimators.model import OLS, Method
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import ArraySpec
@@ -144,7 +145,7 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     fitted = fitted - fitted.mean() * bool(fit.absorbed or fit.estimate.solution.stats["centred"])
     fitted = _spread(fit, sample.rows, fitted / (np.abs(fitted).max() or 1))
     extra = [Product((fitted,) * degree) for degree in range(2, power + 1)]
-    if fit.covariance.kind == "cluster" and "cluster" not in sample.labels:
+    if fit.covariance.kind in CLUSTERED and "cluster" not in sample.labels:
         raise DataError("this needs the fit's clusters; pass them as fastreg.load(path, data, cluster=...)")
     method = Method(OLS, fit.covariance.kind, fit.covariance.lags)
     auxiliary = _auxiliary(fit, sample, fit.spec.intercept, extra, sample.response, method)

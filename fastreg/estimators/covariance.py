@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK")
+VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR2", "CR3")
+FEW_CLUSTERS = ("CR2", "CR3")
+CLUSTERED = ("cluster", *FEW_CLUSTERS)
 # A robust variance this far below the classical one is rounding: the scores cancel by construction.
 VANISHED = 1e-20
 
@@ -24,6 +26,12 @@ class Covariance:
     )
     unclipped: np.ndarray | None = None  # the meat, before its negative eigenvalues were set to zero
     correction: float = 1.0  # the small-sample factor that is in the meat
+    # CR2's degrees of freedom come from vectors p_g, one for each cluster. For a whitened gradient c, each of these
+    # has a block M_g of columns for each cluster. `expectations` gives p_gᵀp_g = cᵀM_g·c. With u_g = cᵀM_g from
+    # `loadings`, p_gᵀp_h = −u_g·u_h; or under weights, with v_g from `partners`, −u_g·v_h − v_g·u_h.
+    expectations: np.ndarray | None = None
+    loadings: np.ndarray | None = None
+    partners: np.ndarray | None = None
 
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""

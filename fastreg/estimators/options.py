@@ -11,7 +11,7 @@ from fastreg.data.instruments import instrument_roles
 from fastreg.data.offsets import OFFSET_KEYS, OffsetNames
 from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
 from fastreg.data.weighting import Weighting
-from fastreg.estimators.covariance import VCOVS
+from fastreg.estimators.covariance import FEW_CLUSTERS, VCOVS
 from fastreg.estimators.model import Method, Model
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import Mode
@@ -99,6 +99,12 @@ class Options(NamedTuple):
             raise ValueError('vcov="DK" needs time=, the period of each row')
         if lags is not None and (not is_whole(lags) or lags < 0):
             raise ValueError(f"lags must be a whole number, 0 or more, not {lags!r}")
+        if kind in FEW_CLUSTERS:
+            if self.cluster is None:
+                raise ValueError(f'vcov="{kind}" needs cluster=, the cluster of each row')
+            if not self.model.least_squares or self.model.instrumented:
+                raise ValueError(f'vcov="{kind}" is for ordinary least squares; pass cluster= alone')
+            return kind, None
         if self.cluster is None:
             return kind, None if lags is None else operator.index(lags)
         if vcov is not None and kind not in ("classical", "HC1"):

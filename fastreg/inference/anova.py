@@ -1,6 +1,7 @@
 """Analysis of variance: a test of each term of one fit."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -9,6 +10,7 @@ from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import Term
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
+from fastreg.inference.freedom import f_reference
 from fastreg.inference.hypotheses import whitened_wald
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.moments import Moments
@@ -34,8 +36,9 @@ def term_table(estimate: Estimate, type: int) -> Table:
     if estimate.method.robust:
         notes = [f"Wald tests; covariance: {estimate.covariance.description}."]
     if estimate.model.least_squares:
-        statistic = ratio(statistic, df)
-        p_value = np.append(f_tail(statistic, df, estimate.df_inference), np.nan)
+        scales, denominators = _references(estimate, type)
+        statistic = scales * ratio(statistic, df)
+        p_value = np.append(f_tail(statistic, df, denominators), np.nan)
         names, df = [*names, "Residual"], np.append(df, estimate.df_resid)
         squares, statistic = np.append(squares, estimate.stats["ssr"]), np.append(statistic, np.nan)
     elif estimate.model.family.has_dispersion:
@@ -48,6 +51,22 @@ def term_table(estimate: Estimate, type: int) -> Table:
         squares, notes = squares * np.nan, notes or ["Wald tests."]
     columns = {"df": df.astype(np.int64), "sum_sq": squares, "statistic": statistic, "p_value": p_value}
     return Table({"term": np.array(names, object), **columns}, f"Analysis of variance, type {type}", notes)
+
+
+def _references(estimate: Estimate, type: int) -> tuple[Any, Any]:
+    """`f_reference` for each term."""
+    if estimate.covariance.loadings is None:
+        return 1.0, estimate.df_inference
+    found = []
+    for term in estimate.spec.terms:
+        outer, own = _estimated(estimate, _containing(estimate, term)), _estimated(estimate, [term])
+        if type == 1:
+            axes = np.eye(len(estimate.root))[:, np.array(own, np.intp) + (not estimate.spec.intercept)]
+        else:
+            axes = np.linalg.qr(estimate.root[:, outer + own])[0][:, len(outer) :]
+        found.append(f_reference(estimate, axes))
+    scales, denominators = np.reshape(found, (-1, 2)).T
+    return scales, denominators
 
 
 def _estimated(estimate: Estimate, terms: list[Term]) -> list[int]:

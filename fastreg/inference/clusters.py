@@ -37,11 +37,7 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
         terms = [(total.order, total.name, len(total.places), cross_products(total.sums)) for total in totals]
     ways = [(name, count) for order, name, count, _ in terms if order == 1]
     name, fewest = min(ways, key=itemgetter(1))
-    if fewest < 2:
-        raise DataError(
-            f"the cluster label {name!r} has a single value in the rows used, and the scores of one "
-            "cluster sum to zero; clustered errors need at least two clusters, and want dozens"
-        )
+    check_count(name, fewest)
     products = sum(term if order % 2 else -term for order, _, _, term in terms)
     correction = fewest / (fewest - 1)
     if estimate.model.least_squares and estimate.df_resid > 0:
@@ -50,17 +46,32 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     matrix = meat.whitened(np.asarray(products), solution) * correction
     covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
     covariance = clipped(covariance, estimate.meat_scale)
+    check_scores_remain(estimate, covariance, ways[0][0])
+    return covariance
+
+
+def check_count(name: str, count: int) -> None:
+    """Refuse a single cluster."""
+    if count < 2:
+        raise DataError(
+            f"the cluster label {name!r} has a single value in the rows used, and the scores of one "
+            "cluster sum to zero; clustered errors need at least two clusters, and want dozens"
+        )
+
+
+def check_scores_remain(estimate: Estimate, covariance: Covariance, name: str) -> None:
+    """Refuse a covariance that is zero by construction."""
+    assert covariance.meat is not None
     if (
         estimate.df_resid > 0
         and estimate.df_model
         and covariance.unclipped is None
-        and np.trace(matrix) < VANISHED * estimate.meat_scale
+        and np.trace(covariance.meat) < VANISHED * estimate.meat_scale
     ):
         raise DataError(
-            f"each cluster of {ways[0][0]!r} has coefficients of its own, so its scores sum to zero and leave "
+            f"each cluster of {name!r} has coefficients of its own, so its scores sum to zero and leave "
             'no variance to estimate; cluster by something else, or use vcov="HC1"'
         )
-    return covariance
 
 
 def clipped(covariance: Covariance, scale: float) -> Covariance:

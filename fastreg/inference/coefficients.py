@@ -6,6 +6,7 @@ from fastreg.core.named import frozen
 from fastreg.estimators.covariance import VANISHED
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
+from fastreg.inference.freedom import coefficient_df
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import robust_variances
 from fastreg.kernels.scores.meat import standard_errors
@@ -43,12 +44,12 @@ def tvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
 
 def pvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
     """Two-sided."""
-    return two_sided(tvalues(estimate, errors), estimate.df_inference)
+    return two_sided(tvalues(estimate, errors), coefficient_df(estimate))
 
 
 def conf_int(estimate: Estimate, errors: np.ndarray, alpha: float) -> np.ndarray:
     """The (k, 2) intervals of level 1 − `alpha`."""
-    margin = critical(alpha, estimate.df_inference) * errors
+    margin = critical(alpha, coefficient_df(estimate)) * errors
     return np.column_stack([estimate.params - margin, estimate.params + margin])
 
 
@@ -63,7 +64,7 @@ def cov_params(estimate: Estimate) -> np.ndarray:
 def tidy(estimate: Estimate, alpha: float = 0.05) -> Table:
     """Each coefficient with its test and its interval."""
     errors = bse(estimate)
-    columns = estimate_columns(estimate.params, errors, estimate.df_inference, alpha)
+    columns = estimate_columns(estimate.params, errors, coefficient_df(estimate), alpha)
     if estimate.degenerate:
         columns |= {"statistic": tvalues(estimate, errors), "p_value": pvalues(estimate, errors)}
     return Table({"term": np.array(estimate.names, object), **columns})

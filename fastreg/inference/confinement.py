@@ -14,6 +14,7 @@ from scipy import linalg
 from fastreg.core.status import Status
 from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.data.training import Source, Training
+from fastreg.estimators.covariance import CLUSTERED
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels
 from fastreg.frames.levels import plain
@@ -37,7 +38,8 @@ Roles = tuple[str, ...]  # of the labels that group the rows
 def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None:
     """An orthonormal basis of the confined combinations in the whitened space, or None if there is none."""
     # Driscoll and Kraay's covariance sums the scores within periods, as if they were clusters.
-    roles = {"cluster": CLUSTER_KEYS, "DK": ("time",)}.get(estimate.covariance.kind, ())
+    kind = estimate.covariance.kind
+    roles = CLUSTER_KEYS if kind in CLUSTERED else ("time",) if kind == "DK" else ()
     if not _may_be_confined(estimate, source, roles):
         return None
     kept, shift = np.diag(estimate.solution.root) != 0, estimate.solution.shift

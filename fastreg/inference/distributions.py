@@ -60,11 +60,11 @@ def chi2_tail(statistic: Any, df: Any) -> Any:
     return np.where(df > 0, special.chdtrc(df, statistic), np.nan)[()]
 
 
-def f_tail(statistic: Any, numerator: Any, denominator: float) -> Any:
+def f_tail(statistic: Any, numerator: Any, denominator: Any) -> Any:
     """P(F > statistic)."""
     from scipy import special
 
-    if math.isinf(denominator):
+    if np.all(np.isinf(denominator)):
         return chi2_tail(statistic * numerator, numerator)
     return special.fdtrc(numerator, denominator, statistic)
 
@@ -82,7 +82,7 @@ def ratio(top: Any, bottom: Any) -> Any:
 
 
 def estimate_columns(estimate: Any, std_error: Any, df: Any, alpha: float) -> dict[str, np.ndarray]:
-    """The columns that every table of estimates has."""
+    """The columns that every table of estimates has, and `df` if each row has its own."""
     estimate, std_error = np.asarray(estimate), np.asarray(std_error)
     statistic, margin = ratio(estimate, std_error), critical(alpha, df) * std_error
     return {
@@ -92,4 +92,4 @@ def estimate_columns(estimate: Any, std_error: Any, df: Any, alpha: float) -> di
         "p_value": two_sided(statistic, df),
         "conf_low": estimate - margin,
         "conf_high": estimate + margin,
-    }
+    } | ({"df": df} if np.ndim(df) else {})

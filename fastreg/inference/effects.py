@@ -22,6 +22,7 @@ from fastreg.inference.absorption import absorbed_variables, offset_with_effects
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import check_alpha, estimate_columns
+from fastreg.inference.freedom import t_df
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import finite_rows
 from fastreg.kernels.scores.effects import column_means, indicators
@@ -64,7 +65,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
     labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
     null_space = null_space_of(estimate)
     absorbed = absorbed_variables(estimate, wanted)
-    estimates, errors, keys, unbounded = [], [], [], False
+    estimates, errors, gradients, keys, unbounded = [], [], [], [], False
     for (key, group), setting in itertools.product(groups, settings):
         held = {name: _mean(name, sample.columns, group) if _is_mean(estimate, name, value) else value
                 for name, value in setting.items()}  # fmt: skip
@@ -84,16 +85,14 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         unbounded |= not np.isfinite(effect).all()
         absent |= ~np.isfinite(effect)
         estimates.append(np.where(absent, np.nan, effect))
-        errors.append(
-            np.where(
-                absent | rests_on_effects, np.nan, std_errors(estimate, estimate.solution.root @ gradient.T)
-            )
-        )
+        gradients.append(estimate.solution.root @ gradient.T)
+        errors.append(np.where(absent | rests_on_effects, np.nan, std_errors(estimate, gradients[-1])))
         keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
     names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
     table = {"term": names, "contrast": contrasts}
     table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
-    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), estimate.df_inference, alpha)
+    df = t_df(estimate, np.hstack(gradients))
+    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), df, alpha)
     notes = [
         f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
         for name in wanted

@@ -8,6 +8,7 @@ from scipy import linalg
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.maximum import with_series_likelihood
 from fastreg.inference.distributions import check_alpha, chi2_tail, f_tail, ratio
+from fastreg.inference.freedom import f_reference
 from fastreg.inference.hypotheses import whitened_wald
 from fastreg.inference.steady import steady
 from fastreg.kernels.estimates.solution import Solution
@@ -85,15 +86,27 @@ def rsquared_within(estimate: Estimate) -> float:
     return float(ratio(stats["ess"], stats["ess"] + stats["ssr"]))
 
 
-def _model_wald(estimate: Estimate, whitened: np.ndarray) -> float:
-    """The Wald statistic for all coefficients but the constant, given the whitened coefficients."""
+def _model_axes(estimate: Estimate) -> np.ndarray:
+    """An orthonormal basis of all the whitened coefficients but the constant."""
     solution = estimate.solution
     basis = np.eye(len(solution.root))[:, np.diag(solution.root) != 0]
     if estimate.spec.intercept:
         basis = basis[:, 1:]
     elif estimate.stats["centred"]:
         basis = basis @ linalg.null_space([solution.root @ solution.means[:-1] @ basis])
+    return basis
+
+
+def _model_wald(estimate: Estimate, whitened: np.ndarray) -> float:
+    """The Wald statistic for all coefficients but the constant, given the whitened coefficients."""
+    basis = _model_axes(estimate)
     return whitened_wald(estimate, basis, whitened @ basis)
+
+
+def _model_reference(estimate: Estimate) -> tuple[float, float]:
+    if estimate.covariance.loadings is None:  # The axes of a wide fit are not worth making.
+        return 1.0, estimate.df_inference
+    return f_reference(estimate, _model_axes(estimate))
 
 
 @steady
@@ -104,11 +117,11 @@ def fvalue(estimate: Estimate) -> float:
         return math.nan
     if estimate.covariance.meat is None and estimate.instruments is None:
         return float(ratio(estimate.stats["ess"], count * estimate.scale))
-    return _model_wald(estimate, estimate.solution.effects) / count
+    return _model_reference(estimate)[0] * _model_wald(estimate, estimate.solution.effects) / count
 
 
 def f_pvalue(estimate: Estimate) -> float:
-    return float(f_tail(fvalue(estimate), estimate.df_model, estimate.df_inference))
+    return float(f_tail(fvalue(estimate), estimate.df_model, _model_reference(estimate)[1]))
 
 
 # Maximum likelihood

@@ -13,6 +13,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import Spec
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
+from fastreg.inference.freedom import f_reference, t_df
 from fastreg.inference.restrictions import parse_restrictions
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import wald_form
@@ -64,11 +65,16 @@ def hypothesis_page(
 ) -> Page:
     """The printout of a test result. A test with more to show adds its own `grids` and `notes`."""
     df = () if result.df is None else np.atleast_1d(result.df)
-    degrees = ", ".join(cells.count(value) for value in df if math.isfinite(value))
+    degrees = ", ".join(degrees_cell(value) for value in df if math.isfinite(value))
     label = f"{result.distribution}({degrees})" if degrees else result.distribution
     rows = [(label, number(result.statistic, digits + 1)), ("p-value", p_value(result.pvalue, digits))]
     null = [f"Null hypothesis: {result.null}"] if result.null else []
     return Page([Grid("lr", [], [rows]), *grids], result.name, [*null, *notes])
+
+
+def degrees_cell(df: float) -> str:
+    """Degrees of freedom as text. Satterthwaite's are not whole."""
+    return cells.count(df) if float(df).is_integer() else f"{df:,.2f}" if math.isfinite(df) else "NaN"
 
 
 def f_result(name: str, wald: float, count: int, df: float, null: str = "") -> TestResult:
@@ -157,6 +163,12 @@ def wald(estimate: Estimate, R: np.ndarray, q: np.ndarray) -> tuple[float, int]:
     return whitened_wald(estimate, basis, linalg.solve_triangular(triangle, gap, trans="T")), len(R)
 
 
+def f_of_wald(name: str, estimate: Estimate, statistic: float, R: np.ndarray, null: str) -> TestResult:
+    """The F test for the Wald statistic of independent restrictions, with their own degrees of freedom."""
+    scale, df = f_reference(estimate, estimate.root @ R.T)
+    return f_result(name, scale * statistic, len(R), df, null)
+
+
 def joint_test(estimate: Estimate, hypothesis: Any, q: Any, as_f: bool) -> TestResult:
     """A Wald test, as F or as χ²."""
     R, q, null = read_restrictions(hypothesis, q, estimate.spec)
@@ -167,7 +179,7 @@ def joint_test(estimate: Estimate, hypothesis: Any, q: Any, as_f: bool) -> TestR
             "restrictions together, or one cluster or row determines some; test fewer, or use more clusters"
         )
     if as_f:
-        return f_result("F test", statistic, count, estimate.df_inference, null)
+        return f_of_wald("F test", estimate, statistic, _testable(estimate, R, q)[0], null)
     return chi2_result("Wald test", statistic, count, null)
 
 
@@ -179,7 +191,8 @@ def t_test(estimate: Estimate, hypothesis: Any, q: Any) -> Contrast:
         raise DataError(f"t_test takes one restriction, and this is {len(R)}; use f_test")
     R, q = _testable(estimate, R, q)
     gap = float(R[0] @ np.nan_to_num(estimate.params) - q[0])
-    error, df = float(std_errors(estimate, estimate.root @ R.T)[0]), estimate.df_inference
+    whitened = estimate.root @ R.T
+    error, df = float(std_errors(estimate, whitened)[0]), np.asarray(t_df(estimate, whitened)).item()
     statistic = math.nan if estimate.degenerate else float(ratio(gap, error))
     letter, pvalue = "z" if math.isinf(df) else "t", float(two_sided(statistic, df))
     return Contrast(f"{letter} test", statistic, pvalue, df, letter, null, estimate=gap, std_error=error)

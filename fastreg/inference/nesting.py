@@ -16,7 +16,7 @@ from fastreg.estimators.model import OLS, Method
 from fastreg.estimators.single import estimate_sample
 from fastreg.inference.distributions import ratio
 from fastreg.inference.goodness import llf, ssr
-from fastreg.inference.hypotheses import TestResult, chi2_result, f_result, wald
+from fastreg.inference.hypotheses import TestResult, chi2_result, f_of_wald, f_result, wald
 from fastreg.inference.residuals import fitted_values
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.scores.effects import column_means
@@ -235,8 +235,8 @@ def anova(small: Any, big: Any) -> TestResult:
                 "with a robust covariance, the smaller fit must have some of the larger one's columns, "
                 "unchanged; state the restrictions with f_test instead"
             )
-        statistic, _ = wald(big, np.eye(len(big.names))[extra], np.zeros(count))
-        return f_result("F test of nested fits", statistic, count, big.df_inference, null)
+        R = np.eye(len(big.names))[extra]
+        return f_of_wald("F test of nested fits", big, wald(big, R, np.zeros(count))[0], R, null)
     if big.model.generalized and big.model.family.has_dispersion:
         return f_result("F test of nested fits", max(_gain(small, big), 0), count, big.df_resid, null)
     if not (small.model.least_squares and big.model.least_squares):

@@ -17,6 +17,7 @@ from fastreg.frames.frame import column_beside
 from fastreg.frames.screening import raise_negative
 from fastreg.inference.absorption import centres_in, new_variances, solved_projection
 from fastreg.inference.distributions import critical, ratio
+from fastreg.inference.freedom import row_df
 from fastreg.inference.variances import row_variances
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
@@ -101,7 +102,9 @@ def predict(
         centres = centres_in(estimate, factors) if new is not None else training.centres
         variance = _variances_with_effects(estimate, centres.subtract_from(design), factors, threads)
     variance[np.isnan(predicted)] = np.nan
-    return interval_table(estimate, predicted, variance, interval, alpha, linear, weights)
+    return interval_table(
+        estimate, predicted, variance, interval, alpha, linear, weights, row_df(estimate, design)
+    )
 
 
 def _variances_with_effects(
@@ -136,9 +139,13 @@ def interval_table(
     alpha: float,
     linear: bool,
     weights: Any,
+    df: Any = None,
 ) -> Table:
-    """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1]."""
-    family = estimate.solution.family
+    """Intervals are made for the linear predictor, so those of a probability stay inside [0, 1].
+
+    `df` is that of each `variance`, where it is not the fit's.
+    """
+    family, df = estimate.solution.family, estimate.df_inference if df is None else df
     if interval == "prediction":
         estimate.refuse_instruments("a prediction interval, for errors that depend on the regressors,")
         if not estimate.model.linear:
@@ -146,9 +153,13 @@ def interval_table(
             raise ValueError(
                 f'a {estimate.model.name} outcome {what}, so use interval="confidence" for its mean'
             )
-        variance = variance + _error_variance(estimate, weights)
+        total = variance + _error_variance(estimate, weights)
+        if np.ndim(df):  # Satterthwaite's rule for a sum, with G − 1 degrees of freedom for σ².
+            share = ratio(variance, total)
+            df = 1 / (np.where(share == 0, 0, share**2 / df) + (1 - share) ** 2 / estimate.df_inference)
+        variance = total
     error = np.sqrt(variance)
-    margin = critical(alpha, estimate.df_inference) * error
+    margin = critical(alpha, df) * error
     low, high = eta - margin, eta + margin
     if family.link != "identity" and not linear:
         eta, _, slope, _ = family.means(eta)

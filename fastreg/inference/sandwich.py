@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import Source, Training
-from fastreg.estimators.covariance import VCOVS, Covariance
+from fastreg.estimators.covariance import FEW_CLUSTERS, VCOVS, Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.absorption import shared_variances
 from fastreg.inference.auxiliary import (
@@ -23,6 +23,7 @@ from fastreg.inference.auxiliary import (
 )
 from fastreg.inference.clusters import clustered
 from fastreg.inference.confinement import confined_directions
+from fastreg.inference.few_clusters import few_clusters
 from fastreg.inference.influence import leverages
 from fastreg.inference.panels import driscoll_kraay, panel_newey_west
 from fastreg.inference.serial import newey_west
@@ -38,6 +39,8 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
         return _with_instruments(estimate, source)
     if method.vcov == "cluster":
         covariance = clustered(estimate, source)
+    elif method.vcov in FEW_CLUSTERS:
+        covariance = few_clusters(estimate, source)
     elif method.vcov == "HAC":
         covariance = _serial(estimate, source, method.lags)
     elif method.vcov == "DK":

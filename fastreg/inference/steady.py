@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from fastreg.core.limits import MAX_COLUMNS
 from fastreg.kernels.runtime.work import Job
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -18,3 +19,8 @@ def steady(function: _Function) -> _Function:
             return function(estimate, *arguments, **keywords)
 
     return cast(_Function, held)
+
+
+def pinned() -> Job:
+    """A context that holds BLAS likewise, for algebra that is large however narrow the fit is."""
+    return Job(None, 0, MAX_COLUMNS)

@@ -1,6 +1,6 @@
 """The sums of the scores within groups of rows, when the rows come in chunks."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations
@@ -13,6 +13,9 @@ from fastreg.frames.levels import plain
 from fastreg.frames.spelling import check_levels
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
+
+# From rows, their codes and the number of those: a row of sums for each code.
+Summer = Callable[[Training, np.ndarray, int], np.ndarray]
 
 
 @dataclass
@@ -37,8 +40,17 @@ def groupings(rows: Training, roles: Sequence[str]) -> list[tuple[Labels, ...]]:
 
 
 def score_totals(solution: Solution, source: Source, roles: Sequence[str]) -> list[Totals]:
+    """The `group_totals` of the scores."""
+    return group_totals(partial(_scores, solution), source, roles)
+
+
+def _scores(solution: Solution, rows: Training, codes: np.ndarray, count: int) -> np.ndarray:
+    return meat.scores(rows.design, solution, codes, count, rows.threads)
+
+
+def group_totals(summer: Summer, source: Source, roles: Sequence[str]) -> list[Totals]:
     """The totals for each of the `groupings`, in one pass."""
-    totals = source.reduce(partial(_chunk_totals, solution, roles), _add_totals)
+    totals = source.reduce(partial(_chunk_totals, summer, roles), _add_totals)
     for total in totals:
         check_spelling(total.places, total.name)
         if total.order == 1:  # two spellings of a label may lie in different chunks
@@ -46,7 +58,7 @@ def score_totals(solution: Solution, source: Source, roles: Sequence[str]) -> li
     return totals
 
 
-def _chunk_totals(solution: Solution, roles: Sequence[str], rows: Training) -> list[Totals]:
+def _chunk_totals(summer: Summer, roles: Sequence[str], rows: Training) -> list[Totals]:
     totals = []
     for ways in groupings(rows, roles):
         groups = reduce(cross, ways)
@@ -58,7 +70,7 @@ def _chunk_totals(solution: Solution, roles: Sequence[str], rows: Training) -> l
             codes = (way.codes[member[:-1]].tolist() for way in ways)
             labels = ([own[code] for code in column] for own, column in zip(names, codes, strict=True))
             keys = list(zip(*labels, strict=True))
-        sums = meat.scores(rows.design, solution, groups.codes, len(keys), rows.threads)
+        sums = summer(rows, groups.codes, len(keys))
         places = {key: place for place, key in enumerate(keys)}
         totals.append(Totals(groups.name, len(ways), places, sums, isinstance(groups, Declared)))
     return totals

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.estimators.covariance import VANISHED
+from fastreg.estimators.covariance import CLUSTERED, VANISHED
 from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
@@ -113,7 +113,8 @@ def notes(estimate: Estimate, whitened: np.ndarray) -> dict[str, np.ndarray]:
     if estimate.covariance.meat is None or not estimate.df_resid > 0:
         return {}
     confined, negative, rounding = judge(estimate, whitened)[1]
-    unit = {"cluster": "cluster", "DK": "period"}.get(estimate.covariance.kind, "row")
+    kind = estimate.covariance.kind
+    unit = "cluster" if kind in CLUSTERED else "period" if kind == "DK" else "row"
     reasons = {
         f"one {unit} determines each": confined,
         f"the {'two' if estimate.covariance.ways == 2 else 'multi'}-way variance is negative": negative

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import numpy as np
+
 from fastreg.estimators.collinearity import dependent_names
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.levels import level_name
@@ -12,6 +14,7 @@ from fastreg.inference import variances
 from fastreg.inference.auxiliary import instruments_of
 from fastreg.inference.coefficients import ratios, tidy
 from fastreg.inference.distributions import check_alpha
+from fastreg.inference.hypotheses import degrees_cell
 from fastreg.inference.instruments import WEAK, weakest_first_stage
 from fastreg.output.statistics import LABELS, statistic_cell
 from fastreg.tables.cells import count
@@ -56,6 +59,9 @@ class Summary(Printable):
         letter = "z" if math.isinf(estimate.df_inference) else "t"
         limits = [f"{percent:.10g}%" for percent in (50 * self.alpha, 100 - 50 * self.alpha)]
         header = ["", "Estimate", "Std. error", letter, "p-value", *limits]
+        if "df" in columns:
+            header.append("df")
+            columns["df"] = np.array([degrees_cell(df) for df in columns["df"]], object)
         shorten = elide and k > MAX_COEFFICIENTS
         grids = [column_grid(columns, digits, shorten, header)]
         if estimate.model.family.link == "log":
@@ -94,7 +100,9 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         else ""
     )
     yield f"Standard errors: {estimate.covariance.description}{source}."
-    if not math.isinf(estimate.df_inference) and estimate.df_inference != estimate.df_resid:
+    if estimate.covariance.loadings is not None:
+        yield "Each test and interval has its own degrees of freedom (Satterthwaite)."
+    elif not math.isinf(estimate.df_inference) and estimate.df_inference != estimate.df_resid:
         yield f"Tests and intervals use t with {count(estimate.df_inference)} degrees of freedom."
     weighting = estimate.provenance.weighting
     if weighting.counts:
