@@ -10,6 +10,7 @@ from fastreg.batch.solving import single_estimate
 from fastreg.data.training import sample_design
 from fastreg.estimators.model import Method
 from fastreg.frames.factors import compact, factorize
+from fastreg.inference.distributions import ratio
 
 
 class Cells(NamedTuple):
@@ -48,19 +49,22 @@ def estimate_cells(method: Method, cut: ByGroup, fits: Fits) -> Cells:
     for part, matrix in dense_parts(sample_design(sample, rows), len(sample.spec.names)):
         rest[part] -= linear_part(fits, matrix, owners[part])
     weights = np.ones(len(rows)) if (total := sample.total_weights) is None else total[rows]
-    effects = np.bincount(codes, weights * rest, len(keys)) / np.bincount(codes, weights, len(keys))
+    fitted = np.flatnonzero(~np.isnan(rest))  # A likelihood drops its separated rows.
+    totals, weights = (np.bincount(codes[fitted], a[fitted], len(keys)) for a in (weights * rest, weights))
+    effects = ratio(totals, weights)
 
     columns = np.flatnonzero(np.isnan(fits.coef[fits.estimated]).any(axis=0))
-    examples, (along, slack) = np.empty(len(keys), np.int64), np.empty((2, len(keys), len(columns)))
-    examples[codes] = np.arange(len(rows))
+    examples, (along, slack) = np.zeros(len(keys), np.int64), np.empty((2, len(keys), len(columns)))
+    examples[codes[fitted]] = fitted
     for part, matrix in dense_parts(sample_design(sample, rows[examples]), len(sample.spec.names)):
         along[part], slack[part] = (a[:, columns] for a in departures(fits, matrix, owners[examples[part]]))
     return Cells(factor.name, factor.levels, keys, effects, columns, along, slack)
 
 
 def _linear_predictors(method: Method, cut: ByGroup, fits: Fits) -> np.ndarray:
+    """With the effects and without the offset, from the single fits."""
     eta = np.full(cut.sample.nrows, np.nan)
     for i in np.flatnonzero(fits.estimated).tolist():
         estimate = single_estimate(method.classical, cut.sample_of(i))[0]
         eta[cut.groups.rows_of(i)[estimate.training.rows]] = estimate.rowwise("linear")
-    return eta
+    return eta if cut.sample.offset is None else eta - cut.sample.offset

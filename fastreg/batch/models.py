@@ -201,8 +201,6 @@ def _checked(sample: Sample, method: Method) -> Sample:
     """Refuse once what every single fit would refuse."""
     if method.vcov not in (*ERRORS, "DK"):
         raise ValueError(f"a batch does not take vcov={method.vcov!r}; fit the groups one by one")
-    if sample.effects and not method.model.least_squares:
-        raise DataError("only least squares absorbs a factor in a batch")
     if sample.effects and len(sample.effects[0].variables) > 1:
         raise DataError("a batch absorbs one column; make a column of the combinations first")
     if sample.effects and not sample.spec.names:

@@ -187,3 +187,21 @@ def test_families(family, options):
 def test_a_covariance_that_no_group_has_is_an_error():
     with pytest.raises(fr.DataError, match="both have state"):
         fr.batch.ols("y ~ x", PANEL, by="k", vcov="HAC", time="state")
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "state", "singletons": "keep"}], ids=str)
+def test_an_absorbed_factor_in_a_logit(options):
+    assert_like_loop("logit", "hit ~ x + z + offset(few / 3) | firm", PANEL, **options)
+
+
+def test_an_absorbed_factor_beside_separated_rows_and_a_collinear_column():
+    rng = np.random.default_rng(0)
+    frame = PANEL.assign(
+        y=rng.poisson(np.exp(PANEL["z"] / 2)), size=PANEL["region"] + 0.5, d=1.0 * (PANEL["few"] == 0)
+    )
+    frame.loc[(frame["k"] == 1) & (frame["d"] == 1), "y"] = 0
+    result = fr.batch.glm("y ~ z + size + d | region", frame, by="k", family="poisson")
+    for key, rows in frame.groupby("k"):
+        single = fr.poisson("y ~ z + size + d | region", rows)
+        assert_allclose([result.params[key], result.bse[key]], [single.params, single.bse], 1e-6)
+        assert_allclose(result.predict(frame, by=key), single.predict(frame), 1e-6)
