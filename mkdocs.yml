@@ -31,6 +31,7 @@ nav:
   - glm.md
   - weights.md
   - change.md
+  - penalties.md
   - many.md
   - windows.md
   - scans.md
