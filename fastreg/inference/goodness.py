@@ -146,6 +146,8 @@ def llr(estimate: Estimate) -> float:
     """The test against the null model: the likelihood ratio, or Wald's where that would be no test."""
     if estimate.quasi:
         return wald(estimate)
+    if not estimate.scale > 0:  # An exact fit has an infinite likelihood, whatever the truth.
+        return math.nan
     return max(2 * (llf(estimate) - llnull(estimate)), 0.0)
 
 
@@ -158,9 +160,9 @@ def llr_pvalue(estimate: Estimate) -> float:
 def prefers_wald(estimate: Estimate) -> bool:
     """Whether a summary shows that test. Only a 0/1 response cannot be more dispersed than its family says."""
     model = estimate.model
-    if estimate.absorbed is not None:
+    if estimate.absorbed is not None or model.family.has_dispersion:
         return True
-    return estimate.quasi or model.name == "tweedie" or (estimate.method.robust and not model.binomial)
+    return estimate.quasi or (estimate.method.robust and not model.binomial)
 
 
 def wald_pvalue(estimate: Estimate) -> float:

@@ -162,9 +162,9 @@ def interval_table(
     margin = critical(alpha, df) * error
     low, high = eta - margin, eta + margin
     if family.link != "identity" and not linear:
+        if family.link in ("inverse", "sqrt"):  # Only a positive η has a valid mean.
+            low, high = (np.where(eta > 0, np.maximum(end, 0), np.nan) for end in (low, high))
         eta, _, slope, _ = family.means(eta)
-        if family.link in ("inverse", "sqrt"):  # Only a positive η has a mean.
-            low, high = np.maximum(low, 0), np.maximum(high, 0)
         ends = family.means(low)[0], family.means(high)[0]
         error, low, high = error * np.abs(slope), np.minimum(*ends), np.maximum(*ends)
     return Table({"estimate": eta, "std_error": error, "conf_low": low, "conf_high": high})

@@ -313,3 +313,14 @@ def test_small_arrays_give_what_a_formula_gives(name):
         assert (type(fit), fit.covariance.kind) == (type(expected), expected.covariance.kind)
         assert_same_model(fit, expected)
         assert_allclose(fit.cov_params(), expected.cov_params(), 1e-8)
+
+
+def test_an_interval_under_the_inverse_link_stays_positive():
+    fit = fr.glm("e ~ x", frame("gamma"), family="gamma", link="inverse")
+    table = fit.predict({"x": np.array([1e4, -1e4]) * np.sign(fit.params["x"])}, "confidence")
+    assert 0 < table["conf_low"][0] < table["estimate"][0] < table["conf_high"][0] == np.inf
+    assert np.isnan([table["conf_low"][1], table["conf_high"][1]]).all()
+
+
+def test_a_fit_with_no_degree_of_freedom_has_no_model_test():
+    assert np.isnan(fr.glm([0, 1], [1, 3], family="gamma").llr_pvalue)
