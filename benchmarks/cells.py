@@ -208,11 +208,14 @@ def scans():
 
 def _lasso(response, n, p, ratio, task="fit", relevant=20, megabytes=None, **recipe):
     """scikit-learn has a path only for least squares. Of the others, only glmnet takes given folds."""
-    peers = (
-        ("sklearn",) * (response == "linear") + ("glmnet",) + ("adelie", "glum", "skglm") * (task == "fit")
+    peers = ("sklearn",) * (response == "linear") + ("glmnet",)
+    peers += ("adelie", "glum", "skglm") * (task == "fit")
+    behind = {"glum", "skglm", "sklearn" if p > n else ""}  # by several times
+    rivals = tuple(peer for peer in peers if peer not in behind)
+    bar = Bar(ratio, rivals, hopeless=tuple(peer for peer in peers if peer in behind))
+    return cell(
+        Job(Data(n, p, response, relevant=relevant, **recipe), "lasso", task), bar, megabytes=megabytes
     )
-    work = Job(Data(n, p, response, relevant=relevant, **recipe), "lasso", task)
-    return cell(work, Bar(ratio, peers), megabytes=megabytes)
 
 
 def penalties():
