@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,9 +45,10 @@ class Series(NamedTuple):
         ways, time = key_labels(sample), sample.labels.get("time")
         if not ways and time is None:
             return cls(None, np.array([0, sample.nrows]), None)
-        columns: dict[str, Any]
-        codes, columns = joint_codes(ways) if ways else (np.broadcast_to(np.int8(0), sample.nrows), {"": [0]})
-        count = len(next(iter(columns.values())))
+        codes, count = np.broadcast_to(np.int8(0), sample.nrows), 1
+        if ways:
+            codes, columns = joint_codes(ways)
+            count = len(next(iter(columns.values())))
         times = None if time is None else checked_times(time).codes
         strays = sample.ndropped and (codes < 0 if times is None else (codes < 0) | (times < 0))
         if np.any(strays):
