@@ -50,7 +50,11 @@ def translate(codes: np.ndarray, table: Any) -> np.ndarray:
     table = np.append(table, -1).astype(np.min_scalar_type(-2 - int(table.max(initial=0))))
     if len(codes) > 1 and codes.strides == (0,):
         return np.broadcast_to(table[codes[0]], len(codes))
-    return table.take(codes)
+    if len(codes) < HASHED_ROWS or codes.dtype.kind != "i":
+        return table.take(codes)
+    out = np.empty(len(codes), table.dtype)
+    distinct.look_up(codes, table, out)  # `take` would first copy the codes to 64 bits.
+    return out
 
 
 def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:

@@ -22,6 +22,12 @@ ctypedef fused code:
     int32_t
     int64_t
 
+ctypedef fused recoded:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
 cdef struct Slot:
     uint64_t key
     int64_t number  # from 1, in the order of first appearance; 0 if the slot is free
@@ -105,3 +111,14 @@ def occurring(const code[:] codes not None, Py_ssize_t ncodes, const unsigned ch
             while unseen < ncodes and seen[unseen]:
                 unseen += 1
     return found[:ncodes]
+
+
+def look_up(const code[:] codes not None, const recoded[::1] table not None, recoded[::1] out not None):
+    """out = table[codes], where the table's last entry serves every code outside it, such as -1."""
+    if out.shape[0] != codes.shape[0] or not table.shape[0]:
+        raise ValueError("the table is empty, or the output does not have the codes' rows")
+    cdef Py_ssize_t i
+    cdef size_t last = table.shape[0] - 1
+    with nogil:
+        for i in range(codes.shape[0]):
+            out[i] = table[min(<size_t><Py_ssize_t>codes[i], last)]

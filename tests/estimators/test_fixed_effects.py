@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -329,3 +330,24 @@ def test_diagnostics_use_the_rows_of_the_fit():
         assert_allclose(test(fit).statistic, test(dummies).statistic, 1e-6)
     squares = fr.ols(data[["union", "hours"]], fit.resid**2)
     assert_allclose(fr.diagnostics.breusch_pagan(fit).statistic, 401 * squares.rsquared)
+
+
+def test_threads_change_no_bit():
+    data = weak_panel(120_000).sample(frac=0.9, random_state=0)
+    fits = [fr.ols("y ~ x | worker + year + firm[age]", data, cluster="firm", threads=t) for t in (1, 3)]
+    for part in "params", "bse", "resid":
+        assert_array_equal(*(getattr(fit, part) for fit in fits))
+
+
+def test_a_long_solve_answers_ctrl_c(monkeypatch):
+    reduced, row = fr.estimators.reduced, np.arange(400_000)
+    monkeypatch.setattr(reduced, "EFFORTS", (reduced.Effort(0, 0, 10**7),))
+    data = {"a": row // 4, "b": (row + 2) // 4, "y": np.cos(row**2)}
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fr.ols("y ~ 1 | a + b", data)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
