@@ -100,6 +100,7 @@ def predict(
         variance = variances(estimate, design, threads)
     else:
         centres = centres_in(estimate, factors) if new is not None else training.centres
+        assert centres is not None
         variance = _variances_with_effects(estimate, centres.subtract_from(design), factors, threads)
     variance[np.isnan(predicted)] = np.nan
     return interval_table(

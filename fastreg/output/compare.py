@@ -102,7 +102,7 @@ class Comparison(Printable):
 
     def _fixed_effect_rows(self) -> Iterator[Row]:
         sets = [fit.absorbed.effects if fit.absorbed else () for fit in self.estimates]
-        rows: dict[tuple[frozenset[str], str | None], Row] = {}
+        rows: dict[tuple[frozenset[str], str | None], list[str]] = {}
         for column, effects in enumerate(sets, 1):
             for effect in effects:
                 factor = "^".join(map(self._shown, effect.variables))

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_same_fit, dataset, from_r
+from threadpoolctl import threadpool_limits
 
 import fastreg as fr
 
@@ -70,6 +71,7 @@ EFFECTS = ["a", "a + b", "b + a + c", "a + b^c", "a[v]", "a[v] + b", "a + c[v, k
 @pytest.mark.parametrize("effects", EFFECTS)
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("singletons", ["drop", "keep"])
+@threadpool_limits.wrap(1)  # The small dense references take far longer on several threads.
 def test_fits_equal_those_of_dummies(effects, weights, singletons):
     for seed in range(3):
         data = islands(seed)
@@ -98,6 +100,7 @@ def test_fits_equal_those_of_dummies(effects, weights, singletons):
 
 
 @pytest.mark.parametrize("effects", EFFECTS)
+@threadpool_limits.wrap(1)
 def test_predictions_are_nan_just_where_the_data_does_not_determine_them(effects):
     data = islands(7).dropna().reset_index(drop=True)
     rng = np.random.default_rng(0)

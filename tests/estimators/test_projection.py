@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from fastreg.core.errors import ConvergenceError
 from fastreg.data.centres import Layer, combine
@@ -47,6 +48,7 @@ def columns(Z, weights=None):
 
 
 @pytest.mark.usefixtures("route")
+@threadpool_limits.wrap(1)  # The small dense references take far longer on several threads.
 def test_projections_ranks_and_leverages_equal_those_of_dummies():
     for seed in range(25):
         rng = np.random.default_rng(seed)
