@@ -58,6 +58,20 @@ class Projection:
         other._effort = self._reduced.effort if "_reduced" in vars(self) else self._effort
         return other
 
+    def nearly_reweighted(self, weights: np.ndarray) -> "Projection":
+        """`reweighted` for weights close to these, with the smaller factors' equations as they are now.
+
+        `solve` is then wrong by at most the share by which a weight has changed.
+        """
+        other = self.reweighted(weights)
+        other._reduced = self._reduced
+        return other
+
+    @property
+    def is_factorised(self) -> bool:
+        """Whether there are smaller factors, whose equations have been factorised in full."""
+        return "_reduced" in vars(self) and self._reduced.direct
+
     def in_order(self) -> "Projection":
         """The same columns without weights, on the rows in use once they are sorted by the largest factor."""
         nlevels = self.layers[0].nlevels
@@ -138,7 +152,9 @@ class Projection:
         weights = self.weights
         lightest = 1 / self._panel.nrows
         if weights is not None:
-            lightest = max(weights.min(initial=np.inf, where=weights > 0) / weights.sum(), EPSILON)
+            least = weights.min()
+            least = least if least > 0 else weights.min(initial=np.inf, where=weights > 0)
+            lightest = max(least / weights.sum(), EPSILON)
         return Reduced(self._panel, list(self.layers[self.width :]), self._laplacian, lightest, self._effort)
 
     def split(self, table: np.ndarray) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from fastreg.kernels.families.family cimport Family, derivatives, empty_tally, o
 from fastreg.kernels.families.saturated cimport ThetaTerms, theta_derivatives
 from fastreg.kernels.linalg.fours cimport LANES, Lanes, all_lanes, plus, plus_scaled, scaled, times
 from fastreg.kernels.linalg.simd cimport Tally
-from fastreg.kernels.runtime.work cimport Job, doubles, run, zeros
+from fastreg.kernels.runtime.work cimport Job, run, zeros
 from fastreg.kernels.solvers.panel cimport Entry
 
 import numpy as np
@@ -26,7 +26,7 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
-    BLOCK = 128  # rows, whose lanes and vectors fit the nearest cache
+    BLOCK = 104  # rows, whose lanes fit the nearest cache. With a power of two, they would share its sets.
     AHEAD = 16  # rows, which covers the wait for memory
     # Each part has sums of its own, so it needs many rows for each of them, and enough to be worth a thread.
     ROWS_PER_SUM = 16
@@ -136,14 +136,17 @@ cdef void differentiate(const Evaluation* task, Block* block, Totals* totals) no
 cdef void record_rows(const Evaluation* task, const Block* block, Totals* totals) noexcept nogil:
     """Keep η and the curvatures. A row far along its open side may move without harm, so it is not counted."""
     cdef const double* last = task.last_eta + block.start
-    cdef double move, movement = totals.movement, information = 0
+    cdef double movement = totals.movement
+    cdef Lanes information = all_lanes(0)
     cdef Py_ssize_t i
+    for i in range((block.count + LANES - 1) // LANES):
+        information = plus(information, (<const Lanes*>block.curvature)[i])
     for i in range(block.count):
-        information += block.curvature[i]
-        move = fabs(block.eta[i] - last[i]) - RELATIVE_MOVE * fabs(block.eta[i])
-        if move > movement and not (fabs(block.score[i]) < task.floor and open_side(&task.family, block.y[i])):
-            movement = move
-    totals.movement, totals.information = movement, totals.information + information
+        if fabs(block.eta[i] - last[i]) > movement:
+            if not (fabs(block.score[i]) < task.floor and open_side(&task.family, block.y[i])):
+                movement = max(fabs(block.eta[i] - last[i]) - RELATIVE_MOVE * fabs(block.eta[i]), movement)
+    totals.movement = movement
+    totals.information += (information.a + information.c) + (information.b + information.d)
     memcpy(task.eta + block.start, block.eta, block.count * sizeof(double))
     memcpy(task.curvature + block.start, block.curvature, block.count * sizeof(double))
 
@@ -154,7 +157,7 @@ cdef void weigh_rows(const Evaluation* task, Block* block) noexcept nogil:
     cdef double* score = column_of(block.weighted, ncols)
     cdef double* other = column_of(block.weighted, ncols + 1)
     cdef const double* last = &block.mixed[0] if task.with_theta else &block.curvature[0]
-    for g in range(task.table.groups):
+    for g in range((ncols + LANES - 1) // LANES):
         for i in range(block.count):
             block.weighted[g * BLOCK + i] = scaled(block.curvature[i], block.centred[g * BLOCK + i])
     for i in range(block.count):
@@ -166,6 +169,7 @@ cdef void add_by_level(const Evaluation* task, const Block* block, Lanes* privat
     cdef Py_ssize_t g, e, i, level, groups = table.groups
     cdef const Lanes* rows
     cdef const int32_t* codes
+    cdef const Lanes* ahead
     cdef Lanes* sums
     cdef Entry entry
     for e in range(table.nentries):
@@ -175,7 +179,13 @@ cdef void add_by_level(const Evaluation* task, const Block* block, Lanes* privat
             rows = block.weighted + g * BLOCK
             sums = task.sums + g if entry.first < table.shared else private + g - table.shared * groups
             sums += entry.first * groups
-            if entry.values == NULL:
+            if e == 0:  # This loop waits on its own stores, so memory has time to bring the next rows.
+                ahead = table.values + (block.start + block.count) * groups + g * BLOCK
+                for i in range(block.count):
+                    prefetch(ahead + i, 0, 3)
+                    level = codes[i] * groups
+                    sums[level] = plus(sums[level], rows[i])
+            elif entry.values == NULL:
                 for i in range(block.count):
                     level = codes[i] * groups
                     sums[level] = plus(sums[level], rows[i])
@@ -202,6 +212,21 @@ cdef void add_products(const Table* table, const Block* block, Lanes* products) 
             products[j * table.groups + g] = plus(products[j * table.groups + g], plus(even, odd))
 
 
+cdef void fetch_ahead(const Evaluation* task, const Block* block) noexcept nogil:
+    """The next block's entries of each vector, and those of the largest factor's next levels."""
+    cdef const Table* table = task.table
+    cdef Py_ssize_t i, row = block.start + block.count
+    cdef Py_ssize_t first = table.entries[0].codes[block.start] * table.groups
+    cdef Py_ssize_t last = table.entries[0].codes[row - 1] * table.groups
+    for i in range(0, BLOCK, 8):
+        prefetch(task.last_eta + row + i, 0, 3)
+        prefetch(task.eta + row + i, 1, 3)
+        prefetch(task.curvature + row + i, 1, 3)
+    for i in range(0, min(last - first + 2, <Py_ssize_t>BLOCK), 2):
+        prefetch(task.centres + last + i, 0, 3)
+        prefetch(task.sums + last + i, 1, 3)
+
+
 cdef void evaluate_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
     cdef const Evaluation* task = <const Evaluation*>context
     cdef const Table* table = task.table
@@ -213,6 +238,7 @@ cdef void evaluate_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexc
     while block.start < table.cuts[item + 1]:
         block.count = min(table.cuts[item + 1] - block.start, <Py_ssize_t>BLOCK)
         centre_rows(task, &block)
+        fetch_ahead(task, &block)
         differentiate(task, &block, &totals)
         record_rows(task, &block, &totals)
         weigh_rows(task, &block)
@@ -352,11 +378,31 @@ cdef class SortedRows:
         with job, nogil:
             task.parts = <Lanes*>zeros(&job.work, table.nparts * task.part_stride * LANES)
             task.totals = <Totals*>zeros(&job.work, table.nparts * sizeof(Totals) // sizeof(double))
-            task.scratch = <Lanes*>doubles(&job.work, 2 * job.work.threads * width * BLOCK)
+            task.scratch = <Lanes*>zeros(&job.work, 2 * job.work.threads * width * BLOCK)
             if not job.work.failed:
                 run(&job.work, job.work.threads, evaluate_part, &task, table.nparts, False)
                 totals = add_parts(&task)
         return sums[:table.size], sums[table.size:], totals
+
+
+def recentre(const double[:, ::1] table not None, const double[:, :] solved not None,
+             const double[:, :] sums not None, const double[::1] coef not None):
+    """The table with the first columns of `solved` added to its centres, at the same η; and solvedᵀ·sums."""
+    cdef Py_ssize_t g, i, j, ncols = coef.shape[0], count = solved.shape[1]
+    if not (table.shape[0] == solved.shape[0] == sums.shape[0]
+            and ncols < count == sums.shape[1] <= table.shape[1]):
+        raise ValueError("the tables do not fit one another")
+    moved, products = np.array(table), np.zeros((count, count))
+    cdef double[:, ::1] out = moved, total = products
+    with nogil:
+        for g in range(table.shape[0]):
+            for i in range(ncols):
+                out[g, i] += solved[g, i]
+                out[g, ncols] -= coef[i] * solved[g, i]
+            for i in range(count):
+                for j in range(i, count):
+                    total[i, j] += solved[g, i] * sums[g, j]
+    return moved, products
 
 
 def places(const int32_t[::1] codes not None, starts):

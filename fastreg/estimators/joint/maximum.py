@@ -28,6 +28,8 @@ LEAST_SHARE = 2e-5
 # Past this variance inflation, the columns are whitened again, so that the covariance keeps its digits.
 LARGEST_INFLATION = 1e5
 MAX_WHITENINGS = 3
+# Weights within this ratio hide no pivot.
+EVEN_WEIGHTS = 1e-6
 
 
 class Columns(NamedTuple):
@@ -176,7 +178,8 @@ class _Search:
         """The last projection has done most of the work, but weights can hide the pivots that give a rank."""
         last = surface.projection
         counted = len(last.layers) == len(last.factors) <= 2 or not last.has_exact_rank
-        return (last if counted and surface.curvature.min() > 0 else last.reweighted(None)).rank
+        least = 0 if counted else EVEN_WEIGHTS * surface.curvature.max()
+        return (last if surface.curvature.min() > least else last.reweighted(None)).rank
 
 
 def _root(hessian: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ from fastreg.kernels.families.arrays import Likelihood
 # Far from the maximum, a step may move η by only 1.
 MAX_STEPS, MAX_HALVINGS = 300, 60
 # The decrement that ends a climb. The covariance is that of the last point, and the step from there is still taken.
-GOAL = 2e-9
-# After a step this short in every row's η, the next would be below 1e-7.
-SETTLED = 3e-4
+GOAL = 1.5e-8
+# The climb has settled if no row's η has just moved by more than the first, or no effect is to move by the second.
+SETTLED, LAST_MOVE = 3e-4, 3e-6
 # What the projection may leave undone: far from the maximum, and at it.
 LOOSEST, FINEST = 1e-3, 1e-10
 # The deviance hardly notices that a light level has overshot, so no step may move an effect further than this.
@@ -24,8 +24,8 @@ NEAR = 0.02
 # A decrement that keeps this share of the last is not falling as Newton's method makes it near a maximum.
 SLOW = 0.3
 DEVIANCE_ROUNDING, ETA_ROUNDING = 1e-12, 1e-14
-# The start moves a level's η by at most this: under the log link, and under the binomial links.
-LOG_REACH, BINOMIAL_REACH = 25.0, 2.0
+# The start lowers a level's η by at most this; or by the second, where the response may be negative.
+LOG_REACH, CAUTIOUS_REACH = 25.0, 3.0
 MAX_RAISES = 40
 
 
@@ -49,9 +49,12 @@ class Climber:
         if not _is_usable(sums):
             raise NoMaximumError
         expected, decrement, tolerance = not concave, math.inf, LOOSEST if not surface.nsteps else FINEST
+        slow = False
         for count in range(MAX_STEPS):
             surface.accept(sums)
-            near = surface.quadratic(sums, tolerance, size)
+            # Without units, a small move changes the weights little. Slow progress is not left to an old matrix.
+            exact = slow or not (count and concave and _is_bounded(point.family))
+            near = surface.quadratic(sums, tolerance, size, exact)
             if self.watch is not None:
                 self.watch(near)
             before, decrement = decrement, near.decrement / size
@@ -76,7 +79,17 @@ class Climber:
         beside_residuals = near.decrement**2 * sums.information <= GOAL**2 * sums.deviance
         if sums.point.family.link == "identity" and not (slow or beside_residuals):
             return False
-        return sums.movement <= SETTLED * self.eta_size
+        if near.error > GOAL:
+            return False
+        size = self.eta_size
+        return sums.movement <= SETTLED * size or np.abs(near.step.effects).max() <= LAST_MOVE * size
+
+    def _curved(self, near: Quadratic) -> Point:
+        """Where Newton's method moves a Poisson level by r, log(1 + r) is exact. The largest factor gains most."""
+        point, own = near.top, slice(self.surface.layers[0].nlevels)
+        steps = np.maximum(_own_steps(near.sums, own), math.expm1(-CAUTIOUS_REACH))
+        point.table[own, len(point.coef)] -= np.log1p(steps) - steps
+        return point
 
     def _search_line(self, near: Quadratic, expected: bool, with_theta: bool) -> Sums:
         base, share = near.sums, 1.0
@@ -85,6 +98,10 @@ class Climber:
         allowed += rounding * (math.sqrt(abs(base.deviance)) + rounding)
         # So short a step gains less than the deviance can show.
         trusted = near.decrement < 1e-6 * self.eta_size
+        if base.point.family.is_canonical and base.point.family.link == "log" and not (with_theta or trusted):
+            sums = self.surface.evaluate(self._curved(near), expected)
+            if _is_usable(sums) and sums.deviance < base.deviance and sums.movement <= LONGEST_STEP:
+                return sums
         for _ in range(MAX_HALVINGS):
             sums = self.surface.evaluate(near.point.plus(near.step, share), expected, with_theta)
             reach = sums.movement if _is_bounded(base.point.family) else 0.0
@@ -121,24 +138,24 @@ def eta_size(family: Likelihood, level: float) -> float:
 
 
 def choose_start(surface: Surface, family: Likelihood, level: float) -> Point:
-    """From the constant `level`, fit each factor's dummies in turn, with one pass for each."""
+    """The constant `level`. Under the log link, then fit each factor's dummies in turn, with one pass for each."""
     point, k = surface.constant(family, level), surface.ncols
-    if not _is_bounded(family):
-        return _with_valid_means(surface, point, level)
-    first = 0
+    if family.link != "log":
+        return point if _is_bounded(family) else _with_valid_means(surface, point, level)
+    first, reach = 0, CAUTIOUS_REACH if family.distribution == "gaussian" else LOG_REACH
     for layer in surface.layers:
         if layer.values is None:
-            scores, curvatures = (
-                surface.evaluate(point, True).by_level[first : first + layer.nlevels, k : k + 2].T
-            )
-            steps = np.divide(scores, curvatures, out=np.zeros(layer.nlevels), where=curvatures > 0)
-            if family.link == "log":  # That was a mean of y/μ − 1, so this is exact for Poisson and gamma.
-                steps = np.log(np.maximum(1 + steps, math.exp(-LOG_REACH if family.can_separate else -3)))
-            else:
-                steps = np.clip(steps, -BINOMIAL_REACH, BINOMIAL_REACH)
-            point.table[first : first + layer.nlevels, k] -= np.nan_to_num(steps, posinf=0)
+            own = slice(first, first + layer.nlevels)
+            ratios = 1 + _own_steps(surface.evaluate(point, True), own)
+            point.table[own, k] -= np.nan_to_num(np.log(np.maximum(ratios, math.exp(-reach))), posinf=0)
         first += layer.nlevels
     return point
+
+
+def _own_steps(sums: Sums, levels: slice) -> np.ndarray:
+    """Newton's step for each of some dummies by itself. Under the log link it is a weighted mean of y/μ − 1."""
+    scores, curvatures = sums.by_level[levels, len(sums.point.coef) :].T[:2]
+    return np.divide(scores, curvatures, out=np.zeros(len(scores)), where=curvatures > 0)
 
 
 def _with_valid_means(surface: Surface, point: Point, level: float) -> Point:

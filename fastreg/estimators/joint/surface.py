@@ -14,12 +14,14 @@ from fastreg.estimators.projection import Projection
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.families.arrays import Likelihood
 from fastreg.kernels.runtime.work import Job
-from fastreg.kernels.solvers.sorted_rows import SortedRows, places
+from fastreg.kernels.solvers.sorted_rows import SortedRows, places, recentre
 
 # The projection cannot be trusted to see a row whose score is below this share of all the information.
 FAR_SHARE = 2e-12
 # A step is damped along directions that keep less than this share of their columns' information.
 LEAST_EIGENVALUE = 1e-14
+# A factorisation serves until some row's η has moved this far, and gets a step wrong by at most that share.
+MAX_STALENESS = 0.02
 
 
 class Point(NamedTuple):
@@ -70,6 +72,7 @@ class Quadratic(NamedTuple):
     hessian: np.ndarray  # the information about β, once the effects have followed
     step: Step
     decrement: float  # the root mean square of the step's change in η, weighted by the curvatures
+    error: float  # what an old factorisation may have left in the centres, beside the columns
     # For an estimated θ: how fast the others fall as it rises, and its slope and curvature once they have followed.
     response: Step | None = None
     profile: tuple[float, float] = (math.nan, math.nan)
@@ -94,6 +97,7 @@ class Surface:
         self.accepted_eta = np.zeros(design.nrows)
         self.floor = 0.0  # a row with an open side is far along it if its score is below this
         self.nsteps = 0
+        self.staleness = 0.0  # how far η has moved since the projection's equations were factorised
 
     @property
     def columns(self) -> np.ndarray:
@@ -134,31 +138,39 @@ class Surface:
         self.accepted_eta, self.eta = self.eta, self.accepted_eta
         self.floor = FAR_SHARE * sums.information
 
-    def quadratic(self, sums: Sums, tolerance: float, eta_size: float) -> Quadratic:
-        """After the last pass. The error left in the step's η is about `tolerance` times `eta_size`."""
+    def quadratic(self, sums: Sums, tolerance: float, eta_size: float, exact: bool = True) -> Quadratic:
+        """After the last pass. The error left in the step's η is about `tolerance` times `eta_size`.
+
+        Unless it must be `exact`, it may keep an earlier factorisation.
+        """
         k, count = self.ncols, self.ncols + 1 + (sums.theta is not None)
         right, gram = sums.by_level[:, :count], np.triu(sums.products[:, :k])
         squares = np.append(np.abs(np.diag(gram)), [sums.information * eta_size**2] * (count - k))
-        self.projection = self.projection.reweighted(self.curvature)
+        self._reweigh(sums, exact)
         solved = self.projection.solve(right, squares, tolerance)
         self.nsteps += 1
-        explained = np.array([np.einsum("g,gj->j", column, right) for column in solved.T])
+        table, explained = recentre(sums.point.table, solved, right, sums.point.coef)
         hessian = np.triu(gram - explained[:k, :k])
         hessian += np.triu(hessian, 1).T
         gradients = sums.products[:, k:count] - explained[:k, k:]
         slopes = _solve(hessian, gradients)
         inner = explained[k:, k:] + np.einsum("ji,jk->ik", gradients, slopes)
 
-        table = sums.point.table.copy()
-        for j in range(k):
-            table[:, j] += solved[:, j]
-            table[:, k] -= sums.point.coef[j] * solved[:, j]
         step, decrement = Step(slopes[:, 0], solved[:, k]), math.sqrt(abs(inner[0, 0] / sums.information))
-        found = Quadratic(sums, sums.point._replace(table=table), hessian, step, decrement)
+        shifts = np.abs(np.diag(explained)[:k] / np.diag(hessian))
+        error = self.staleness * math.sqrt(shifts.max(initial=0)) if self.staleness else 0.0
+        found = Quadratic(sums, sums.point._replace(table=table), hessian, step, decrement, error)
         if sums.theta is None:
             return found
         profile = sums.theta[0] - inner[0, 1], sums.theta[1] - inner[1, 1]
         return found._replace(response=Step(slopes[:, 1], solved[:, k + 1]), profile=profile)
+
+    def _reweigh(self, sums: Sums, exact: bool) -> None:
+        self.staleness += sums.movement
+        if not exact and self.staleness < MAX_STALENESS and self.projection.is_factorised:
+            self.projection = self.projection.nearly_reweighted(self.curvature)
+        else:
+            self.projection, self.staleness = self.projection.reweighted(self.curvature), 0.0
 
     def transform(self, point: Point, root: np.ndarray) -> Point:
         """Replace the regressors X by X·rootᵀ. Returns the same point in those terms."""
