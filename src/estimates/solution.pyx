@@ -1,5 +1,4 @@
 """The result of a fit, as the kernels see it."""
-cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_IsSubtype
@@ -65,7 +64,6 @@ cdef double dispersion(const Estimate* fit) noexcept nogil:
     return squares / df_resid if df_resid > 0 else NAN
 
 
-@cython.final
 cdef class Solution:
     """An Estimate and its memory. The arrays are read-only views; see solution.pxd for their meaning.
 

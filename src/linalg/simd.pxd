@@ -97,6 +97,26 @@ cdef extern from "simd/leaves.h" nogil:
         double (*link)(double mean) noexcept nogil
         int traits
 
+    # A row is in class k if its y is values[k]. `floor` is that of a tally's `far`.
+    ctypedef struct Classes:
+        const double* y
+        const double* weight
+        const double* values
+        Py_ssize_t rows, count
+        double floor
+
+    # Derivatives of weight·log(F(upper) − F(lower)). The bounds are replaced by their scores, and the negated
+    # Hessian is diag(upper_curvature, lower_curvature) + coupling·(1, −1)(1, −1)ᵀ. The last two are in η, which
+    # both bounds subtract.
+    ctypedef struct Intervals:
+        double* upper
+        double* lower
+        double* upper_curvature
+        double* lower_curvature
+        double* coupling
+        double* score
+        double* curvature
+
     # What `sift` reads.
     enum: ITEM_DOUBLE, ITEM_INT8, ITEM_UINT8
 
@@ -191,6 +211,17 @@ cdef extern from "simd/leaves.h" nogil:
         void (*negbin_theta)(const double* mean, const double* y, const double* weight, Py_ssize_t rows,
                              double theta, double* mixed, double* sums) noexcept nogil
         const Formulas* families  # ends at one with no `link_name`
+
+        # Both have a column for each class. η is replaced by the probabilities.
+        void (*multinomial)(const Classes*, Py_ssize_t ld, double* eta, double* score, Tally*) noexcept nogil
+        # The cut points on either side of each row's class, less η. The outer classes end at ±`end`.
+        void (*class_bounds)(const Classes*, const double* cuts, double end, const double* eta, double* upper,
+                             double* lower) noexcept nogil
+        void (*intervals)(const Classes*, int probit, Intervals, Tally*) noexcept nogil
+        # out = `under` (which may be NULL) in the class under a cut, `over` in the next, and 0 in the others.
+        # Returns its sum.
+        double (*beside_cut)(const Classes*, Py_ssize_t cut, const double* under, const double* over,
+                             double* out) noexcept nogil
 
 
 cdef const Leaves* leaves

@@ -6,6 +6,7 @@
 #include "links.h"
 #include "binomial.h"
 #include "likelihoods.h"
+#include "choices.h"
 
 #include "candidates.h"
 #include "lanes.h"
@@ -28,6 +29,8 @@
     .combine_lanes = combine_lanes, .project_lanes = project_lanes,                                     \
     .combine_entries = combine_entries, .project_entries = project_entries,                             \
     .transpose_bytes = transpose_bytes, .sift = sift, .cross = cross,                                   \
+    .multinomial = multinomial, .class_bounds = class_bounds, .intervals = intervals,                   \
+    .beside_cut = beside_cut,                                                                           \
     .invert_factor = invert_factor, .root_square = root_square,                                         \
     .combine_rows = combine_rows, .project_rows = project_rows, .negbin_theta = negbin_theta
 

@@ -54,6 +54,16 @@ typedef struct {
 #include "families.h"
 
 typedef struct {
+    const double *y, *weight, *values;
+    Size rows, count;
+    double floor;
+} Classes;
+
+typedef struct {
+    double *upper, *lower, *upper_curvature, *lower_curvature, *coupling, *score, *curvature;
+} Intervals;
+
+typedef struct {
     const char *name;
     Size widest_gram;
     void (*pack_rows)(const Matrix *x, double *out, Size ld, Ahead *ahead);
@@ -105,6 +115,12 @@ typedef struct {
     void (*negbin_theta)(const double *mean, const double *y, const double *weight, Size rows, double theta,
                          double *mixed, double *sums);
     const Formulas *families;
+
+    void (*multinomial)(const Classes *given, Size ld, double *eta, double *score, Tally *tally);
+    void (*class_bounds)(const Classes *given, const double *cuts, double end, const double *eta, double *upper,
+                         double *lower);
+    void (*intervals)(const Classes *given, int probit, Intervals out, Tally *tally);
+    double (*beside_cut)(const Classes *given, Size cut, const double *under, const double *over, double *out);
 } Leaves;
 
 /* The i-th table that this processor can run, fastest first; NULL after the last. */
