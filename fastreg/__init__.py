@@ -13,6 +13,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from fastreg import links
+from fastreg.choices import mlogit, ologit, oprobit
 from fastreg.core.errors import (
     CollinearityWarning,
     ConvergenceError,
@@ -31,6 +32,7 @@ from fastreg.inference.nesting import anova, lr_test
 from fastreg.models import iv, logit, lpm, ols, probit
 from fastreg.results.averaged import FamaMacBethFit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
+from fastreg.results.choices import ChoiceFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
 from fastreg.results.instrumented import IVFit
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BinaryFit",
+    "ChoiceFit",
     "CollinearityWarning",
     "ConvergenceError",
     "DataError",
@@ -88,8 +91,11 @@ __all__ = [
     "logit",
     "lpm",
     "lr_test",
+    "mlogit",
     "negbin",
+    "ologit",
     "ols",
+    "oprobit",
     "plot",
     "poisson",
     "probit",

@@ -13,11 +13,10 @@ from fastreg.core.errors import DataError
 from fastreg.data.offsets import offset_sources
 from fastreg.data.sample import Sample
 from fastreg.data.training import agree
-from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.estimate import Estimate, rowwise_of
 from fastreg.estimators.options import Options
 from fastreg.estimators.single import estimate_sample
 from fastreg.formula.encoding import FormulaSpec
-from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.output import files
 from fastreg.output.saving import load_estimate
 from fastreg.results import fit_of
@@ -80,7 +79,7 @@ def load(
         absorb = item.absorbed.effects
     options = Options(
         item.model,
-        item.spec.intercept,
+        (item.choices.design if item.model.classes else item.spec).intercept,
         missing="drop",
         weights=weights,
         counts=counts,
@@ -96,6 +95,7 @@ def load(
 def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
     """The data under the spec that was saved."""
     spec = estimate.spec if estimate.instruments is None else estimate.instruments.stages.spec
+    spec = estimate.choices.design if estimate.model.classes else spec
     weighting = estimate.provenance.weighting
     if weighting.weights and options.weights is None:
         raise DataError("the fit was weighted, so pass its weights= along with data=")
@@ -125,15 +125,15 @@ def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
     sample = _with_counts(estimate, sample)
     fresh = estimate_sample(estimate.method.classical, sample, warn=False)
     ours, theirs = estimate.solution, fresh.solution
-    same_errors = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
+    same_errors = fresh.names == estimate.names and np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
     uncounted = estimate.provenance.weighting.counts and sample.counts is None
     nobs = theirs.stats["weight_sum"] if uncounted else fresh.nobs
-    if not (math.isclose(nobs, estimate.nobs) and agree(theirs, ours.params) and same_errors):
+    if not (math.isclose(nobs, estimate.nobs) and same_errors and agree(theirs, ours.params)):
         raise DataError(
             f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
         )
     weighting = estimate.provenance.weighting._replace(shares=fresh.provenance.weighting.shares)
-    digest = rowwise(fresh.training.design, ours, None, True)[1]
+    digest = rowwise_of(ours)(fresh.training.design, ours, None, True)[1]
     if estimate.instruments is not None and fresh.instruments is not None:
         estimate = estimate._replace(
             instruments=replace(fresh.instruments, covariances=estimate.instruments.covariances)

@@ -1,7 +1,8 @@
 """The user's arguments as one sample: column descriptors, response, weights, labels and kept rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastreg.data.instruments import joint_design, take_instruments
 from fastreg.data.offsets import OFFSET_KEYS, raise_unexposed, total_offset
 from fastreg.formula.arrays import ArraySpec, array_spec, read_design
 from fastreg.formula.blocks import Block, Coded, Product, Sparse, arrays_of
+from fastreg.formula.choices import code_classes
 from fastreg.formula.effects import Effect, columns_of
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.expressions import multiply
@@ -40,6 +42,9 @@ from fastreg.kernels.data.designs import plain_width
 CLUSTER_KEYS = ("cluster", "cluster2", "cluster3", "cluster4")
 
 NO_LABELS: Mapping[str, Labels] = {}
+
+# From a response's labels, its name and any labels that a fit knows, to numbers and the labels that they stand for.
+Coder = Callable[[Column, str, tuple[Any, ...]], tuple[Column, tuple[Any, ...]]]
 
 
 @dataclass(slots=True, eq=False)
@@ -234,6 +239,7 @@ def prepare(
     mode: Mode = "single",
     instrumented: bool = False,
     offsets: bool = False,
+    classes: str = "",
 ) -> Sample:
     """Read ``(X, y)``, ``(formula, data)`` or ``(a FormulaSpec, data)``, which reuses what the spec learned.
 
@@ -244,7 +250,8 @@ def prepare(
     A formula may have fixed effects only if "absorb" is among them, even as None.
     `instrumented` says that the design has instruments, which the formula or the roles name.
     `offsets` says that the model takes them, from the formula and from the roles "offset" and "exposure".
-    `binary` says that a response of two labels becomes 0 and 1. `mode` is one of:
+    `binary` says that a response of two labels becomes 0 and 1.
+    `classes`, which is "nominal" or "ordered", says that any labels become their positions. `mode` is one of:
 
     - "single": one fit of all the rows.
     - "batch": missing rows are settled at once, infinities and negative weights stay in place, and so do
@@ -270,9 +277,10 @@ def prepare(
     known = {key: column for key in OFFSET_KEYS if (column := labels.pop(key, None)) is not None}
     if known and not offsets:
         raise TypeError(f"this model takes no {next(iter(known))}=; see fastreg.glm")
+    coder = partial(code_classes, classes == "ordered") if classes else code_outcomes if binary else None
     if not isinstance(first, str | FormulaSpec):
         options = _Options(
-            missing or "raise", weights, counts, labels, binary, mode, instruments, known if offsets else None
+            missing or "raise", weights, counts, labels, coder, mode, instruments, known if offsets else None
         )
         return _from_arrays(first, second, data, bool(intercept), options)
     if (second is None) == (data is None):
@@ -282,7 +290,7 @@ def prepare(
     if not intercept:
         raise FormulaError("intercept= is for arrays; add '- 1' to a formula to leave out the intercept")
     options = _Options(
-        missing or "drop", weights, counts, labels, binary, mode, instruments, known if offsets else None
+        missing or "drop", weights, counts, labels, coder, mode, instruments, known if offsets else None
     )
     return _from_formula(first, Frame(data if second is None else second), options)
 
@@ -300,7 +308,7 @@ class _Options(NamedTuple):
     weights: Any
     counts: Any
     labels: Mapping[str, Any]
-    binary: bool
+    coder: Coder | None
     mode: Mode
     instruments: Mapping[str, Any] | None  # None unless the model has instruments
     offsets: Mapping[str, Any] | None  # None unless it takes them
@@ -329,8 +337,8 @@ def _from_arrays(X: Any, y: Any, data: Any, intercept: bool, options: _Options) 
     if options.instruments is not None:
         spec, blocks = joint_design(spec, blocks, intercept, frame, options.instruments)
     column = frame.argument(y, "y")[0]
-    if options.binary and isinstance(column, Labels):
-        column, outcomes = code_outcomes(column, name)
+    if options.coder and isinstance(column, Labels):
+        column, outcomes = options.coder(column, name, ())
         spec = replace(spec, outcomes=outcomes)
     response = numeric(column, name)
     effects = _effects((), frame, options)
@@ -354,7 +362,7 @@ def _from_formula(formula: str | FormulaSpec, frame: Frame, options: _Options) -
     effects = _effects(parsed.effects, frame, options)
     weights, counts, labels, gapped = _keywords(frame, options, effects)
     offset_inputs = _offset_inputs(frame, options)
-    remembered = _complete_sources(parsed, given, frame, labels, columns, options.binary)
+    remembered = _complete_sources(parsed, given, frame, labels, columns, options.coder)
     nrows = frame.nrows or 0
 
     categorical = categorical_variables(parsed, columns)
@@ -399,9 +407,9 @@ def _complete_sources(
     frame: Frame,
     labels: Mapping[str, Labels],
     columns: dict[str, Column],
-    binary: bool,
+    coder: Coder | None,
 ) -> dict[str, Any]:
-    """Add the lags to `columns`, and code a response of two labels. Returns what the spec must remember."""
+    """Add the lags to `columns`, and code a response of labels. Returns what the spec must remember."""
     remembered: dict[str, Any] = {}
     if parsed.shifts:
         known = given.panel if given else None
@@ -411,8 +419,8 @@ def _complete_sources(
         columns |= shifted
     if parsed.response and parsed.response.node.op == "name":
         name = parsed.response.label
-        if binary and isinstance(columns[name], Labels):
-            columns[name], remembered["outcomes"] = code_outcomes(
+        if coder and isinstance(columns[name], Labels):
+            columns[name], remembered["outcomes"] = coder(
                 columns[name], name, given.outcomes if given else ()
             )
         numeric(columns[name], name)

@@ -1,7 +1,7 @@
 """What an estimator returns, and all that inference and output need."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ from fastreg.data.sample import prepare
 from fastreg.data.training import Training
 from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.covariance import CLASSICAL, Covariance
+from fastreg.estimators.equations import Equations
 from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.instrumented import Instruments, check_unchanged
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.null_space import NullSpace
+from fastreg.formula.choices import ChoiceSpec
 from fastreg.formula.spec import Spec
+from fastreg.kernels.estimates import classes
 from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.kernels.estimates.solution import Solution
 
@@ -84,8 +87,21 @@ class Estimate(NamedTuple):
     @property
     def root(self) -> np.ndarray:
         """The whitened gradient of each coefficient, in columns: (XᵀWX)⁻¹ = rootᵀ·root."""
+        if self.model.classes:
+            return Equations.of(self.solution).root
         root = self.solution.root[:, 1:]
         return np.column_stack([self.solution.origin, root]) if self.spec.intercept else root
+
+    @property
+    def choices(self) -> ChoiceSpec:
+        """The spec of a multinomial or an ordered model, with its classes and its design."""
+        assert isinstance(self.spec, ChoiceSpec)
+        return self.spec
+
+    def refuse_classes(self, what: str) -> None:
+        """For what takes one mean for each row."""
+        if self.model.classes:
+            raise DataError(f"{what} does not apply to a {self.model.name} fit, which has several classes")
 
     def refuse_instruments(self, what: str) -> None:
         """For what holds of least squares, and neither of two stages nor of a mean of fits."""
@@ -190,7 +206,9 @@ class Estimate(NamedTuple):
     def rowwise(self, what: str | None) -> np.ndarray:
         """Each row's "linear" predictor, "mean" or "residual", from a pass that notices changed data."""
         rows = self.training
-        values, digest = rowwise(rows.design, self.solution, what, True, rows.threads)
+        if what:
+            self.refuse_classes(f"one {what.replace('linear', 'linear predictor')} for each row")
+        values, digest = rowwise_of(self.solution)(rows.design, self.solution, what, True, rows.threads)
         if self.instruments is not None:  # The fit hashed the instruments along with these columns.
             check_unchanged(self.instruments)
         elif digest != self.stats["digest"]:
@@ -203,6 +221,11 @@ class Estimate(NamedTuple):
         ):
             self.null_space.blank_undetermined(rows.design, values, rows.threads)  # in rows of weight 0
         return frozen(values)
+
+
+def rowwise_of(solution: Solution) -> Callable[..., tuple[np.ndarray, float]]:
+    """The kernel that gives this kind of solution's values for each row, and the data's digest."""
+    return classes.rowwise if isinstance(solution, classes.ChoiceSolution) else rowwise
 
 
 def estimate_of(fit: Any, argument: str = "fit") -> Estimate:

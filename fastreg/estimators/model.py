@@ -29,6 +29,9 @@ class Model:
     instrumented: bool = False  # two stages of least squares, which have no likelihood
     averaged: bool = False  # the mean of many least-squares fits, which has none either
     generalized: bool = False  # it is one of `fastreg.glm`, and so takes an offset
+    classes: str = (
+        ""  # "nominal" or "ordered", if the response has several; the family then gives only the link
+    )
 
     @property
     def linear(self) -> bool:

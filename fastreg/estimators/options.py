@@ -95,6 +95,10 @@ class Options(NamedTuple):
             raise ValueError(f"vcov must be one of {', '.join(map(repr, VCOVS))}, not {vcov!r}{hint}")
         if lags is not None and kind not in ("HAC", "DK"):
             raise ValueError('lags goes with vcov="HAC" or "DK"')
+        if self.model.classes and kind in ("HC2", "HC3"):
+            raise ValueError(
+                f'a row of a {self.model.name} fit has no single leverage for {kind}; use vcov="HC1"'
+            )
         if kind == "DK" and self.time is None:
             raise ValueError('vcov="DK" needs time=, the period of each row')
         if lags is not None and (not is_whole(lags) or lags < 0):
@@ -165,6 +169,7 @@ class Options(NamedTuple):
             mode=mode,
             instrumented=self.model.instrumented,
             offsets=self.model.generalized,
+            classes=self.model.classes,
         )
 
 

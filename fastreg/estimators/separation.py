@@ -82,7 +82,7 @@ def separating_direction(source: Source, linear: Solution, failed: Solution) -> 
         verified = failed.with_coef(failed.coef)
         if source.reduce(partial(count_separated, verified), operator.add):
             return verified
-    found = _Programme(source, linear.with_family(failed.family)).direction([])
+    found = Programme(source, linear.with_family(failed.family)).direction([])
     return found if found and source.reduce(partial(count_separated, found), operator.add) else None
 
 
@@ -108,12 +108,12 @@ def _culprits(spec: Spec, columns: list[int]) -> list[str]:
 
 def is_separated(rows: Training, family: Likelihood) -> bool:
     """Whether some direction separates rows in memory."""
-    return _Programme(rows, ols.fit(rows.design, rows.threads).with_family(family)).shortest([]) is not None
+    return Programme(rows, ols.fit(rows.design, rows.threads).with_family(family)).shortest([]) is not None
 
 
 def separating_columns(source: Source, linear: Solution, failed: Solution) -> list[int] | None:
     """The regressors of a separating direction, numbered as in the kernels; or None if there is none."""
-    programme = _Programme(source, linear.with_family(failed.family))
+    programme = Programme(source, linear.with_family(failed.family))
     known = None
     if failed.status == Status.SEPARATED:
         known = _support(failed.coef * programme.scale)
@@ -134,14 +134,21 @@ def _support(scaled: np.ndarray) -> list[int]:
     return [int(j) for j in np.argsort(-sizes, kind="stable") if j and sizes[j] > 1e-7 * sizes.max()]
 
 
-class _Programme:
+class Programme:
+    """Directions are on the coefficients of `linear`, each times its `scale`. `rows` is the working set."""
+
     def __init__(self, source: Source, linear: Solution) -> None:
         self.source, self.linear = source, linear
         squares, signed = source.reduce(partial(_column_sums, linear), operator.add)
         self.usable = np.diag(linear.root) != 0
         self.scale = np.sqrt(np.where(self.usable, squares / squares[0], 1))
         self.aim = signed / self.scale  # aim·d = Σ ±z·d, which is positive if d separates
+        self.constant = np.arange(len(squares)) == 0  # which costs next to nothing
         self.rows = np.empty((0, len(squares)))
+
+    def violated(self, trial: Solution) -> np.ndarray:
+        """The worst of the rows r for which the direction has r·d < 0."""
+        return self.source.reduce(partial(_worst_rows, trial), partial(_keep_worst, trial))
 
     def shortest(self, banned: list[int]) -> list[int] | None:
         """The regressors of the shortest direction that does without the banned ones."""
@@ -155,7 +162,7 @@ class _Programme:
         free[banned] = False
         if not self.aim[free].any():
             return None
-        cost = np.where(np.arange(len(free)) == 0, 1e-3, 1)[free]
+        cost = np.where(self.constant, 1e-3, 1)[free]
         aim = self.aim[free] / np.abs(self.aim[free]).max()
         options = {"time_limit": ROUND_SECONDS, "primal_feasibility_tolerance": 1e-9}
         for _ in range(MAX_ROUNDS):
@@ -169,7 +176,7 @@ class _Programme:
             direction /= np.abs(direction).max()
             direction[np.abs(direction) < 1e-13] = 0
             trial = self.linear.with_coef(direction / self.scale)
-            wrong = self.source.reduce(partial(_worst_rows, trial), partial(_keep_worst, trial))
+            wrong = self.violated(trial)
             if not len(wrong):
                 return trial
             wrong = wrong / self.scale
@@ -191,7 +198,7 @@ def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
     """The working columns of rows that the direction moves wrongly, signed so that z·d is negative."""
     agreement, sample = likelihood.agreements(rows.design, trial, rows.threads), rows.sample
     wrong = np.flatnonzero(agreement < 0)
-    if len(wrong) > (most := _batch(trial)):
+    if len(wrong) > (most := batch_size(trial)):
         wrong = wrong[np.argpartition(agreement[wrong], most)[:most]]
     working = Design(sample.blocks, sample.nrows, rows=rows.rows[wrong]).dense() - trial.shift[:-1]
     return working * -np.sign(working @ trial.coef)[:, None]
@@ -199,8 +206,9 @@ def _worst_rows(trial: Solution, rows: Training) -> np.ndarray:
 
 def _keep_worst(trial: Solution, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     both = np.vstack([first, second])
-    return both[np.argsort(both @ trial.coef / (np.abs(both) @ np.abs(trial.coef)))[: _batch(trial)]]
+    return both[np.argsort(both @ trial.coef / (np.abs(both) @ np.abs(trial.coef)))[: batch_size(trial)]]
 
 
-def _batch(trial: Solution) -> int:
+def batch_size(trial: Solution) -> int:
+    """How many rows join the working set in one round."""
     return 50 + 4 * len(trial.coef)

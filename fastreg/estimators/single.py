@@ -9,6 +9,7 @@ from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training, check_binary, check_solution
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.absorbed import absorb
+from fastreg.estimators.choices import estimate_choices
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.fixed_effects import Absorbed
@@ -27,6 +28,8 @@ from fastreg.kernels.estimates.solution import Solution
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
     """`warn` is for collinear columns."""
     model, absorbed = method.model, None
+    if model.classes:
+        return estimate_choices(method, sample, warn)
     if sample.effects and not model.least_squares:
         return _estimate_jointly(method, sample, warn)
     moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented else None

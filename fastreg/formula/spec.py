@@ -42,7 +42,7 @@ class Spec(Protocol):
 
     @property
     def outcomes(self) -> tuple[Any, ...]:
-        """The labels of a binary response that count as 0 and as 1, or none if it held numbers."""
+        """The labels of a response that count as 0, as 1 and so on, or none if it held numbers."""
 
     @property
     def intercept(self) -> bool:

@@ -26,7 +26,7 @@ def term_table(estimate: Estimate, type: int) -> Table:
     terms, linear = estimate.spec.terms, estimate.model.least_squares
     if type == 1:
         estimate.refuse_instruments("a sequential analysis of variance")
-        tests = _sequential(estimate)
+        tests = _sequential_in_equations(estimate) if estimate.model.classes else _sequential(estimate)
     elif linear and estimate.instruments is None and estimate.collinear and estimate.covariance.meat is None:
         tests = _with_collinear_columns(estimate)
     else:
@@ -83,6 +83,23 @@ def _sequential(estimate: Estimate) -> list[tuple[int, float, float]]:
         own = np.array(_estimated(estimate, [term]), np.intp) + (not estimate.spec.intercept)
         values = effects[own]
         tests.append((len(own), values @ values, whitened_wald(estimate, axes[:, own], values)))
+    return tests
+
+
+def _sequential_in_equations(estimate: Estimate) -> list[tuple[int, float, float]]:
+    """Here a term's coefficients do not lie together, so the axes are found anew, from the last term back."""
+    terms = estimate.spec.terms
+    order = _estimated(estimate, list(terms[::-1]))
+    basis, triangle = np.linalg.qr(estimate.root[:, order])
+    values, tests = (
+        linalg.solve_triangular(triangle, estimate.params[order], trans="T") if order else np.empty(0),
+        [],
+    )
+    for term in terms:
+        own = np.isin(order, term.columns)
+        tests.append(
+            (int(own.sum()), values[own] @ values[own], whitened_wald(estimate, basis[:, own], values[own]))
+        )
     return tests
 
 

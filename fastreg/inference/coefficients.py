@@ -30,7 +30,8 @@ def bse(estimate: Estimate) -> np.ndarray:
     if meat is None and estimate.absorbed is None:
         return estimate.solution.bse
     plain = not estimate.solution.status and covariance.confined is covariance.unclipped is None
-    if meat is not None and len(meat) <= NARROW and plain:
+    narrow = meat is not None and len(meat) <= NARROW and not estimate.model.classes
+    if meat is not None and narrow and plain:
         return frozen(
             standard_errors(estimate.solution, np.ascontiguousarray(meat), VANISHED * estimate.meat_scale)
         )

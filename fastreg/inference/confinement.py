@@ -15,6 +15,7 @@ from fastreg.core.status import Status
 from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.data.training import Source, Training
 from fastreg.estimators.covariance import CLUSTERED
+from fastreg.estimators.equations import Equations
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels
 from fastreg.frames.levels import plain
@@ -43,17 +44,22 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
     if not _may_be_confined(estimate, source, roles):
         return None
     kept, shift = np.diag(estimate.solution.root) != 0, estimate.solution.shift
-    constant = estimate.spec.intercept or estimate.absorbed is not None
+    fitted, constant = kept, estimate.spec.intercept or estimate.absorbed is not None
+    if equations := Equations.of(estimate.solution) if estimate.model.classes else None:
+        fitted, shift = equations.kept, np.append(equations.solution.column_shift, 0)
+        constant = estimate.choices.design.intercept
     # Being confined does not depend on weights, so every model is judged on its plain columns.
     moments = source.reduce(_moments, operator.add)
     moments = moments.shifted(shift) if estimate.absorbed is None else moments
-    columns = ols.solve(moments.select(np.where(kept[1:], np.arange(len(kept) - 1), -1)), constant)
+    columns = ols.solve(moments.select(np.where(fitted[1:], np.arange(len(fitted) - 1), -1)), constant)
     if roles:
         coefficients = _within_one_cluster(columns, source, roles)
     else:
         coefficients = source.reduce(partial(_within_one_row, columns), _side_by_side)
     if not coefficients.size:
         return None
+    if equations:
+        coefficients = equations.directions(coefficients.T).T
     whitened = np.zeros(coefficients.shape)
     root = estimate.solution.root[np.ix_(kept, kept)]
     whitened[kept] = linalg.solve_triangular(root, coefficients[kept], trans="T", lower=True)

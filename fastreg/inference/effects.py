@@ -20,6 +20,7 @@ from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
 from fastreg.inference.absorption import absorbed_variables, offset_with_effects
 from fastreg.inference.changes import Change, Population, at_centre, averaged
+from fastreg.inference.choice_changes import class_effects, with_classes
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import check_alpha, estimate_columns
 from fastreg.inference.freedom import t_df
@@ -62,7 +63,10 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
             f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}"
         )
 
-    labels = [(name, contrast) for name in wanted for contrast in _contrasts(steps.get(name))]
+    each = len(estimate.choices.classes) if estimate.model.classes else 1
+    labels = [
+        (name, contrast) for name in wanted for contrast in _contrasts(steps.get(name)) for _ in range(each)
+    ]
     null_space = null_space_of(estimate)
     absorbed = absorbed_variables(estimate, wanted)
     estimates, errors, gradients, keys, unbounded = [], [], [], [], False
@@ -74,14 +78,17 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         if held and not finite_rows(group.design(), group.threads).all():
             raise DataError(f"the formula is undefined at {held}")
         changes = [_change(estimate, own, sample.nrows, name, steps.get(name)) for name in wanted]
-        effect, gradient = (averaged if curved and not central else at_centre)(estimate, group, changes)
+        if estimate.model.classes:
+            effect, gradient, determined = class_effects(estimate, group, changes, central)
+        else:
+            effect, gradient = (averaged if curved and not central else at_centre)(estimate, group, changes)
+            determined = null_space is None or null_space.determines(gradient, estimate.solution.shift)
         # The derivative of a step is zero wherever it exists, which says nothing of the step.
-        absent = np.repeat([_is_flat(change) for change in changes], [c.neffects for c in changes]).astype(
-            bool
-        )
+        absent = np.repeat(
+            [_is_flat(change) for change in changes], [c.neffects * each for c in changes]
+        ).astype(bool)
         absent |= np.array([name in absorbed for name, _ in labels], bool)
-        if null_space is not None:
-            absent |= ~null_space.determines(gradient, estimate.solution.shift)
+        absent |= np.logical_not(determined)
         unbounded |= not np.isfinite(effect).all()
         absent |= ~np.isfinite(effect)
         estimates.append(np.where(absent, np.nan, effect))
@@ -112,6 +119,7 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:
         notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
+    table = with_classes(estimate, table, at) if estimate.model.classes else table
     return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import linalg
 
+from fastreg.estimators.equations import Equations
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.maximum import with_series_likelihood
 from fastreg.inference.distributions import check_alpha, chi2_tail, f_tail, ratio
@@ -92,6 +93,10 @@ def _model_axes(estimate: Estimate) -> np.ndarray:
     basis = np.eye(len(solution.root))[:, np.diag(solution.root) != 0]
     if estimate.spec.intercept:
         basis = basis[:, 1:]
+    elif estimate.model.classes and estimate.stats["centred"]:
+        constants = Equations.of(solution).constants @ basis
+        axes = linalg.solve_triangular(basis.T @ solution.root @ basis, constants.T, trans="T", lower=True)
+        basis = basis @ linalg.null_space((axes / np.linalg.norm(axes, axis=0)).T)
     elif estimate.stats["centred"]:
         basis = basis @ linalg.null_space([solution.root @ solution.means[:-1] @ basis])
     return basis

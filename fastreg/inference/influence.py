@@ -12,6 +12,7 @@ from fastreg.tables.table import Table
 
 def _variances(estimate: Estimate) -> np.ndarray:
     """xᵀ(XᵀWX)⁻¹x for each row, with the absorbed dummies among the columns."""
+    estimate.refuse_classes("a leverage")
     rows = estimate.checked_training()
     values = forms(rows.design, estimate.solution, None, rows.threads)
     if estimate.absorbed is not None:

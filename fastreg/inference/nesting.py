@@ -29,8 +29,10 @@ def check_nested(small: Estimate, big: Estimate) -> None:
     """Refuse two fits that are not a smaller and a larger model of the same observations."""
     for estimate in small, big:
         estimate.refuse_instruments("a test of two nested fits (use f_test on the larger)")
-    if small.model.family != big.model.family:
+    if (small.model.family, small.model.classes) != (big.model.family, big.model.classes):
         raise DataError(f"a {small.model.name} fit is not nested in a {big.model.name} fit")
+    if small.model.classes and small.choices.classes != big.choices.classes:
+        raise DataError("the fits have different classes, or have them in different orders")
     if small.nobs != big.nobs:
         raise DataError(
             f"the fits have {small.nobs:g} and {big.nobs:g} observations; use the same rows and weights"
@@ -73,7 +75,10 @@ def _check_span(small: Estimate, big: Estimate) -> None:
 
 def _shares_columns(small: Estimate, big: Estimate) -> bool:
     """The common case, which needs no pass: the smaller model's columns are the very arrays of the larger."""
-    if small.absorbed is not None or (small.spec.intercept and not big.spec.intercept):
+    if (
+        small.absorbed is not None
+        or small.training.sample.spec.intercept > big.training.sample.spec.intercept
+    ):
         return False
     ours, theirs = (list(_addresses(estimate.training.sample)) for estimate in (small, big))
     return None not in ours and set(ours) <= set(theirs)
@@ -209,7 +214,8 @@ def _fingerprints(estimate: Estimate) -> np.ndarray:
     sample, weights = estimate.training.sample, np.zeros(estimate.training.sample.nrows)
     weights[estimate.training.rows] = np.random.default_rng(0).random(len(estimate.training.rows))
     means = column_means(Design(sample.blocks, sample.nrows, None, weights, True, sample.rows))
-    return means[int(not estimate.spec.intercept) :]
+    means = means[int(not sample.spec.intercept) :]
+    return means[estimate.choices.columns] if estimate.model.classes else means
 
 
 def anova(small: Any, big: Any) -> TestResult:

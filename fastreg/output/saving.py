@@ -1,11 +1,13 @@
 """Estimates and the states of accumulators as plain JSON data. docs/saving.md describes the format."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.weighting import Weighting
+from fastreg.estimators.choices import CHOICE_MODELS
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.families import family_keywords, glm_model
@@ -19,6 +21,7 @@ from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
 from fastreg.output.files import Saved, dump_array, dump_number, load_array
+from fastreg.output.saved_choices import dump_choices, load_choices
 from fastreg.output.saved_effects import dump_absorbed, from_format_1, load_absorbed
 from fastreg.output.saved_instruments import dump_instruments, load_instruments
 
@@ -39,6 +42,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "weighting": estimate.provenance.weighting._asdict(),
         "n_outside": estimate.n_outside,
         "instruments": estimate.instruments and dump_instruments(estimate),
+        "choices": dump_choices(estimate) if estimate.model.classes else None,
         "null_space": estimate.null_space and _dump_null_space(estimate.null_space),
         **_dump_solution(likelihoods(estimate)),
         "covariance": _dump_covariance(estimate.covariance),
@@ -53,7 +57,12 @@ def load_estimate(file: Saved) -> Estimate:
     family = model.family
     if family.distribution == "negbin":
         family = Likelihood("negbin", family.link, float(saved["family"]["fitted_theta"]))
-    solution = _load_solution(saved, spec, family)
+    if model.classes:
+        spec, solution = load_choices(
+            saved["choices"], spec, model, partial(_load_solution, saved, family=family)
+        )
+    else:
+        solution = _load_solution(saved, spec, family)
     covariance = _load_covariance(saved["covariance"], len(solution.coef))
     return Estimate(
         Method(
@@ -92,7 +101,7 @@ def _dump_family(estimate: Estimate) -> dict[str, Any] | None:
 def load_model(saved: dict[str, Any]) -> Model:
     """From the fields "model" and "family"."""
     if not (own := saved.get("family")):
-        return MODELS[saved["model"]]
+        return (MODELS | CHOICE_MODELS)[saved["model"]]
     return glm_model(
         own["family"], own["link"], **{key: float(own[key]) for key in ("power", "theta") if key in own}
     )

@@ -126,6 +126,12 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
             for name, n in zip(absorbed.labels, absorbed.nlevels, strict=True)
         ]
         yield f"Absorbed fixed effects: {', '.join(sets)}."
+    if estimate.model.classes:
+        classes = list(map(level_name, estimate.choices.classes))
+        if estimate.choices.ordered:
+            yield f"Classes, from lowest to highest: {_listing(classes, elide)}."
+        else:
+            yield f"Each class is compared with {estimate.spec.response} = {classes[0]}."
     if estimate.spec.outcomes:
         failure, success = map(level_name, estimate.spec.outcomes)
         yield f"The response is 1 where {estimate.spec.response} = {success}, and 0 where it is {failure}."

@@ -6,6 +6,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Model
 from fastreg.results.averaged import FamaMacBethFit
 from fastreg.results.binary import BinaryFit, LogitFit, ProbitFit
+from fastreg.results.choices import ChoiceFit
 from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
 from fastreg.results.instrumented import IVFit
@@ -19,6 +20,9 @@ FITS: dict[str, type[Fit]] = {
     "logit": LogitFit,
     "probit": ProbitFit,
     "negbin": NegativeBinomialFit,
+    "mlogit": ChoiceFit,
+    "ologit": ChoiceFit,
+    "oprobit": ChoiceFit,
 }
 
 

@@ -10,18 +10,8 @@ from fastreg.results.fit import Fit
 from fastreg.tables.table import Table
 
 
-class GLMFit(Fit):
-    """A generalised linear model."""
-
-    @property
-    def family(self) -> str:
-        """The distribution of the response, such as "poisson"."""
-        return self.estimate.model.family.distribution
-
-    @property
-    def link(self) -> str:
-        """The function of the mean that is linear, such as "log"."""
-        return self.estimate.model.family.link
+class LikelihoodFit(Fit):
+    """A model that is fitted by maximum likelihood."""
 
     @property
     def deviance(self) -> float:
@@ -32,11 +22,6 @@ class GLMFit(Fit):
     def null_deviance(self) -> float:
         """The deviance of a constant and the offset; or of the offset alone, if the columns span no constant."""
         return self.estimate.stats["null_deviance"]
-
-    @property
-    def pearson_chi2(self) -> float:
-        """Σ weight·(y − μ)²/V(μ)."""
-        return self.estimate.stats["pearson"]
 
     @property
     def llnull(self) -> float:
@@ -62,6 +47,25 @@ class GLMFit(Fit):
     def n_iter(self) -> int:
         """The steps taken on all the rows."""
         return goodness.n_iter(self.estimate)
+
+
+class GLMFit(LikelihoodFit):
+    """A generalised linear model."""
+
+    @property
+    def family(self) -> str:
+        """The distribution of the response, such as "poisson"."""
+        return self.estimate.model.family.distribution
+
+    @property
+    def link(self) -> str:
+        """The function of the mean that is linear, such as "log"."""
+        return self.estimate.model.family.link
+
+    @property
+    def pearson_chi2(self) -> float:
+        """Σ weight·(y − μ)²/V(μ)."""
+        return self.estimate.stats["pearson"]
 
     @cached_property
     def linear_predictor(self) -> np.ndarray:

@@ -163,6 +163,10 @@ cdef class Design:
         return other
 
     @property
+    def intercept(self):
+        return self.c.intercept
+
+    @property
     def nrows(self):
         return self.c.nrows
 

@@ -218,8 +218,9 @@ cdef double* class_columns(const Request* request, Tile* tile, Work* work) noexc
     if columns == NULL:
         return NULL
     if not choice.ordered:
-        return columns if class_predictors(choice, tile, request.fit.coef, request.fit.coef_lo, columns, work) else NULL
-    if request.linear:
+        if not class_predictors(choice, tile, request.fit.coef, request.fit.coef_lo, columns, work):
+            return NULL
+    elif request.linear:
         predictor(tile, request.fit, columns)
     else:
         ordered_probabilities(request, tile, columns)
@@ -251,13 +252,14 @@ def rowwise(Design design not None, ChoiceSolution solution not None, what, bint
     digest, if asked to check. None asks for that alone."""
     solution.check(design)
     cdef bint linear = what == "linear"
-    values = np.empty((design.c.nrows if what else 0, 1 if linear and solution.ordered else solution.choice.classes))
+    cdef Py_ssize_t width = 1 if linear and solution.ordered else solution.choice.classes
+    values = np.empty((design.c.nrows if what else 0, width))
     cdef double[:, ::1] out = values
     cdef Request request = Request(&solution.choice, &solution.c, linear, check, NULL)
     if out.shape[0]:
         request.out = &out[0, 0]
-    cdef Pass task = Pass(write_rows, &request, column_shift(&solution.choice, &solution.c), tile_flags(&solution.c),
-                          2, 10 * solution.choice.classes + solution.c.m / 4.0)
+    cdef Pass task = Pass(write_rows, &request, column_shift(&solution.choice, &solution.c),
+                          tile_flags(&solution.c), 2, 10 * solution.choice.classes + solution.c.m / 4.0)
     cdef double totals[4]
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)
     with job, nogil:

@@ -117,8 +117,9 @@ cdef int score_rows(Design design, ChoiceSolution solution, Scoring* scoring, do
                     threads) except -1:
     solution.check(design)
     cdef Py_ssize_t m = solution.c.m
-    cdef Pass task = Pass(visit, scoring, column_shift(&solution.choice, &solution.c), tile_flags(&solution.c) | EXPAND,
-                          size, 40 + 3 * m + (m * m / 16.0 if scoring.use == add_squares else 0))
+    cdef int flags = tile_flags(&solution.c) | EXPAND
+    cdef Pass task = Pass(visit, scoring, column_shift(&solution.choice, &solution.c), flags, size,
+                          40 + 3 * m + (m * m / 16.0 if scoring.use == add_squares else 0))
     cdef Job job = Job(threads, design.c.nrows, m + 1)
     cdef double* lo
     scoring.choice, scoring.fit, scoring.failed = &solution.choice, &solution.c, &job.work.failed

@@ -8,6 +8,7 @@ from fastreg.kernels.data.grouping cimport add_by_code
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair
+from fastreg.kernels.estimates.classes cimport ChoiceSolution
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport linear_predictor, residual, tile_flags
 from fastreg.kernels.estimates.solution cimport Solution, Statistics
@@ -17,6 +18,8 @@ from fastreg.kernels.linalg.simd cimport BINOMIAL, Tally
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
 
 import numpy as np
+
+from fastreg.kernels.scores import choice_scores
 
 cnp.import_array()
 
@@ -166,10 +169,10 @@ cdef void add_squares(const void* args, Tile* tile, double* hi, double* lo) noex
     tile.flags = flags
 
 
-cdef double score_scale(const Scoring* scoring) noexcept nogil:
-    cdef const Statistics* stats = scoring.fit.stats
+cdef double score_scale(const Estimate* fit) noexcept nogil:
+    cdef const Statistics* stats = fit.stats
     cdef double typical = stats.weight_sum / stats.nobs
-    if is_least_squares(&scoring.fit.family):
+    if is_least_squares(&fit.family):
         typical = sqrt(stats.ssr / stats.nobs) * sqrt(typical)
     return ldexp(1, -ilogb(typical)) if 0 < typical < INFINITY else 1
 
@@ -179,7 +182,7 @@ cdef Status sum_squares(const Columns* design, Scoring* scoring, double* meat, W
     cdef Mark mark = work.top
     cdef Py_ssize_t i
     cdef double* lo = doubles(work, fit.m * fit.m) if fit.stats.precise else NULL
-    scoring.scale = score_scale(scoring)
+    scoring.scale = score_scale(fit)
     scoring.form = Form(fit.root, NULL, EXPAND, 0) if whitens_rows(fit) else Form(NULL, NULL, 0, 0)
     if scoring.power and (scoring.form.root == NULL or fit.stats.inflation > LATE_INFLATION):
         open_form(&scoring.form, design, fit, NULL, work)
@@ -242,6 +245,10 @@ cdef Scoring open_scoring(Design design, Solution solution, bint expected) excep
 def squares(Design design not None, Solution solution not None, bint expected, int power,
             const double[::1] absorbed=None, threads=None):
     """Σ score·scoreᵀ/(1 − leverage)^power, whitened. NaN if a leverage that it needs is 1."""
+    cdef double scale = score_scale(&solution.c)
+    if isinstance(solution, ChoiceSolution) and not power:
+        products = choice_scores.squares(design, solution, whitens_rows(&solution.c), scale, threads)
+        return whitened(products, solution) / scale / scale
     cdef Scoring scoring = open_scoring(design, solution, expected)
     scoring.power = power
     if absorbed is not None:
@@ -294,6 +301,8 @@ cdef void whiten_products(const Estimate* fit, double* products) noexcept nogil:
 
 def scores(Design design not None, Solution solution not None, codes=None, Py_ssize_t ncodes=0, threads=None):
     """The scores of each row, or their sums for each code, as rows. `whitened` takes their cross-products."""
+    if isinstance(solution, ChoiceSolution):
+        return choice_scores.scores(design, solution, whitens_rows(&solution.c), codes, ncodes, threads)
     cdef Scoring scoring = open_scoring(design, solution, False)
     cdef Py_ssize_t m = solution.c.m
     cdef int flags = tile_flags(&solution.c) | (EXPAND if codes is None or scoring.whitens else 0)

@@ -23,7 +23,16 @@ from fastreg.kernels.estimates.residuals cimport tile_flags
 from fastreg.kernels.linalg.dd cimport accumulate, dd
 from fastreg.kernels.linalg.simd cimport Classes, Intervals, leaves
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, Mark, close_private, doubles, open_private, release
-from fastreg.kernels.solvers.likelihood cimport COUNT, DIGEST, HESSIAN, MOVED, Sums, hessian_in, score_in, sums_doubles
+from fastreg.kernels.solvers.likelihood cimport (
+    COUNT,
+    DIGEST,
+    HESSIAN,
+    MOVED,
+    Sums,
+    hessian_in,
+    score_in,
+    sums_doubles,
+)
 
 # Roughly what the formulas cost for one row, in processor cycles: of an ordered model, and for each other class.
 cdef double INTERVAL_CYCLES = 30, CLASS_CYCLES = 5
@@ -67,7 +76,8 @@ cdef inline double* beside(double* lo, const double* hi, const double* entry) no
     return NULL if lo == NULL else lo + (entry - hi)
 
 
-cdef void add_multinomial(const Request* request, Tile* tile, const double* p, double* hi, double* lo) noexcept nogil:
+cdef void add_multinomial(const Request* request, Tile* tile, const double* p, double* hi,
+                          double* lo) noexcept nogil:
     cdef Py_ssize_t i, j, k, m = request.choice.columns, classes = request.choice.classes, ld = tile.ld
     cdef double* out = score_in(hi)
     cdef double* pair = borrow(tile)
@@ -197,7 +207,8 @@ cdef void add_block(const Choice* choice, Matrix hessian, Py_ssize_t k, Py_ssize
     cdef Py_ssize_t a, b, m = choice.columns
     for a in range(choice.first, m):
         for b in range(choice.first, a + 1 if j == k else m):
-            add_entry(hessian, place_of(choice, k, a), place_of(choice, j, b), 1 if j == k else -1, square, a * m + b)
+            add_entry(hessian, place_of(choice, k, a), place_of(choice, j, b), 1 if j == k else -1, square,
+                      a * m + b)
 
 
 cdef void assemble_multinomial(const Choice* choice, Matrix hessian, Matrix square) noexcept nogil:
@@ -249,12 +260,12 @@ cdef bint cuts_rise(const Choice* choice, const Estimate* fit) noexcept nogil:
     return True
 
 
-cdef Status evaluate_choice(const Columns* design, const Choice* choice, const Estimate* fit, int wanted, double* hi,
-                            double* lo, Work* work) noexcept nogil:
+cdef Status evaluate_choice(const Columns* design, const Choice* choice, const Estimate* fit, int wanted,
+                            double* hi, double* lo, Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef Request request = Request(choice, fit, wanted)
-    cdef Pass task = Pass(add_tile, &request, column_shift(choice, fit), tile_flags(fit), pass_doubles(choice, wanted),
-                          choice_cycles(design, choice, wanted))
+    cdef Pass task = Pass(add_tile, &request, column_shift(choice, fit), tile_flags(fit),
+                          pass_doubles(choice, wanted), choice_cycles(design, choice, wanted))
     cdef Sums* sums = <Sums*>hi
     cdef Matrix out = advanced(Matrix(hi, lo, fit.m), sums_doubles(0, 0))
     memset(hi, 0, sums_doubles(fit.m, wanted) * sizeof(double))

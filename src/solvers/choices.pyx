@@ -1,4 +1,5 @@
 """A whole fit of a multinomial or an ordered model, by the climb of newton.pyx."""
+from libc.float cimport DBL_MAX
 from libc.math cimport NAN, log, sqrt
 from libc.string cimport memcpy, memset
 
@@ -24,7 +25,7 @@ from fastreg.kernels.runtime.work cimport (
 )
 from fastreg.kernels.solvers.choice_sums cimport choice_cycles, evaluate_choice
 from fastreg.kernels.solvers.likelihood cimport HESSIAN, MOVED, Sums
-from fastreg.kernels.solvers.newton cimport CLOSE, EXACT, GIVEN, ROUGH, Aim, Search, climb, open_search
+from fastreg.kernels.solvers.newton cimport CLOSE, EXACT, GIVEN, ROUGH, Aim, Search, climb, mean_weight, open_search
 
 # A subsample has at least this many rows, and this many for each coefficient. It takes one tile in 4 to 16.
 cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COEFFICIENT = 40, DENSEST = 4, SPARSEST = 16
@@ -42,16 +43,17 @@ cdef struct Problem:
     bint overlapping  # it is known that no direction separates
 
 
-cdef Status read_rows(void* rows, const Estimate* fit, int wanted, double* hi, double* lo, Work* work) noexcept nogil:
+cdef Status read_rows(void* rows, const Estimate* fit, int wanted, double* hi, double* lo,
+                      Work* work) noexcept nogil:
     cdef Problem* problem = <Problem*>rows
     cdef const Sums* counts = &problem.search.counts
     # Before the rows are counted, every one is taken to be far.
-    problem.choice.floor = FAR_FLOOR * counts.totals.weight / counts.census.positive if counts.totals.weight else 1e300
+    problem.choice.floor = FAR_FLOOR * mean_weight(&problem.search) if counts.totals.weight else DBL_MAX
     return evaluate_choice(problem.design, &problem.choice, fit, wanted, hi, lo, work)
 
 
 cdef Status rule_out_separation(Search* s, Work* work) noexcept nogil:
-    """As in existence.pyx: no direction separates if one more step turns no score. SEPARATED is only a suspicion."""
+    """As in existence.pyx: no direction separates if one more step turns no score. SEPARATED is a suspicion."""
     cdef const Problem* problem = <const Problem*>s.rows
     if not (<Sums*>s.hi).tally.far and 4 * s.decrement * s.decrement < problem.choice.floor:
         return OK
@@ -170,8 +172,9 @@ cdef Status search_design(Problem* problem, const Columns* design, Estimate* fit
     return status
 
 
-cdef void unshift(Estimate* fit, Py_ssize_t constant, Py_ssize_t start, Py_ssize_t stop, double sign) noexcept nogil:
-    """Publish an intercept or a cut point on the user's columns: itself + sign·shift·(coefficients start to stop)."""
+cdef void unshift(Estimate* fit, Py_ssize_t constant, Py_ssize_t start, Py_ssize_t stop,
+                  double sign) noexcept nogil:
+    """Publish an intercept or a cut point on the user's columns: itself + sign·shift·(these slopes)."""
     cdef DD value = dd(fit.coef[constant], fit.coef_lo[constant])
     cdef Py_ssize_t i, j
     cdef double whitened, variance = 0
@@ -217,13 +220,15 @@ def fit(Design design not None, Likelihood family not None, bint ordered, const 
     without it, unless the result is empty with the status COLLINEAR, which asks for it. SEPARATED is a suspicion:
     if it proves false, fit again as `overlapping`.
     """
-    if classes.shape[0] != 2 or (linear.c.m != design.c.ncols + 1 if linear is not None else not design.c.intercept):
+    if classes.shape[0] != 2 or not (design.c.intercept if linear is None else linear.c.m == design.c.ncols + 1):
         raise ValueError("the classes or the least-squares solution are not those of this design")
-    cdef ChoiceSolution solution = ChoiceSolution.of(design.c.ncols, design.c.intercept, family, ordered, classes[0])
+    cdef ChoiceSolution solution = ChoiceSolution.of(design.c.ncols, design.c.intercept, family, ordered,
+                                                     classes[0])
     cdef const Estimate* survey = NULL if linear is None else &linear.c
     cdef Problem problem
     cdef Py_ssize_t k
-    problem.choice, problem.totals, problem.overlapping, problem.weight = solution.choice, &classes[1, 0], overlapping, 0
+    problem.choice, problem.overlapping = solution.choice, overlapping
+    problem.totals, problem.weight = &classes[1, 0], 0
     for k in range(classes.shape[1]):
         problem.weight += classes[1, k]
     cdef Job job = Job(threads, design.c.nrows, solution.c.m + 1)

@@ -24,5 +24,9 @@ class ChoiceSolution(Solution):
 
 def find_classes(design: Design) -> np.ndarray | None: ...
 def rowwise(
-    design: Design, solution: ChoiceSolution, what: str | None, check: bool = False, threads: int | None = None
+    design: Design,
+    solution: ChoiceSolution,
+    what: str | None,
+    check: bool = False,
+    threads: int | None = None,
 ) -> tuple[np.ndarray, float]: ...
