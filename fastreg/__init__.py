@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from fastreg.batch.macbeth import fama_macbeth
     from fastreg.change.breaks import break_test
     from fastreg.change.chow import chow
+    from fastreg.change.dating import breaks
     from fastreg.loading import load
     from fastreg.output.compare import compare
     from fastreg.penalized import elastic_net, lasso, ridge
@@ -76,6 +77,7 @@ __all__ = [
     "anova",
     "batch",
     "break_test",
+    "breaks",
     "chow",
     "compare",
     "design_matrix",
@@ -108,6 +110,7 @@ _SUBMODULES = ("batch", "diagnostics", "numba", "plot", "sklearn", "stream")
 _HOMES = {
     "PenalizedFit": "results.penalized",
     "break_test": "change.breaks",
+    "breaks": "change.dating",
     "chow": "change.chow",
     "compare": "output.compare",
     "elastic_net": "penalized",

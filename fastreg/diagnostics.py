@@ -4,7 +4,6 @@ A weighted fit is tested on its weighted residuals, √w·e. With counts, every 
 Tests of serial correlation take the rows in order.
 """
 
-import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +20,10 @@ from fastreg.formula.spec import check_width
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
+from fastreg.inference.squares import quadratic_blocks
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.data.moments import Moments
-from fastreg.kernels.solvers import ols
 from fastreg.results.fit import Fit
 from fastreg.results.linear import LinearFit
 from fastreg.tables.table import Table
@@ -55,22 +54,16 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
 
 def white(fit: LinearFit) -> TestResult:
     """Test for a variance that depends on the regressors, their squares and their products."""
-    (rows, residuals), sample, threads = (
-        _observed(fit),
-        fit.estimate.training.sample,
-        fit.estimate.training.threads,
-    )
-    k = len(fit.names) - fit.spec.intercept
-    check_width(k * (k + 3) // 2, "; use breusch_pagan for a model this wide")
-    # Products of nearly collinear columns cannot be told apart, so take those of an orthonormal basis.
-    design, counts = Design(sample.blocks, sample.nrows, rows=rows, counts=sample.counts), _counts(fit, rows)
-    solution = ols.solve(Moments.of(design, True, threads), True)
-    basis = solution.root[np.diag(solution.root) != 0] @ (design.dense() - solution.shift[:-1]).T
-    products = [Product(pair) for pair in itertools.combinations_with_replacement(basis, 2)]
+    (rows, residuals), training = _observed(fit), fit.estimate.training
+    counts, threads = _counts(fit, rows), training.threads
+    products = quadratic_blocks(training.sample, rows, threads)
     squares = residuals**2 * ratio(1, fit.scale_ml or np.nan) - 1
     auxiliary = Design(products, len(squares), squares, intercept=False, counts=counts)
     gram = Moments.of(auxiliary, False, threads).hi[1:, 1:]
     norms = np.sqrt(np.diag(gram)[:-1])
+    norms[norms < 1e-10 * np.median(norms[norms > 0])] = (
+        np.inf
+    )  # A column may be only rounding within a level.
     sizes, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
     distinct = sizes > 1e-13 * sizes[-1]  # A dummy's square, for one, repeats the dummy.
     if distinct.sum() >= fit.nobs:

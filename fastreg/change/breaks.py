@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.batch.series import check_window_width, heaviest
+from fastreg.batch.series import heaviest
 from fastreg.change import laws
+from fastreg.change.history import read_history
+from fastreg.change.robust_path import robust_path
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import takes_formula
 from fastreg.data.training import sample_design
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
-from fastreg.estimators.single import estimate_sample
 from fastreg.frames.levels import level_name, plain
-from fastreg.frames.periods import checked_times
 from fastreg.inference import goodness
 from fastreg.inference.distributions import ratio
 from fastreg.inference.hypotheses import TestResult
@@ -90,6 +90,9 @@ def break_test(
     intercept: bool = True,
     weights: Any = None,
     counts: Any = None,
+    vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
     missing: str | None = None,
     threads: int | None = None,
 ) -> BreakResult:
@@ -104,6 +107,9 @@ def break_test(
     time : column, optional
         Orders the rows, and labels the result. Rows with the same time stay in one regime. Without it, the
         rows are taken in the order given.
+    vcov, cluster, lags
+        As for `fastreg.ols`; each date then has the Wald statistic of `chow`. The time is linear in the rows for
+        HC0, HC1 and HAC, and the others take a fit for each date. A date that they cannot test is left out.
     data, intercept, weights, counts, missing, threads
         As for `fastreg.ols`.
 
@@ -114,47 +120,38 @@ def break_test(
     >>> round(test.statistic, 3), round(test.pvalue, 3), int(test.last)
     (14.925, 0.014, 1967)
     """
-    X, y, options = read_call(OLS, locals(), "trim", "time")
-    if not (isinstance(trim, int | float | np.floating) and 0 < trim <= 0.5):
-        raise ValueError(f"trim is the share of rows kept at each end, above 0 and at most 0.5; not {trim!r}")
-    sample = options.sample(X, y, more={"time": time})
-    check_window_width(sample.spec)
-    fit = estimate_sample(options.method(), sample)
-    sample, order = fit.training.sample, fit.training.repeated().rows
-    if time is not None:
-        codes, levels, _ = checked_times(sample.labels["time"])
-        order = order[np.argsort(codes[order], kind="stable")]
-    n, k = len(order), fit.rank
-    edge = math.floor(round(trim * n, 9))
-    if edge < k or n <= 2 * k or not k:
-        raise DataError(
-            f"trim={trim:g} leaves {edge} of {n} rows in the shortest regime, too few for {k} coefficients; "
-            "raise trim, or drop columns"
+    X, y, options = read_call(OLS, locals(), "trim")
+    if (method := options.method()).vcov == "CR2":
+        raise ValueError(
+            'the law of sup-F has no Satterthwaite degrees of freedom; use vcov="CR3", or cluster= alone'
         )
-    (statistics, restrictions), starts = _path(fit, order, edge), order[edge : n - edge + 1]
-    at, last = starts, order[edge - 1 : n - edge]
-    if time is not None:
-        between = codes[at] != codes[last]
-        statistics, at, last = statistics[between], levels[codes[at[between]]], levels[codes[last[between]]]
-        restrictions = restrictions[between]
-        if not len(at):
-            raise DataError("time does not change within the trimmed rows, so no break can lie there")
-    if not (tested := int(restrictions.max())):
+    history, name = read_history(X, y, options, trim), "Test for a break at an unknown date"
+    statistics, restrictions = _path(history.pooled, history.order, history.shortest)
+    (candidates,) = np.nonzero(history.cuttable[history.shortest :][: len(statistics)])
+    if not len(candidates):
+        raise DataError("time does not change within the trimmed rows, so no break can lie there")
+    statistics, positions = statistics[candidates], candidates + history.shortest
+    if not (tested := int(restrictions[candidates].max())):
         raise DataError(
             "no coefficient can be estimated on both sides of a break, so there is nothing to test"
         )
+    if method.robust:
+        statistics, description = robust_path(history, method, positions)
+        if not (testable := ~np.isnan(statistics)).any():
+            raise DataError(f"the covariance ({description}) has too low a rank to test a break at any date")
+        statistics, positions, name = statistics[testable], positions[testable], f"{name} ({description})"
     best = int(statistics.argmax())
-    statistic = float(statistics[best])
+    statistic, (last, at) = float(statistics[best]), history.dates(positions[best] - np.array([1, 0]))
     return BreakResult(
-        "Test for a break at an unknown date",
+        name,
         statistic,
         laws.sup_f_pvalue(statistic, tested, float(trim)),
         tested,
         "sup-F",
         "the coefficients never change",
-        at=int(at[best]) if time is None else at[best],
-        last=int(last[best]) if time is None else last[best],
-        path=Table({"at": at, "statistic": statistics}),
+        at=int(at) if time is None else at,
+        last=int(last) if time is None else last,
+        path=Table({"at": history.dates(positions), "statistic": statistics}),
         trim=float(trim),
     )
 

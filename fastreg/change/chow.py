@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.change.instrumented import InstrumentedSplit, instrumented_test
 from fastreg.change.interacted import interacted_test
+from fastreg.change.separate import separate_test
 from fastreg.change.split import Split, with_own_effects
 from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.core.keywords import takes_formula
@@ -155,7 +156,9 @@ def chow(
     if instrumented:
         test = instrumented_test(free, codes, len(split.keys), tested, method)
     elif not everything or method.robust or not own_likelihoods or sample.effects:
-        test = interacted_test(free, codes, len(split.keys), tested, method)
+        test = separate_test(split, tested, method) or interacted_test(
+            free, codes, len(split.keys), tested, method
+        )
     elif not method.model.least_squares:
         pooled = fit_sample(method, split.sample, warn=False)
         gain = 2 * (sum(part["llf"] for part in parts) - pooled.llf)

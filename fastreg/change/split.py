@@ -85,14 +85,14 @@ class Split:
                 solutions[code] = solution
             elif solution.stats["nobs"] or solution.status != Status.TOO_FEW_ROWS:
                 # This drops separated rows, or else says why there is no estimate.
-                solutions[code] = self._complete(code, self.method).estimate.solution
+                solutions[code] = self.complete(code, self.method).estimate.solution
         return solutions, states
 
     def _solve_with_effects(self) -> dict[int, Solution]:
         solutions = {}
         for code in np.flatnonzero(np.diff(self.groups.offsets)).tolist():
             with suppress(NoRowsError):  # A group of singletons says nothing of the slopes.
-                solutions[code] = self._complete(code, self.method).estimate.solution
+                solutions[code] = self.complete(code, self.method).estimate.solution
         return solutions
 
     def check_unchanged(self) -> None:
@@ -134,9 +134,10 @@ class Split:
         if solution.stats["nobs"] < len(self.sample.spec.names):
             null_space = NullSpace.of_moments(self.moments[code], solution) if self.moments else None
             return fit_of(Estimate(method.classical, self.sample.spec, solution, null_space=null_space))
-        return self._complete(code, method)
+        return self.complete(code, method)
 
-    def _complete(self, code: int, method: Method) -> Any:
+    def complete(self, code: int, method: Method) -> Any:
+        """A group's fit, as if it were all the data."""
         try:
             return fit_sample(method, self.sample.copy_of(self.groups.rows_of(code)), warn=False)
         except ValueError as error:

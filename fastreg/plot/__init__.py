@@ -8,7 +8,7 @@ from fastreg.plot.events import event_study
 from fastreg.plot.fits import coefficients, curve, diagnostics, effect
 from fastreg.plot.paths import cv_error, path
 from fastreg.plot.scans import manhattan, qq
-from fastreg.plot.series import break_path, rolling
+from fastreg.plot.series import break_path, regimes, rolling
 
 __all__ = [
     "break_path",
@@ -21,5 +21,6 @@ __all__ = [
     "manhattan",
     "path",
     "qq",
+    "regimes",
     "rolling",
 ]

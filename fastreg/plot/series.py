@@ -40,6 +40,30 @@ def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
     return with_legend(ax, True)
 
 
+def regimes(found: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """The response and the fitted values from `fastreg.breaks`, with each date and its interval."""
+    ax, history = open_axes(ax), found.history
+    time = plottable(history.dates(slice(None)))
+    response = history.pooled.training.sample.response[history.order].astype(np.float64)
+    shown = extremes(response)
+    ax.plot(time[shown], response[shown], color="0.6", linewidth=0.8, label="observed")
+    for start, fit in zip([0, *found.positions], found.fits, strict=True):
+        shown = extremes(fit.fittedvalues)
+        ax.plot(
+            time[start:][: fit.nobs][shown],
+            fit.fittedvalues[shown],
+            color="C0",
+            label=None if start else "fitted",
+        )
+    for position, ends in zip(found.positions, found.conf_positions(alpha), strict=True):
+        ax.axvline(time[position], color="C3", linestyle="--", linewidth=1)
+        if not np.isnan(ends).any():
+            ax.axvspan(*time[ends.astype(np.intp)], color="C3", alpha=0.12, linewidth=0)
+    along = "row" if history.times is None else history.times.name
+    ax.set(xlabel=literal(along), ylabel=literal(history.pooled.spec.response))
+    return with_legend(ax, True)
+
+
 def rolling(
     result: Any, terms: Sequence[str] | None = None, *, time: Any = None, alpha: float = 0.05, ax: Any = None
 ) -> Any:

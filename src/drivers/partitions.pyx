@@ -1,8 +1,8 @@
 """The least sum of squares of a series that is cut into regimes, by Bai and Perron's dynamic programme.
 
-A row of `series` holds the regressors, the response and the weight. Each segment's sum of squares comes from the
-one that is a row shorter, by Givens rotations without square roots (Gentleman, 1973), and is used at once. So no
-table of the segments is kept.
+A row of `series` holds the regressors and the response, times the root of the weight. Each segment's sum of
+squares comes from the one that is a row shorter, by Givens rotations without square roots (Gentleman, 1973), and
+is used at once. So no table of the segments is kept.
 """
 from libc.math cimport INFINITY
 
@@ -63,7 +63,7 @@ cdef inline void add_row(Factors* factors, const double* values, Py_ssize_t firs
         for lane in range(ENDS):
             factors.row[j].of[lane] = value
     for lane in range(ENDS):
-        weight.of[lane] = values[k + 1]
+        weight.of[lane] = 1
     for lane in range(first_lane):
         weight.of[lane] = 0
     for j in range(k):
@@ -117,7 +117,7 @@ cdef void settle_ends(void* context, Py_ssize_t item, Py_ssize_t worker) noexcep
         for lane in range(ENDS):
             least[breaks].of[lane] = INFINITY
     for start in range(first + count - 2, plan.shortest - 1, -1):
-        add_row(&factors, plan.series + start * (plan.k + 2), max(start + 1 - first, 0))
+        add_row(&factors, plan.series + start * (plan.k + 1), max(start + 1 - first, 0))
         if start + plan.shortest < first + count:
             ssr = factors.ssr
             for lane in range(start + plan.shortest - first):  # These are still too short.
@@ -133,9 +133,9 @@ cdef void settle_ends(void* context, Py_ssize_t item, Py_ssize_t worker) noexcep
 
 def running_ssr(const double[:, :] series not None, double ridge):
     """The residual sum of squares of the first 0, 1, 2, … rows."""
-    cdef Py_ssize_t i, k = series.shape[1] - 2
+    cdef Py_ssize_t i, k = series.shape[1] - 1
     if k < 1 or series.strides[1] != sizeof(double):
-        raise ValueError("a row must hold regressors, a response and a weight, side by side")
+        raise ValueError("a row must hold regressors and a response, side by side")
     sums = np.zeros(series.shape[0] + 1)
     cdef double[::1] out = sums, memory = np.empty(factor_lanes(k) * ENDS)
     cdef Factors factors
@@ -153,7 +153,7 @@ def least_ssr(const double[:, ::1] series not None, const unsigned char[::1] cut
 
     Elsewhere it is infinite. `cuttable` has a value for each j from 0 to the number of rows.
     """
-    cdef Py_ssize_t n = series.shape[0], k = series.shape[1] - 2, stop = n - shortest + 1
+    cdef Py_ssize_t n = series.shape[0], k = series.shape[1] - 1, stop = n - shortest + 1
     if not (0 < shortest <= n and levels > 0 and cuttable.shape[0] == n + 1):
         raise ValueError("the regimes do not fit the series")
     table = np.full((levels, n + 1), np.inf)

@@ -25,13 +25,14 @@ out <- list(few = lapply(effects, function(names) {
 
 dates <- function(formula, data, count) {
   found <- breakpoints(formula, data = data, h = 0.15)
-  table <- summary(found)$RSS
+  # Its recursive residuals go wrong where a segment's first rows are collinear, so refit at its dates.
+  ssr <- sapply(0:5, function(m) sum(residuals(found, breaks = m)^2))
   white <- function(fit) vcovHC(fit, "HC0")
-  list(at = I(found$breakpoints), ssr = table[1, ], bic = table[2, ], fixed = confint(found, breaks = count)$confint,
-       robust = confint(found, breaks = count, vcov. = white)$confint)
+  list(at = I(found$breakpoints), ssr = ssr, bic = AIC(found, k = log(nrow(data)))[1:3],
+       fixed = confint(found, breaks = count)$confint, robust = confint(found, breaks = count, vcov. = white)$confint)
 }
 phillips <- read("phillips")
-barium <- read("barium")
+barium <- as.data.frame(scale(read("barium"), scale = FALSE))  # Uncentred, its robust statistics keep 5 digits.
 out$phillips <- dates(inf ~ unem, phillips, 2)
 out$barium <- dates(lchnimp ~ lchempi + lgas + lrtwex, barium, 3)
 out$rates <- dates(i3 ~ 1, read("intdef"), 4)
