@@ -182,6 +182,16 @@ def families():
             yield cell(job(model, n, p), bar, megabytes=8 if n == M else None)
 
 
+def choices():
+    for model in "mlogit", "ologit", "oprobit":
+        rivals = ("sklearn", "statsmodels") if model == "mlogit" else ("ordinal", "statsmodels")
+        ratios = (4, 4, 4, 2) if model == "mlogit" else (4, 10, 10, 5)
+        for (n, p), ratio in zip([(100, 5), (K, 10), (M, 10), (M, 50)], ratios, strict=True):
+            count = len(rivals) if n < M else 1
+            bar = Bar(ratio, rivals[:count], hopeless=rivals[count:])
+            yield cell(job(model, n, p), bar, megabytes=16 if n == M else None)
+
+
 def windows_and_loops():
     for p in 1, 3:
         gaps = job("ols", M, p, "betas_gaps", groups=400, quirk="sorted")
@@ -407,6 +417,7 @@ SUITES = {
         least_squares,
         binary,
         families,
+        choices,
         formulas,
         inference,
         fixed_effects,

@@ -22,6 +22,8 @@ FAMILIES = {
     "tweedie": lambda rng, mean: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),  # power 1.5
     "cloglog": lambda rng, hazard: rng.exponential(2, len(hazard)) < hazard,
 }
+CHOICES = ("mlogit", "ologit", "oprobit")
+CLASSES = 5
 
 
 def short(count):
@@ -36,7 +38,7 @@ class Data:
 
     n: int
     p: int
-    response: str = "linear"  # or logit, probit, or a key of FAMILIES
+    response: str = "linear"  # or logit, probit, a key of FAMILIES, or one of CHOICES
     columns: str = ""  # correlated (with non-zero means), ill (a raw polynomial), or a key of REAL
     layout: str = "C"  # F, float32, int32, sparse
     groups: int = 0
@@ -130,6 +132,8 @@ def generate(data):
         signal += 0.3 * rng.standard_normal(data.groups)[g]
     if data.response in FAMILIES:
         y = FAMILIES[data.response](rng, np.exp(0.3 + signal / 2)).astype(float)
+    elif data.response in CHOICES:
+        y = _classes(data, X, signal, rng)
     elif data.responses > 1:
         y = signal[:, None] + rng.standard_normal((data.n, data.responses))
     else:
@@ -147,6 +151,15 @@ def generate(data):
         order = np.argsort(arrays.get("g", y), kind="stable")
         arrays = {name: values[order] for name, values in arrays.items()}
     return arrays
+
+
+def _classes(data, X, signal, rng):
+    """Ordered classes are equally common. Each of the others has an equation of its own."""
+    if data.response == "mlogit":
+        utility = X @ rng.standard_normal((data.p, CLASSES)) / np.sqrt(2 * data.p)
+        return (utility + rng.gumbel(size=utility.shape)).argmax(axis=1).astype(float)
+    latent = signal + (rng.logistic if data.response == "ologit" else rng.normal)(size=data.n)
+    return np.searchsorted(np.quantile(latent, np.arange(1, CLASSES) / CLASSES), latent).astype(float)
 
 
 def _genotypes(data, rng):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import absorbing, glms, panels, paths, scans
+from . import absorbing, choices, glms, panels, paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -22,6 +22,9 @@ def fastreg(job, s):
         return
     if job.model == "lasso":
         yield from paths.fastreg(job, s)
+        return
+    if choices.is_plain_fit(job):
+        yield from choices.fastreg(job, s)
         return
     if glms.is_plain_fit(job):
         yield from glms.fastreg(job, s)

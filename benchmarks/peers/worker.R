@@ -1,4 +1,4 @@
-# R's fixest, fastglm and glmnet, answering the same requests as worker.py.
+# R's fixest, fastglm, ordinal and glmnet, answering the same requests as worker.py.
 library(jsonlite)
 source("benchmarks/peers/glmnet.R")
 
@@ -60,6 +60,17 @@ fastglm <- function(job, frame, slopes) {
   run <- function(tol) fastglm::fastglmPure(X, frame$y, family, weights, method = 2, tol = tol) # 2: Cholesky
   if (job$model == "negbin") run <- function(tol) fastglm::fastglm_nb(X, frame$y, tol = tol, outer.tol = tol)
   list(label = "", run = run, read = function(fit) list(unname(fit$coefficients), NULL), tol = 1e-3)
+}
+
+ordinal <- function(job, frame, slopes) {
+  loadNamespace("ordinal")
+  X <- cbind("(Intercept)" = 1, as.matrix(frame[slopes]))
+  y <- factor(frame$y)
+  run <- function(tol) {
+    control <- list(gradTol = tol * nrow(X), relTol = 10 * sqrt(tol), convergence = "silent")
+    ordinal::clm.fit(y, X, link = substring(job$model, 2), control = control)
+  }
+  list(label = "clm.fit", run = run, read = function(fit) list(unname(c(fit$beta, fit$alpha)), NULL), tol = 1e-5)
 }
 
 best_time <- function(request) {
