@@ -141,6 +141,8 @@ def numbers(result):
 
 
 def differ(first, second):
+    if hasattr(first, "fits") and hasattr(first, "conf_int"):  # Breaks: their dates are whole numbers.
+        return first.to_text(digits=12) != second.to_text(digits=12)
     first, second = numbers(first), numbers(second)
     return first.shape != second.shape or not np.allclose(first, second, 1e-9, 0, equal_nan=True)
 

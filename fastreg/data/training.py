@@ -118,6 +118,7 @@ class Training:
     def outcomes(self) -> tuple["Training", "Training"]:
         """The successes and the failures of rows whose response is a share of their count."""
         sample = self.sample
+        assert sample.counts is not None
         ones, successes = np.ones(sample.nrows, bool), sample.counts * sample.response.astype(np.float64)
         return (
             Training(replace(sample, response=ones, counts=successes), self.threads, self.centres),

@@ -64,7 +64,7 @@ class NullSpace(NamedTuple):
         """For each row of gradients on the working columns, which are the user's less `shift`."""
         own = gradients + gradients[:, :1] * shift[:-1]
         allowed = np.abs(own) @ self.slack.T + SUM_ROUNDING * np.abs(gradients) @ np.abs(self.directions.T)
-        return ~(np.abs(own @ self.directions.T) > allowed).any(axis=1)
+        return np.count_nonzero(np.abs(own @ self.directions.T) > allowed, axis=1) == 0
 
     def blank_undetermined(self, design: Design, values: np.ndarray, threads: int | None) -> None:
         """Set to NaN the value of each of the design's rows whose mean is not determined."""

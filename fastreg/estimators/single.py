@@ -1,5 +1,6 @@
 """From rows in memory to an estimate with classical errors."""
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -83,7 +84,7 @@ def count_outside(estimate: Estimate, source: Source) -> Estimate:
 
     Where a row holds the successes and failures of a count, their spread about its share joins the RSS.
     """
-    count, within = source.reduce(partial(_outside, estimate._replace(rows=None)), np.add)
+    count, within = source.reduce(partial(_outside, estimate._replace(rows=None)), operator.add)
     if within:
         estimate = estimate._replace(solution=estimate.solution.with_ssr(estimate.stats["ssr"] + within))
     return estimate._replace(n_outside=int(count))

@@ -120,7 +120,7 @@ def _within_one_cluster(columns: Solution, source: Source, roles: Roles) -> np.n
     root = columns.root[np.diag(columns.root) != 0]
     found = np.empty((len(columns.coef), 0))
     for first, second in source.reduce(
-        partial(_marked_products, columns, roles, isinstance(source, Training)), np.add
+        partial(_marked_products, columns, roles, isinstance(source, Training)), operator.add
     ):
         means, axes = np.linalg.eigh(root @ first @ root.T)
         coefficients = root.T @ axes

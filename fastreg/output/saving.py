@@ -180,7 +180,9 @@ def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
 
 
 def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:
-    matrices = {name: load_array(v, m, -1) for name, v in saved.items() if isinstance(v, list)}
+    matrices: dict[str, Any] = {
+        name: load_array(v, m, -1) for name, v in saved.items() if isinstance(v, list)
+    }
     return Covariance(**saved | matrices)
 
 
