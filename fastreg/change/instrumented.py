@@ -24,7 +24,7 @@ class InstrumentedSplit(Split):
     def _solve(self) -> tuple[dict[int, Solution], list[Moments]] | None:
         if (joint := super()._solve()) is None:
             return None
-        return {code: self._complete(code, self.method).estimate.solution for code in joint[0]}, []
+        return {code: self.complete(code, self.method).estimate.solution for code in joint[0]}, []
 
 
 def instrumented_test(
