@@ -4,7 +4,7 @@ import math
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -133,10 +133,16 @@ class _SerialBlas:
             self.unpin([])
 
 
+def after_fork(function: Callable[[], None]) -> None:
+    """Have a forked child call this first. Windows does not fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
+
+
 def pin_worker() -> None:
     """For the pool's threads, which stay that way."""
     _pin(_libraries()[1])
 
 
 serial_blas = _SerialBlas()
-os.register_at_fork(after_in_child=serial_blas.after_fork)
+after_fork(serial_blas.after_fork)

@@ -73,6 +73,7 @@ modules = [
   'capi',
 ]
 inline_only = [
+  'runtime/platform',
   'linalg/dd',
   'linalg/fours',
 ]
@@ -134,7 +135,7 @@ foreach module : modules
   )
   py.extension_module(
     name, source,
-    include_directories: include_directories(src / 'linalg', '../include'),
+    include_directories: include_directories(src / 'linalg', '../include', src),
     c_args: ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION'],
     dependencies: libm,
     link_with: name == 'simd' ? leaves : [],

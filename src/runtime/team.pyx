@@ -1,6 +1,4 @@
 """A pool of threads that spin briefly before they sleep, so that the passes of one fit find them awake."""
-import os
-
 from cpython.pythread cimport (
     WAIT_LOCK,
     PyThread_acquire_lock,
@@ -9,14 +7,11 @@ from cpython.pythread cimport (
     PyThread_type_lock,
 )
 from libc.string cimport memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
-from posix.unistd cimport usleep
+
+from fastreg.kernels.runtime.platform cimport give_way, monotonic_seconds, nap
 
 from fastreg.core import threads as settings
 
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
@@ -65,9 +60,7 @@ cdef Pool pool
 
 
 cdef double seconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec + 1e-9 * now.tv_nsec
+    return monotonic_seconds()
 
 
 cdef bint join_in(Queue* queue, bint* pinned) noexcept nogil:
@@ -100,7 +93,7 @@ cdef void worker_loop(void* argument) noexcept nogil:
                 idle_since = seconds()
         turns += 1
         if turns % TURNS_PER_YIELD == 0:
-            sched_yield()
+            give_way()
         if seconds() - idle_since > SPIN_SECONDS:
             atomic_fetch_add(&pool.sleepers, 1)
             atomic_store(&worker.asleep, True)
@@ -159,7 +152,7 @@ cdef void close_queue(Queue* queue) noexcept nogil:
     while atomic_load(&queue.visitors):
         if seconds() - waiting_since > PATIENT_SECONDS:
             queue.work.stop(queue.work.owner)
-            usleep(NAP_MICROSECONDS)
+            nap(NAP_MICROSECONDS)
     atomic_store(&queue.taken, False)
     atomic_store(&pool.last_share, <Py_ssize_t>(1e6 * seconds()))
 
@@ -186,4 +179,4 @@ def forget_workers():
     memset(&pool, 0, sizeof(Pool))
 
 
-os.register_at_fork(after_in_child=forget_workers)
+settings.after_fork(forget_workers)

@@ -5,20 +5,10 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from fastreg.kernels.runtime.platform cimport ask_for_huge_pages
 from fastreg.kernels.runtime.team cimport Share, seconds, share
 
 from fastreg.core import threads as settings
-
-
-cdef extern from * nogil:
-    """
-    #include <sys/mman.h>
-    #ifndef MADV_HUGEPAGE
-    #define MADV_HUGEPAGE MADV_NORMAL
-    #endif
-    """
-    int madvise(void*, size_t, int)
-    enum: MADV_HUGEPAGE
 
 # From this size on, a block asks for huge pages, as NumPy's do. Small ones cost a wide fit a tenth in faults.
 cdef size_t HUGE_BYTES = 4 << 20
@@ -73,7 +63,7 @@ cdef void* take(Work* work, size_t size) noexcept nogil:
         work.failed = True
         return NULL
     if size >= HUGE_BYTES:
-        madvise(<void*>((<uintptr_t>block + 4095) & ~<uintptr_t>4095), size - 4096, MADV_HUGEPAGE)
+        ask_for_huge_pages(block, size)
     block[0], work.top.heap = work.top.heap, block
     return aligned(block + 1)
 

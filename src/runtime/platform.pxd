@@ -1,0 +1,11 @@
+# What the kernels need of the operating system.
+
+cdef extern from "runtime/platform.h" nogil:
+    # A clock that never goes back.
+    double monotonic_seconds "fastreg_seconds"()
+    # Let another thread have this core.
+    void give_way "fastreg_give_way"()
+    # Sleep for at least this long.
+    void nap "fastreg_nap"(int microseconds)
+    # A hint, for a block of several megabytes. It does nothing where the system has no such thing.
+    void ask_for_huge_pages "fastreg_ask_for_huge_pages"(void* block, size_t size)
