@@ -1,5 +1,6 @@
 """Several sets of fixed effects, from a pandas frame, with errors clustered by the largest factor, g."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,10 @@ def generate(data):
     X = rng.standard_normal((data.n, 2))
     X[:, 0] += z + 0.3 * effects
     arrays |= {"X": X, "z": z, "v": v, "y": X @ [1, 0.05] + effects + noise}
+    if data.response != "linear":
+        eta = X @ [0.3, 0.05] + effects / 2
+        drawn = rng.poisson(np.exp(eta)) if data.response == "poisson" else eta > rng.logistic(size=data.n)
+        arrays["y"] = drawn.astype(float)
     order = slice(None) if data.quirk == "sorted" else rng.permutation(data.n)
     return {name: values[order] for name, values in arrays.items()}
 
@@ -79,24 +84,28 @@ def fastreg(job, s):
     fit = partial(getattr(fr, job.model), formula(job), frame(job, s), cluster="g")
 
     def run():
-        result = fit()
+        with warnings.catch_warnings(action="ignore", category=fr.IncidentalParameterWarning):
+            result = fit()
         return result.params, result.bse
 
     yield Call("", run, lambda pair: [[values[name] for name in s.names] for values in pair])
 
 
-def _feols(library, job, s, **options):
-    fit = partial(library.feols, formula(job), frame(job, s), vcov={"CRV1": "g"}, **options)
+def _peer(library, job, s, **options):
+    function = {"poisson": library.fepois, "logit": partial(library.feglm, family="logit")}.get(job.model)
+    if function is not None:  # fastreg's likelihoods have no factor for the number of parameters.
+        options["ssc"] = library.ssc(k_adj=False)
+    fit = partial(function or library.feols, formula(job), frame(job, s), vcov={"CRV1": "g"}, **options)
     yield Call("", fit, lambda model: (model.coef()[s.names], model.se()[s.names]))
 
 
 def fereg(job, s):
     import fereg
 
-    return _feols(fereg, job, s)
+    return _peer(fereg, job, s)
 
 
 def pyfixest(job, s):
     import pyfixest
 
-    return _feols(pyfixest, job, s, copy_data=False, lean=job.model != "iv")
+    return _peer(pyfixest, job, s, copy_data=False, lean=job.model != "iv")

@@ -402,6 +402,16 @@ def fixed_effects():
     yield _panel(M, "years", 2, factor="slopes")
 
 
+def absorbed_families():
+    for model, ratio in ("poisson", 2), ("logit", 3):
+        for panel in ("years", "random", "moves10"):
+            work = Job(Data(M, 2, model, panel=panel), model, via="pandas", vcov="cluster", factor="absorb")
+            # Where the firms are weakly connected, the other two take many seconds.
+            slow = ("fixest", "pyfixest") if panel == "moves10" else ("pyfixest",)
+            rivals = tuple(name for name in ("fereg", "fixest") if name not in slow)
+            yield cell(work, Bar(ratio, rivals, hopeless=slow))
+
+
 def larger_panels():
     for model in "ols", "iv":
         yield from (_panel(10 * M, "years", 3, model, quirk=quirk) for quirk in ("sorted", ""))
@@ -421,6 +431,7 @@ SUITES = {
         formulas,
         inference,
         fixed_effects,
+        absorbed_families,
         many_fits,
         windows_and_loops,
         scans,

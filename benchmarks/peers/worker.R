@@ -23,7 +23,12 @@ fixest_panel <- function(job, frame, slopes) {
   formula <- as.formula(if (instrumented) paste("y ~ x2 |", effects, "| x1 ~ z") else paste("y ~ x1 + x2 |", effects))
   if (job$data$panel != "years") frame$f <- as.integer(frame$f)
   if (instrumented) slopes[1] <- "fit_x1"
-  list(label = "feols", run = function(tol) fixest::feols(formula, frame, ~g, notes = FALSE),
+  likelihood <- job$data$response != "linear"
+  run <- function(tol) {
+    if (!likelihood) return(fixest::feols(formula, frame, ~g, notes = FALSE))
+    fixest::feglm(formula, frame, family_of(job$model), ~g, ssc = fixest::ssc(K.adj = FALSE), notes = FALSE)
+  }
+  list(label = if (likelihood) "feglm" else "feols", run = run,
        read = function(fit) list(unname(coef(fit)[slopes]), unname(fixest::se(fit)[slopes])))
 }
 

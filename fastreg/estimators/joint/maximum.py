@@ -12,7 +12,7 @@ from fastreg.core.status import Status
 from fastreg.data.centres import Centres
 from fastreg.estimators.absorbed import project, projection_of, recover_centres
 from fastreg.estimators.joint import existence
-from fastreg.estimators.joint.newton import FINEST, Climber, NoMaximumError, choose_start, eta_size
+from fastreg.estimators.joint.newton import FINEST, NEAR, Climber, NoMaximumError, choose_start, eta_size
 from fastreg.estimators.joint.screening import Selection, observed_design
 from fastreg.estimators.joint.surface import Point, Quadratic, Surface
 from fastreg.estimators.joint.theta import climb_with_theta
@@ -121,7 +121,7 @@ class _Search:
         if family.can_separate:
             climber.when_slow = partial(existence.check_step, surface)
         if not math.isnan(family.parameter):
-            return climber.climb(choose_start(surface, family, level)), climber
+            return climber.climb(_guided(climber, choose_start(surface, family, level))), climber
         start = choose_start(surface, Likelihood(family.distribution, family.link, math.inf), level)
         mean_weight = self.totals.stats["weight_sum"] / self.totals.stats["nobs"]
         return climb_with_theta(climber, start, self.selection.rows, mean_weight), climber
@@ -180,6 +180,14 @@ class _Search:
         counted = len(last.layers) == len(last.factors) <= 2 or not last.has_exact_rank
         least = 0 if counted else EVEN_WEIGHTS * surface.curvature.max()
         return (last if surface.curvature.min() > least else last.reweighted(None)).rank
+
+
+def _guided(climber: Climber, start: Point) -> Point:
+    """A log link that is not concave has lesser summits. The gamma's has none, and estimates the same means."""
+    family = start.family
+    if family.link != "log" or family.is_concave or not climber.surface.response.min() > 0:
+        return start
+    return climber.climb(start._replace(family=Likelihood("gamma", "log")), NEAR).top._replace(family=family)
 
 
 def _root(hessian: np.ndarray) -> np.ndarray:

@@ -60,8 +60,8 @@ class Climber:
             before, decrement = decrement, near.decrement / size
             if not math.isfinite(decrement):
                 break
-            slow = decrement > SLOW * before
-            if decrement <= goal and (goal > GOAL or (tolerance == FINEST and self._is_settled(near, slow))):
+            slow, precise = decrement > SLOW * before, tolerance == FINEST and not expected
+            if decrement <= goal and (goal > GOAL or (precise and self._is_settled(near, slow))):
                 if goal == GOAL and sums.outside:  # The maximum over the valid means is on their edge.
                     break
                 return near
