@@ -154,19 +154,22 @@ cdef void record_rows(const Evaluation* task, const Block* block, Totals* totals
 cdef void weigh_rows(const Evaluation* task, Block* block) noexcept nogil:
     """The regressors times the curvature; then the score; then the mixed derivative with θ, or the curvature."""
     cdef Py_ssize_t g, i, ncols = task.table.ncols
+    cdef const Lanes* rows
+    cdef Lanes* out
     cdef double* score = column_of(block.weighted, ncols)
     cdef double* other = column_of(block.weighted, ncols + 1)
     cdef const double* last = &block.mixed[0] if task.with_theta else &block.curvature[0]
     for g in range((ncols + LANES - 1) // LANES):
+        rows, out = block.centred + g * BLOCK, block.weighted + g * BLOCK
         for i in range(block.count):
-            block.weighted[g * BLOCK + i] = scaled(block.curvature[i], block.centred[g * BLOCK + i])
+            out[i] = scaled(block.curvature[i], rows[i])
     for i in range(block.count):
         score[i * LANES], other[i * LANES] = block.score[i], last[i]
 
 
 cdef void add_by_level(const Evaluation* task, const Block* block, Lanes* private) noexcept nogil:
     cdef const Table* table = task.table
-    cdef Py_ssize_t g, e, i, level, groups = table.groups
+    cdef Py_ssize_t g, e, i, level, groups = table.groups, count = block.count
     cdef const Lanes* rows
     cdef const int32_t* codes
     cdef const Lanes* ahead
@@ -181,16 +184,16 @@ cdef void add_by_level(const Evaluation* task, const Block* block, Lanes* privat
             sums += entry.first * groups
             if e == 0:  # This loop waits on its own stores, so memory has time to bring the next rows.
                 ahead = table.values + (block.start + block.count) * groups + g * BLOCK
-                for i in range(block.count):
+                for i in range(count):
                     prefetch(ahead + i, 0, 3)
                     level = codes[i] * groups
                     sums[level] = plus(sums[level], rows[i])
             elif entry.values == NULL:
-                for i in range(block.count):
+                for i in range(count):
                     level = codes[i] * groups
                     sums[level] = plus(sums[level], rows[i])
             else:
-                for i in range(block.count):
+                for i in range(count):
                     level = codes[i] * groups
                     sums[level] = plus_scaled(sums[level], entry.values[block.start + i], rows[i])
 
@@ -385,24 +388,29 @@ cdef class SortedRows:
         return sums[:table.size], sums[table.size:], totals
 
 
-def recentre(const double[:, ::1] table not None, const double[:, :] solved not None,
-             const double[:, :] sums not None, const double[::1] coef not None):
-    """The table with the first columns of `solved` added to its centres, at the same η; and solvedᵀ·sums."""
-    cdef Py_ssize_t g, i, j, ncols = coef.shape[0], count = solved.shape[1]
-    if not (table.shape[0] == solved.shape[0] == sums.shape[0]
-            and ncols < count == sums.shape[1] <= table.shape[1]):
+def recentre(double[:, ::1] table not None, const double[:, ::1] solved not None,
+             const double[:, ::1] sums not None, const double[::1] coef not None):
+    """Add the first columns of `solved` to a table's centres, at the same η. Returns solvedᵀ·sums."""
+    cdef Py_ssize_t g, i, j, ncols = coef.shape[0], count = solved.shape[1], width = table.shape[1]
+    if not (table.shape[0] == solved.shape[0] == sums.shape[0] and ncols < count <= width == sums.shape[1]
+            and width % LANES == 0):
         raise ValueError("the tables do not fit one another")
-    moved, products = np.array(table), np.zeros((count, count))
-    cdef double[:, ::1] out = moved, total = products
+    products = np.zeros((count, width))
+    cdef double[:, ::1] total = products
+    cdef Lanes* out
+    cdef double shift
     with nogil:
         for g in range(table.shape[0]):
+            shift = 0
             for i in range(ncols):
-                out[g, i] += solved[g, i]
-                out[g, ncols] -= coef[i] * solved[g, i]
+                table[g, i] += solved[g, i]
+                shift += coef[i] * solved[g, i]
+            table[g, ncols] -= shift
             for i in range(count):
-                for j in range(i, count):
-                    total[i, j] += solved[g, i] * sums[g, j]
-    return moved, products
+                out = <Lanes*>&total[i, 0]
+                for j in range(i // LANES, width // LANES):
+                    out[j] = plus_scaled(out[j], solved[g, i], (<const Lanes*>&sums[g, 0])[j])
+    return np.triu(products[:, :count])
 
 
 def places(const int32_t[::1] codes not None, starts):

@@ -92,7 +92,7 @@ class Climber:
         return point
 
     def _search_line(self, near: Quadratic, expected: bool, with_theta: bool) -> Sums:
-        base, share = near.sums, 1.0
+        base, share = near.sums, _first_share(near) if self.surface.nsteps == 1 else 1.0
         rounding = ETA_ROUNDING * self.eta_size * math.sqrt(base.information)
         allowed = base.deviance + DEVIANCE_ROUNDING * abs(base.deviance)
         allowed += rounding * (math.sqrt(abs(base.deviance)) + rounding)
@@ -116,6 +116,14 @@ class Climber:
             else:
                 share *= 0.5 if math.isfinite(sums.deviance) else 0.2
         raise NoMaximumError
+
+
+def _first_share(near: Quadratic) -> float:
+    """From a constant, a binomial step is least squares, and too short by 1 − R² (Haggstrom, 1983)."""
+    sums = near.sums
+    if sums.point.family.distribution != "binomial" or not sums.pearson > 0:
+        return 1.0
+    return 1 / max(1 - near.decrement**2 * sums.information / sums.pearson, 0.5)
 
 
 def _tolerance(decrement: float) -> float:

@@ -68,7 +68,6 @@ class Quadratic(NamedTuple):
     """The likelihood near a point, to second order."""
 
     sums: Sums
-    point: Point  # the same η, with the centres that suit its curvatures
     hessian: np.ndarray  # the information about β, once the effects have followed
     step: Step
     decrement: float  # the root mean square of the step's change in η, weighted by the curvatures
@@ -76,6 +75,10 @@ class Quadratic(NamedTuple):
     # For an estimated θ: how fast the others fall as it rises, and its slope and curvature once they have followed.
     response: Step | None = None
     profile: tuple[float, float] = (math.nan, math.nan)
+
+    @property
+    def point(self) -> Point:
+        return self.sums.point
 
     @property
     def top(self) -> Point:
@@ -141,7 +144,7 @@ class Surface:
     def quadratic(self, sums: Sums, tolerance: float, eta_size: float, exact: bool = True) -> Quadratic:
         """After the last pass. The error left in the step's η is about `tolerance` times `eta_size`.
 
-        Unless it must be `exact`, it may keep an earlier factorisation.
+        Unless it must be `exact`, it may keep an earlier factorisation. The point's centres are moved in place.
         """
         k, count = self.ncols, self.ncols + 1 + (sums.theta is not None)
         right, gram = sums.by_level[:, :count], np.triu(sums.products[:, :k])
@@ -149,7 +152,7 @@ class Surface:
         self._reweigh(sums, exact)
         solved = self.projection.solve(right, squares, tolerance)
         self.nsteps += 1
-        table, explained = recentre(sums.point.table, solved, right, sums.point.coef)
+        explained = recentre(sums.point.table, solved, sums.by_level, sums.point.coef)
         hessian = np.triu(gram - explained[:k, :k])
         hessian += np.triu(hessian, 1).T
         gradients = sums.products[:, k:count] - explained[:k, k:]
@@ -159,7 +162,7 @@ class Surface:
         step, decrement = Step(slopes[:, 0], solved[:, k]), math.sqrt(abs(inner[0, 0] / sums.information))
         shifts = np.abs(np.diag(explained)[:k] / np.diag(hessian))
         error = self.staleness * math.sqrt(shifts.max(initial=0)) if self.staleness else 0.0
-        found = Quadratic(sums, sums.point._replace(table=table), hessian, step, decrement, error)
+        found = Quadratic(sums, hessian, step, decrement, error)
         if sums.theta is None:
             return found
         profile = sums.theta[0] - inner[0, 1], sums.theta[1] - inner[1, 1]
