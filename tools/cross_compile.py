@@ -59,6 +59,7 @@ def commands(target: str) -> list[list[str]]:
             if not target.startswith("x86_64"):
                 continue
             flags.append("-mcpu=x86_64_v4")
+        flags += ["-DMS_WIN64"] * ("windows" in target)  # as Meson does there
         headers = ["-isystem", str(python), "-isystem", str(numpy)]
         output = ["-O0", "-g0", "-w", "-c", entry["file"], "-o", str(HEADERS / target / f"{len(found)}.o")]
         found.append([sys.executable, "-m", "ziglang", "cc", "-target", target, *flags, *headers, *output])
