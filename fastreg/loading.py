@@ -12,11 +12,16 @@ from fastreg.batch.saving import load_batch
 from fastreg.core.errors import DataError
 from fastreg.data.offsets import offset_sources
 from fastreg.data.sample import Sample
-from fastreg.data.training import agree
+from fastreg.data.training import Training, agree
 from fastreg.estimators.estimate import Estimate, rowwise_of
 from fastreg.estimators.options import Options
 from fastreg.estimators.single import estimate_sample
 from fastreg.formula.encoding import FormulaSpec
+from fastreg.formula.spec import Spec
+from fastreg.formula.values import widened
+from fastreg.frames.columns import read_column
+from fastreg.frames.factors import Declared, Labels
+from fastreg.frames.frame import Frame, as_frame
 from fastreg.output import files
 from fastreg.output.saving import load_estimate
 from fastreg.results import fit_of
@@ -75,7 +80,9 @@ def load(
         return item
     if data is None:
         return fit_of(item)
-    if absorb is None and item.absorbed is not None:
+    if item.absorbed is not None and saved.version == 1:
+        absorb = _as_declared(item.absorbed.effects[0].variables[0] if absorb is None else absorb, data)
+    elif item.absorbed is not None and absorb is None:
         absorb = item.absorbed.effects
     options = Options(
         item.model,
@@ -89,7 +96,26 @@ def load(
         instruments=instruments,
         **offset_sources(item.method.offsets, {"offset": offset, "exposure": exposure}),
     )
-    return fit_of(_with_rows(item, _sample(item, data, options)))
+    sample = _sample(item, data, options)
+    return fit_of(_with_rows(item, _as_exact(item.spec, sample) if saved.version == 1 else sample))
+
+
+def _as_declared(absorb: Any, data: Any) -> Any:
+    """Format 1 kept apart absorbed labels that differ invisibly, as only declared categories are now."""
+    if not isinstance(absorb, str):
+        column, name = read_column(absorb, "absorb"), getattr(absorb, "name", None) or "absorb"
+    elif not isinstance(data, tuple | list):
+        column, name = Frame(as_frame(data)).column(absorb), absorb
+    else:
+        return absorb
+    return Declared(column.codes, column.levels, name) if type(column) is Labels else absorb
+
+
+def _as_exact(spec: Spec, sample: Sample) -> Sample:
+    """Format 1 took float32 values as exact."""
+    if isinstance(spec, FormulaSpec):
+        return replace(sample, spec=spec, blocks=spec.blocks(sample.columns, sample.nrows))
+    return replace(sample, blocks=list(map(widened, sample.blocks)))
 
 
 def _sample(estimate: Estimate, data: Any, options: Options) -> Sample:
@@ -120,15 +146,33 @@ def _with_counts(estimate: Estimate, sample: Sample) -> Sample:
     return sample if (weights > np.floor(weights)).any() else replace(sample, weights=None, counts=weights)
 
 
+def _has_likelihood(estimate: Estimate, rows: Training) -> bool:
+    """Format 1 set Firth's penalty against fractional weights at their face value, which no fit does now.
+
+    So those rows are known by the likelihood that they give to the saved coefficients.
+    """
+    from scipy.special import xlogy
+
+    mean = rowwise_of(estimate.solution)(rows.design, estimate.solution, "mean", True)[0]
+    y, weights = (np.asarray(v, float)[rows.rows] for v in (rows.sample.response, rows.sample.weights))
+    terms = weights * (xlogy(y, mean) + xlogy(1 - y, 1 - mean))
+    return math.isclose(terms[weights > 0].sum(), estimate.stats["llf"])
+
+
 def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
     """A loaded estimate with its rows, if fitting them gives the same answer."""
     sample = _with_counts(estimate, sample)
     fresh = estimate_sample(estimate.method.classical, sample, warn=False)
     ours, theirs = estimate.solution, fresh.solution
-    same_errors = fresh.names == estimate.names and np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True)
     uncounted = estimate.provenance.weighting.counts and sample.counts is None
     nobs = theirs.stats["weight_sum"] if uncounted else fresh.nobs
-    if not (math.isclose(nobs, estimate.nobs) and same_errors and agree(theirs, ours.params)):
+    if fresh.names != estimate.names or not math.isclose(nobs, estimate.nobs):
+        same = False
+    elif uncounted and estimate.method.firth:
+        same = _has_likelihood(estimate, fresh.training)
+    else:
+        same = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True) and agree(theirs, ours.params)
+    if not same:
         raise DataError(
             f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"
         )

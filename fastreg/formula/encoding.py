@@ -48,6 +48,8 @@ class FormulaSpec:
     outcomes: tuple[Any, ...] = ()
     panel: Panel | None = None  # if the formula has lags
     unpenalized: tuple[str, ...] | None = None  # in a penalised model, the names that are exempt
+    # A fit of format 1 keeps its columns: a named reference comes first, and float32 values are taken as exact.
+    format_1: bool = False
 
     @cached_property
     def layout(self) -> Layout:
@@ -63,6 +65,7 @@ class FormulaSpec:
             self.keep_base,
             self.absorbed,
             self.unpenalized,
+            not self.format_1,
         )
 
     def _shown(self, atom: Atom) -> tuple[int, ...]:
@@ -225,7 +228,7 @@ class FormulaSpec:
     def blocks(self, columns: Mapping[str, Column], nrows: int) -> list[Block]:
         values = Values(self, columns, nrows)
         return [
-            numeric(columns[name], name) if name else values.block(piece, values.product(piece.parts))
+            numeric(values.columns[name], name) if name else values.block(piece, values.product(piece.parts))
             for piece, name in self._sources
         ]
 
@@ -356,6 +359,7 @@ class FormulaSpec:
             "unpenalized": None if self.unpenalized is None else list(self.unpenalized),
             "outcomes": list(map(dump_level, self.outcomes)),
             "panel": self.panel and self.panel.to_list(),
+            "format_1": self.format_1,
         }
 
     @classmethod
@@ -376,6 +380,7 @@ class FormulaSpec:
             unpenalized=None if (free := saved.get("unpenalized")) is None else tuple(free),
             outcomes=tuple(map(load_level, saved.get("outcomes", ()))),
             panel=Panel.from_list(saved["panel"]) if parsed.shifts else None,
+            format_1=bool(saved.get("format_1")),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

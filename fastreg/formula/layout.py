@@ -83,14 +83,19 @@ def lay_out(
     keep_base: bool,
     absorbed: bool,
     unpenalized: tuple[str, ...] | None,
+    refs_yield: bool,
 ) -> Layout:
     """Name and order the columns.
 
     `indexed` holds the positions of the levels that have a column, for each i() with references.
     `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
     In a penalised model, only the terms that are `unpenalized` leave out a base.
+    If `refs_yield`, a level that ref= names is the one to go should an interaction turn out to be collinear.
     """
     builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base, unpenalized)
+    builder.absorbed = absorbed
+    if refs_yield and unpenalized is None:
+        builder.yielding = {atom.label for atom in formula.atoms if atom.kind == "C" and atom.option}
     builder.names += [INTERCEPT] * (formula.intercept and not absorbed)
     if formula.intercept or absorbed:
         builder.spanned[frozenset()].add(frozenset())
@@ -131,6 +136,8 @@ class _Builder:
         self.parts: list[Part] = []
         self.pieces: list[Piece] = []
         self.reduced: set[str] = set()
+        self.absorbed = False
+        self.yielding: set[str] = set()  # the factors whose base level was named
         self.spanned: defaultdict[frozenset[Atom], set[frozenset[str]]] = defaultdict(set)
         numeric = [atom for atom in formula.atoms if not is_factor(atom, categorical)]
         # The name and the position in `parts` of each numeric column of a member.
@@ -169,6 +176,19 @@ class _Builder:
             self._add_cells(members, cells, fixed)
         return Term(":".join(own), tuple(range(start, len(self.names))), frozenset(own)) if groups else None
 
+    def _with_columns(self, factor: str, members: list[Atom | str], cells: Cells) -> Sequence[int]:
+        """The levels that have a column, in order.
+
+        In C(t, ref=1):treated every level has one, as the formula does not say that `treated` is constant within
+        another factor. If it is, the last column is collinear, so that must be the reference's.
+        """
+        every = range(len(self.levels[factor]))
+        if factor in cells.reduced:
+            return every[1:]
+        interacts = cells.reduced or any(isinstance(member, Atom) for member in members)
+        others = self.absorbed or self.levels.keys() - set(members)
+        return [*every[1:], *every[:1]] if factor in self.yielding and interacts and others else every
+
     def _add_cells(self, members: list[Atom | str], cells: Cells, fixed: Mapping[str, Sequence[int]]) -> None:
         numeric = [m for m in members if isinstance(m, Atom) or (m in cells.reduced and m in self.numeric)]
         factors = [
@@ -177,7 +197,9 @@ class _Builder:
         shown: dict[str, Sequence[int]] = {}
         for factor in factors:
             every = range(len(self.levels[factor]))
-            shown[factor] = every if self.keep_base else fixed.get(factor, every[factor in cells.reduced :])
+            shown[factor] = (
+                every if self.keep_base else fixed.get(factor, self._with_columns(factor, members, cells))
+            )
             self.reduced.update([factor] * (bool(every) and 0 not in shown[factor]))
         width = math.prod(map(len, shown.values()))
         added = width * math.prod(len(self.numeric[member]) for member in numeric)

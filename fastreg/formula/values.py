@@ -9,11 +9,14 @@ from fastreg.formula.blocks import Block, Coded, Entry, Product
 from fastreg.formula.coding import combine
 from fastreg.formula.expressions import ZERO, as_factors, differentiate, evaluate
 from fastreg.formula.layout import Layout, Part, Piece
-from fastreg.formula.syntax import Node
+from fastreg.formula.syntax import Node, names_in, walk
 from fastreg.frames.columns import Column
 from fastreg.frames.factors import Labels, factorize
 
 Factors = tuple[np.ndarray, ...]
+
+# Through these operations, a dependence among rounded inputs is still one among the columns.
+ARITHMETIC = frozenset({"name", "number", "+", "-", "*", "/", "neg"})
 
 
 class Encoding(Protocol):
@@ -27,6 +30,9 @@ class Encoding(Protocol):
 
     @property
     def factors(self) -> Mapping[str, Node]: ...
+
+    @property
+    def format_1(self) -> bool: ...
 
     def recode(self, labels: Labels) -> Labels: ...
 
@@ -43,11 +49,21 @@ def positions(piece: Piece) -> np.ndarray:
     return np.where(own < 0, -1, own + piece.start)
 
 
+def _is_float32(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.float32
+
+
+def widened(column: Any) -> Any:
+    """A float32 array as float64, and anything else as it is."""
+    return column.astype(np.float64) if _is_float32(column) else column
+
+
 class Values:
     """A spec's parts and factors on some rows, each computed once and only if needed."""
 
     def __init__(self, spec: Encoding, columns: Mapping[str, Column], nrows: int) -> None:
-        self.spec, self.columns, self.nrows = spec, columns, nrows
+        self.spec, self.given, self.nrows = spec, columns, nrows
+        self.columns = {name: widened(own) for name, own in columns.items()} if spec.format_1 else columns
         self.parts: dict[int, Factors] = {}
         self.bases: dict[tuple[Any, ...], list[np.ndarray]] = {}
         self.codes: dict[tuple[str, ...], np.ndarray] = {}
@@ -69,7 +85,21 @@ class Values:
             return (
                 (table if codes.min(initial=0) >= 0 else np.append(table, np.float32(np.nan))).take(codes),
             )
-        return (self._basis(part),) if part.basis else as_factors(part.node, self.columns, self.nrows)
+        if part.basis:
+            return (self._basis(part),)
+        factors = as_factors(part.node, self.columns, self.nrows)
+        if self._is_rounded(part.node) and not any(map(_is_float32, factors)):
+            # The kernels take a product to be as coarse as its coarsest factor.
+            return (*factors, np.broadcast_to(np.float32(1), self.nrows))
+        return factors
+
+    def _is_rounded(self, node: Node) -> bool:
+        """Whether an expression, such as that of scale(x), is arithmetic on some float32 column."""
+        return (
+            bool(node.args)
+            and any(_is_float32(self.columns.get(name)) for name in names_in(node))
+            and all(step.op in ARITHMETIC for step in walk(node))
+        )
 
     def slope(self, part: Part, variable: str) -> Factors | None:
         inner = differentiate(part.node, variable)
@@ -101,7 +131,8 @@ class Values:
         if factors not in self.codes:
             if len(factors) == 1:
                 (label,) = factors
-                labels = factor_labels(label, self.spec.factors[label], self.columns, self.nrows)
+                node = self.spec.factors[label]
+                labels = factor_labels(label, node, self.columns if node.args else self.given, self.nrows)
                 self.codes[factors] = self.spec.recode(labels).codes
             else:
                 codes = [self.cells((label,)) for label in factors]

@@ -192,7 +192,7 @@ def listed_columns(given: Any) -> list[Any]:
         return [frame.data[key] for key in frame.originals]
     if isinstance(given, np.ndarray) and given.ndim == 2:
         return list(given.T)
-    if isinstance(given, list | tuple) and 0 < len(given) <= MAX_LISTED:
+    if isinstance(given, list | tuple) and not isinstance(given, Labels) and 0 < len(given) <= MAX_LISTED:
         names = [item for item in given if isinstance(item, str)]
         columns = [item for item in given if not is_scalar(item) and not isinstance(item, tuple)]
         # Labels repeat, and names do not.

@@ -1,6 +1,7 @@
 """Estimates and the states of accumulators as plain JSON data. docs/saving.md describes the format."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastreg.estimators.families import family_keywords, glm_model
 from fastreg.estimators.model import MODELS, Method, Model
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.state import State, columns_of
-from fastreg.formula.encoding import spec_from_dict
+from fastreg.formula.encoding import FormulaSpec, spec_from_dict
 from fastreg.formula.spec import Spec
 from fastreg.inference.goodness import likelihoods
 from fastreg.kernels.data.moments import Moments
@@ -119,6 +120,7 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         "n_outside": None,
         "null_space": None,
         **saved,
+        "spec": saved["spec"] | {"format_1": True},
         "statistics": statistics,
         "dropped": dropped,
     }
@@ -200,6 +202,9 @@ def dump_state(state: State) -> dict[str, Any]:
 def load_state(saved: dict[str, Any]) -> State:
     """The inverse of `dump_state`."""
     spec = spec_from_dict(saved["spec"])
+    if "rounding" not in saved and isinstance(spec, FormulaSpec):
+        # Format 1 took any labels, and its rows cannot be cleaned now. So they count as declared categories.
+        spec = replace(spec, declared={**dict.fromkeys(spec.levels, ()), **spec.declared})
     side = len(columns_of(spec)) + 2
     hi, lo = load_array(saved["hi"], side, side), load_array(saved["lo"], side, side)
     moments = Moments(side - 2)
