@@ -1,6 +1,6 @@
 """The table of functions behind fastreg.h."""
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport NAN
+from libc.math cimport NAN, isnan
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
 
@@ -12,8 +12,20 @@ from fastreg.kernels.estimates.solution cimport Estimate, dispersion, rsquared
 from fastreg.kernels.families.family cimport Family, is_least_squares, named_family
 from fastreg.kernels.linalg.blas cimport root_sandwich, root_square
 from fastreg.kernels.linalg.simd cimport BINOMIAL, GAUSSIAN, NEGBIN, TWEEDIE
-from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, OK, TOO_FEW_ROWS, Status, Work, doubles, open_work
+from fastreg.kernels.runtime.work cimport (
+    COLLINEAR,
+    INVALID,
+    NO_MEMORY,
+    OK,
+    TOO_FEW_ROWS,
+    Status,
+    Work,
+    doubles,
+    open_work,
+)
+from fastreg.kernels.scores.lone_rows cimport blank_doubtful
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, Errors
+from fastreg.kernels.scores.small_sandwiches cimport is_singular
 from fastreg.kernels.solvers.ols cimport measure_chunk, solve_state
 
 from fastreg.core.limits import MAX_COLUMNS
@@ -108,7 +120,7 @@ cdef void write_covariance(const Estimate* fit, double* matrix, bint robust, dou
         matrix[j * m] = total
     for i in range(first, m):
         for j in range(first, i + 1):
-            total = scale * matrix[i * m + j] if fit.root[i * m + i] and fit.root[j * m + j] else NAN
+            total = scale * matrix[i * m + j] if not (isnan(fit.bse[i]) or isnan(fit.bse[j])) else NAN
             out[(i - first) * k + j - first] = out[(j - first) * k + i - first] = total
 
 
@@ -200,6 +212,10 @@ cdef int fit_model(const Data* data, const Model* model, const Options* options,
     method.model.expected, method.model.firth = chosen.expected != 0, chosen.firth != 0
     cdef double* meat = open_fit(&fit, data.ncols + 1, &work)
     cdef Status status = fit_design(&matrix.design, &method, &fit, meat, &work)
+    # A row that is fitted exactly makes the meat singular, unless a penalty moves its score.
+    if status <= COLLINEAR and method.errors != CLASSICAL and (chosen.firth or is_singular(&fit, meat, &work)):
+        if blank_doubtful(&matrix.design, &fit, method.model.expected, meat, &work) != OK:
+            status = NO_MEMORY
     if more != NULL:
         report_deviances(status, &fit, more)
     return report(status, &fit, data.ncols + intercept, meat, method.errors != CLASSICAL, result)

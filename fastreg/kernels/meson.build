@@ -54,6 +54,7 @@ modules = [
   'scores/choice_scores',
   'scores/cluster_moments',
   'scores/effects',
+  'scores/lone_rows',
   'scores/meat',
   'scores/small_sandwiches',
   'drivers/batch',

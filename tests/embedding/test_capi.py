@@ -196,3 +196,24 @@ def test_a_model_that_does_not_exist_is_invalid():
         assert fit_family(X, y, model).status == Status.INVALID
     assert fit_family(X, y, Model(b"poisson"), firth=1).status == Status.INVALID
     assert fit_family(np.c_[X, y], y, Model(b"poisson")).status in (Status.SEPARATED, Status.NOT_CONVERGED)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("coding", [1, -1])
+@pytest.mark.parametrize(("model", "firth"), [("ols", 0), ("logit", 1), ("probit", 1)])
+def test_the_dummy_of_one_row_has_no_robust_error(model, firth, coding, weighted):
+    X, y = simulated(90, 2, model)
+    X[:, 1], w = (np.arange(90) == 5) == (coding > 0), 1.0 + np.arange(90) % 3 if weighted else None
+    found = fit(model, X, y, w, (0, 2, 0, firth))
+    expected = getattr(fr, model)(X, y, weights=w, vcov="HC1", **{"firth": True} if firth else {})
+    assert np.isnan(found.bse).tolist() == [coding < 0, False, True]
+    assert_allclose(found.bse, expected.bse)
+    assert_allclose(found.cov, expected.cov_params())
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_arms_with_no_events_have_no_robust_error_or_covariance(intercept):
+    arm = np.arange(81) % 3
+    X, y = np.eye(3)[arm][:, int(intercept) :], (arm == 2) * (np.arange(81) % 7 < 3) + 0.1
+    found = fit("ols", X, y, None, (not intercept, 2, 0, 0))
+    assert np.isnan(found.bse).tolist() == np.isnan(np.diag(found.cov)).tolist() == [True, True, False]
