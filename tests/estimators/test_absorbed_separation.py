@@ -77,7 +77,7 @@ def test_random_counts_agree_with_a_linear_programme(seed):
     check_counts(seed, ("poisson", "poisson", "poisson", "negbin", "tweedie")[seed % 5])
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", [*range(45), 350])  # In the last, a level loses all its weight in one step.
 def test_random_binary_responses_agree_with_a_linear_programme(seed):
     check_binary(seed, ("logit", "probit", "cloglog")[seed % 3])
 

@@ -114,7 +114,8 @@ def _on_own_columns(selection: Selection, maximum: Maximum) -> tuple[np.ndarray,
     kept = _kept(basis)
     with Job(None, 0, len(basis)):
         table[:, kept] = np.einsum("gj,kj->gk", point.centres, np.linalg.inv(basis[:, kept]))
-    sizes, tables = np.append(maximum.sizes, 0) if first is None else first.sizes, (table,)
+    sizes = np.append(maximum.sizes, 0) if first is None else first.sizes
+    tables: tuple[np.ndarray, ...] = (table,)
     if first is not None:
         tables = np.column_stack([first.tables[0][:, :-1], np.zeros(len(table))]), table
         table[:, :-1] += first.tables[1][:, :-1] if len(first.tables) > 1 else 0

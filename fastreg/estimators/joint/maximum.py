@@ -103,11 +103,8 @@ class _Search:
             near, climber = self._climb(surface, family)
         except (NoMaximumError, ConvergenceError):
             if family.can_separate:
-                sides = existence.open_sides(family, surface.response)
-                binomial = self.method.model.binomial
-                existence.rule_out(
-                    surface, family, existence.far_rows(surface, family) if binomial else sides != 0
-                )
+                existence.rule_out(surface, family, existence.far_rows(surface, family))
+                existence.rule_out(surface, family, existence.open_sides(family, surface.response) != 0)
             raise
         if family.can_separate:
             existence.rule_out(surface, family, existence.far_rows(surface, family))

@@ -114,7 +114,8 @@ class Climber:
             ):
                 return sums
             else:
-                share *= 0.5 if math.isfinite(sums.deviance) else 0.2
+                excess = min(sums.movement / (LONGEST_STEP * self.eta_size), 1e100)
+                share /= max(math.sqrt(excess), 2 if math.isfinite(sums.deviance) else 5)
         raise NoMaximumError
 
 

@@ -156,7 +156,7 @@ class Surface:
         hessian = np.triu(gram - explained[:k, :k])
         hessian += np.triu(hessian, 1).T
         gradients = sums.products[:, k:count] - explained[:k, k:]
-        slopes = _solve(hessian, gradients)
+        slopes = _solve(hessian, gradients, squares[:k])
         inner = explained[k:, k:] + np.einsum("ji,jk->ik", gradients, slopes)
 
         step, decrement = Step(slopes[:, 0], solved[:, k]), math.sqrt(abs(inner[0, 0] / sums.information))
@@ -184,11 +184,14 @@ class Surface:
             return Point(point.family, np.linalg.solve(root.T, point.coef), table)
 
 
-def _solve(hessian: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """hessian⁻¹·gradients, which leads uphill even if the matrix is singular or indefinite."""
+def _solve(hessian: np.ndarray, gradients: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """hessian⁻¹·gradients, which leads uphill even if the matrix is singular or indefinite.
+
+    Its rounding is that of the columns' sums of `squares`.
+    """
     if not (len(hessian) and np.isfinite(hessian).all()):
         return np.zeros_like(gradients)
-    scale = np.sqrt(np.abs(np.diag(hessian)))[:, None]
+    scale = np.sqrt(squares)[:, None]
     scale[scale == 0] = 1
     with Job(None, 0, len(hessian)):  # which holds LAPACK to one thread
         values, vectors = np.linalg.eigh(hessian / scale / scale.T)
