@@ -92,6 +92,8 @@ def chow(
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    unit: Any = None,
+    time: Any = None,
     information: str = "observed",
     missing: str | None = None,
     threads: int | None = None,

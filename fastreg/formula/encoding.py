@@ -77,18 +77,21 @@ class FormulaSpec:
     @cached_property
     def series(self) -> tuple[Series, ...]:
         """The terms that are one call of i()."""
-        indexed = {atom.label for atom in self.parsed.atoms if atom.coding == "i"}
+        # Another term may have the same factor, as in i(year, x) + C(year), so compare their other members too.
+        indexed = {
+            (atom.label, frozenset(other.label for other in term) - {atom.label})
+            for term in (*self.parsed.exogenous, *self.parsed.endogenous)
+            for atom in term
+            if atom.coding == "i"
+        }
         terms = {term.columns[0]: term for term in self.terms if term.columns}
         found = []
         for piece in self.layout.pieces:
             term = terms.get(piece.start)
-            if (
-                term
-                and len(term.columns) == piece.width
-                and len(piece.factors) == 1
-                and piece.factors[0] in indexed
-            ):
-                (label,) = piece.factors
+            if not term or len(term.columns) != piece.width or len(piece.factors) != 1:
+                continue
+            (label,) = piece.factors
+            if (label, term.atoms - {label, f"C({label})"}) in indexed:
                 order, columns = _in_sequence(self.levels[label]), positions(piece).tolist()
                 levels = tuple(self.levels[label][j] for j in order)
                 own = tuple(None if columns[j] < 0 else columns[j] for j in order)
@@ -126,6 +129,15 @@ class FormulaSpec:
     @property
     def base_levels(self) -> dict[str, Any]:
         return {label: self.levels[label][0] for label in self.factors if label in self.layout.reduced}
+
+    def references(self, label: str) -> list[Any]:
+        """A factor's base level, and then any others that an i() leaves out."""
+        levels = self.levels[label]
+        refs = [
+            ref for a in self.parsed.atoms if a.coding == "i" and a.label == label for ref in a.option or ()
+        ]
+        omitted = {find_level(levels, ref) for ref in refs}
+        return [level for j, level in enumerate(levels) if j == 0 or j in omitted]
 
     @cached_property
     def variables(self) -> dict[str, tuple[Any, ...] | None]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.estimators.collinearity import dependent_names
 from fastreg.estimators.estimate import Estimate
+from fastreg.formula.encoding import FormulaSpec
 from fastreg.frames.levels import level_name
 from fastreg.inference import variances
 from fastreg.inference.auxiliary import instruments_of
@@ -135,8 +136,10 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if estimate.spec.outcomes:
         failure, success = map(level_name, estimate.spec.outcomes)
         yield f"The response is 1 where {estimate.spec.response} = {success}, and 0 where it is {failure}."
-    if estimate.spec.base_levels:
-        levels = [f"{name} = {level_name(level)}" for name, level in estimate.spec.base_levels.items()]
+    if isinstance(spec := estimate.spec, FormulaSpec) and spec.base_levels:
+        levels = [
+            f"{name} = {' and '.join(map(level_name, spec.references(name)))}" for name in spec.base_levels
+        ]
         yield f"Base levels: {_listing(levels, elide)}."
     if missing := estimate.provenance.dropped.get("missing"):
         yield f"Dropped {_plural(missing, 'row')} with missing values."

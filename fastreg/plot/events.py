@@ -55,7 +55,7 @@ def event_study(fits: Any, term: str | None = None, *, alpha: float = 0.05, ax: 
         colour = bars.lines[0].get_color()
         ax.plot(x[reference], np.zeros(reference.sum()), "o", ms=6, color=colour, mfc="white", zorder=3)
     ax.axhline(0, color="black", linewidth=0.6)
-    _label(ax, paths[0], next(iter(labelled.values())).spec.response, alpha)
+    _label(ax, paths, next(iter(labelled.values())).spec.response, alpha)
     return with_legend(ax, len(labelled) > 1)
 
 
@@ -93,10 +93,16 @@ def _places(levels: Sequence[Any], ax: Any) -> dict[Any, float]:
     return {level: float(j) for j, level in enumerate(levels)}
 
 
-def _label(ax: Any, path: Series, response: str, alpha: float) -> None:
-    references = [level for level, column in zip(path.levels, path.columns, strict=True) if column is None]
+def _label(ax: Any, paths: Sequence[Series], response: str, alpha: float) -> None:
+    path, (references, *others) = (
+        paths[0],
+        [
+            [level for level, column in zip(own.levels, own.columns, strict=True) if column is None]
+            for own in paths
+        ],
+    )
     ax.set_xlabel(literal(path.factor))
     ax.set_ylabel(literal(f"effect on {response}, with {100 * (1 - alpha):g}% interval"))
-    if references:
+    if references and all(own == references for own in others):
         title = f"Relative to {path.factor} = {', '.join(map(level_name, references))}"
         ax.set_title(literal(title), loc="left", fontsize="medium")
