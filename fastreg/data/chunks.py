@@ -26,18 +26,24 @@ class Chunks(Protocol):
 
 def columns_used(formula: str, roles: Mapping[str, Any]) -> set[str] | None:
     """The names that a formula and its keywords read, or None if that is all of them."""
+    absorbed = [name for name in _listed(roles.get("absorb")) if isinstance(name, str)]
     # absorb= may be written as in a formula.
-    if has_dot(formula) or not set("+^:[").isdisjoint(str(roles.get("absorb"))):
+    if has_dot(formula) or not set("+^:[").isdisjoint("".join(absorbed)):
         return None
-    parsed, names = parse(formula, ()), [name for name in roles.values() if isinstance(name, str)]
+    parsed, names = parse(formula, ()), [name for name in roles.values() if isinstance(name, str)] + absorbed
     return {*parsed.mentioned, *columns_of(parsed.effects), *names}
+
+
+def _listed(given: Any) -> list[Any]:
+    """absorb= may be a list."""
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def series_of(chunks: Any, formula: str | None, roles: dict[str, Any], progress: bool) -> "Series":
     """The chunks of a stream, or of a lazy table, of which only the model's columns are read."""
-    if not all(isinstance(name, str) for name in roles.values()):
+    if not all(isinstance(name, str) for given in roles.values() for name in _listed(given)):
         raise TypeError(
-            "in a stream, weights, offsets and clusters are names: their values come with each chunk"
+            "in a stream, weights, offsets, clusters and fixed effects are names: their values come with each chunk"
         )
     if is_lazy(chunks):
         if formula is None:
@@ -75,10 +81,17 @@ class Series:
         X, y, extra = item[0], item[1], item[2] if len(item) == 3 else {}
         extra = extra if isinstance(extra, Mapping) else {"weights": extra}
         columns = {role: extra.get(role) for role in ("weights", "counts")}
-        for keyword, name in self.names.items():
-            if name is not None and name not in extra:
+
+        def named(name: str) -> Any:
+            if name not in extra:
                 raise DataError(
                     f"chunk {number} has no column {name!r}; give it as (X, y, {{{name!r}: values}})"
                 )
-            columns[keyword] = columns.get(keyword) if name is None else extra[name]
+            return extra[name]
+
+        for keyword, name in self.names.items():
+            if isinstance(name, list | tuple):
+                columns[keyword] = list(map(named, name))
+            else:
+                columns[keyword] = columns.get(keyword) if name is None else named(name)
         return Chunk(number, X, y, columns)

@@ -11,8 +11,10 @@ from dask.utils import key_split
 
 from fastreg.core.errors import DataError
 from fastreg.data.chunks import Chunk, Chunks, columns_used
+from fastreg.data.effects import effect_key
 from fastreg.data.training import T
 from fastreg.frames.columns import library
+from fastreg.frames.frame import listed_columns
 
 FAN_IN = 8
 # The tasks that send rows to other partitions, where they arrive in an order that differs from run to run.
@@ -44,11 +46,14 @@ def partitions(X: Any, y: Any, data: Any, columns: Mapping[str, Any], vcov: str)
     if (formula is None and (y is None or data is not None)) or (formula and (y is None) == (data is None)):
         raise TypeError("with Dask, pass (X, y) or (formula, data)")
     inputs = {"y": data if y is None else y} if formula else {"X": X, "y": y}
+    if columns.get("absorb") is not None:
+        effects = enumerate(listed_columns(columns["absorb"]))
+        columns = {**columns, **{effect_key(position): effect for position, effect in effects}}
     inputs |= {key: value for key, value in columns.items() if not isinstance(value, str | None)}
     names = {key: value for key, value in columns.items() if isinstance(value, str)}
     if formula and hasattr(frame := inputs["y"], "columns"):
         # Parquet then reads these columns alone. A name that is not there is left for `prepare` to explain.
-        wanted = columns_used(formula, names)
+        wanted = columns_used(formula, _with_effects_listed(names))
         if wanted and wanted <= set(map(str, frame.columns)):
             inputs["y"] = frame[[column for column in frame.columns if str(column) in wanted]]
     frames = all(library(value) == "dask" and not hasattr(value, "chunks") for value in inputs.values())
@@ -165,7 +170,14 @@ def _read(
     function: Callable[[Chunk], T], assemble: Any, names: dict[str, str], number: int, *values: Any
 ) -> T:
     part = assemble(*values)
-    return function(Chunk(number, part.pop("X", None), part.pop("y"), names | part))
+    return function(Chunk(number, part.pop("X", None), part.pop("y"), _with_effects_listed(names | part)))
+
+
+def _with_effects_listed(roles: Mapping[str, Any]) -> dict[str, Any]:
+    """Each set of effects is partitioned under a key of its own, and absorb= takes them as a list."""
+    keys = [key for key in map(effect_key, range(len(roles))) if key in roles]
+    others = {key: value for key, value in roles.items() if key not in keys}
+    return others | {"absorb": [roles[key] for key in keys]} if keys else others
 
 
 def _merge(combine: Callable[[T, T], T], first: T, *rest: T) -> T:

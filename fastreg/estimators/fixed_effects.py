@@ -96,7 +96,9 @@ class Absorbed:
     rank: int  # of all their columns in the rows used
     between: float  # the sum of squares that they explain by themselves
     source: Solved | tuple[Recovered, ...]
-    nested: bool | None = None  # whether a stream's one factor lies within some way of clustering
+    nested: tuple[bool, ...] | None = (
+        None  # whether each factor of a stream lies within some way of clustering
+    )
 
     @property
     def effects(self) -> tuple[Effect, ...]:

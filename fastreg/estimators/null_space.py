@@ -38,10 +38,14 @@ class NullSpace(NamedTuple):
         directions, slack = estimability.null_space_of_rows(rows.design, rows.threads)
         if rows.centres is None:
             return cls(directions, slack)
-        sizes = np.einsum("dj,j->d", np.abs(directions[:, 1:]), rows.centres.sizes[:-1])
+        return cls(directions, slack).with_effects(rows.centres.table, rows.centres.sizes)
+
+    def with_effects(self, table: np.ndarray, sizes: np.ndarray) -> "NullSpace":
+        """For columns that were measured less their effects, which are given as in `Centres`."""
+        sizes = np.einsum("dj,j->d", np.abs(self.directions[:, 1:]), sizes[:-1])
         mixture = _random_weights(len(sizes)) / np.where(sizes > 0, sizes, 1)
-        slopes = np.einsum("d,dj->j", mixture, directions[:, 1:])
-        return cls(directions, slack, mixture, np.einsum("gj,j->g", rows.centres.table[:, :-1], slopes))
+        slopes = np.einsum("d,dj->j", mixture, self.directions[:, 1:])
+        return self._replace(mixture=mixture, effects=np.einsum("gj,j->g", table[:, :-1], slopes))
 
     @classmethod
     def of_moments(cls, moments: Moments, solution: Solution) -> "NullSpace | None":

@@ -60,7 +60,7 @@ class Reader:
     offsets: bool = False  # the model takes them
     absorbs: bool = False
     instrumented: bool = False
-    levels: Levels | None = None  # of an absorbed factor, after the first pass
+    levels: Levels | None = None  # of the absorbed factors, after the first pass
 
     def reduce(
         self, chunks: Chunks, function: Callable[[Training], T], combine: Callable[[T, T], T]
@@ -174,9 +174,11 @@ def estimate_chunks(chunks: Chunks, formula: str | None, options: Options) -> tu
     if model.instrumented:
         stages = Stages(spec, moments)
         estimate = _with_effects(estimate, levels, np.zeros(len(solution.coef)))  # for their rank
-        return _with_effects(two_stage(estimate, stages, source), levels, stages.residual[0, 0, 1:]), source
-    estimate = _with_effects(estimate, levels, np.append(-solution.coef[1:], 1))
+        estimate = two_stage(estimate, stages, source)
+        columns = np.subtract(stages.structural[1:], 1)
+        return _with_effects(estimate, levels, stages.residual[0, 0, 1:], columns), source
     estimate = estimate._replace(null_space=NullSpace.of_moments(moments, linear))
+    estimate = _with_effects(estimate, levels, np.append(-solution.coef[1:], 1))
     warn_of_omissions(estimate)
     return count_outside(estimate, source) if model.probability else estimate, source
 
@@ -195,9 +197,15 @@ def _first_state(method: Method, binary: bool, rows: Training) -> State | Within
     return Within.of(rows, binary)
 
 
-def _with_effects(estimate: Estimate, levels: Levels | None, residual: np.ndarray) -> Estimate:
+def _with_effects(
+    estimate: Estimate, levels: Levels | None, residual: np.ndarray, columns: np.ndarray | slice = np.s_[:]
+) -> Estimate:
+    """`columns` picks the regressors and the response from among the instruments."""
     if levels is None:
         return estimate
+    if estimate.null_space is not None:
+        null_space = estimate.null_space.with_effects(levels.table[:, columns], levels.sizes[columns])
+        estimate = estimate._replace(null_space=null_space)
     dropped = dict(estimate.provenance.dropped)
     if singletons := int(levels.alone.sum()):
         dropped["singleton"] = singletons

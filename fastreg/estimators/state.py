@@ -1,6 +1,6 @@
 """What least squares keeps of the chunks so far. It is immutable, so a refused chunk changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ class State:
     moments: Moments
     ndropped: int
     weighting: Weighting
+    dummies: tuple[Hashable, ...] = ()  # the names of further columns after the spec's own
 
     @classmethod
     def of(cls, rows: Training, binary: bool = False) -> "State":
@@ -48,13 +49,21 @@ class State:
                 f"these rows have the {len(other.spec.names)} columns {listing(other.spec.names)}, but the "
                 f"earlier ones have the {len(spec.names)} columns {listing(spec.names)}"
             )
-        names = columns_of(spec)
+        dummies = tuple(dict.fromkeys(self.dummies + other.dummies))
+        names = columns_of(spec) + dummies
         moments = self.aligned(names) + other.aligned(names)
-        return State(spec, moments, self.ndropped + other.ndropped, self.weighting.merged(other.weighting))
+        return State(
+            spec, moments, self.ndropped + other.ndropped, self.weighting.merged(other.weighting), dummies
+        )
 
-    def aligned(self, names: Sequence[str]) -> Moments:
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The names of the regressors in the moments."""
+        return columns_of(self.spec) + self.dummies
+
+    def aligned(self, names: Sequence[Hashable]) -> Moments:
         """The moments of the regressors with these names. One that these rows lack is zero."""
-        own = columns_of(self.spec)
+        own = self.columns
         if own == names:
             return self.moments
         place = {name: j for j, name in enumerate(own)}

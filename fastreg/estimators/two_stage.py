@@ -34,7 +34,10 @@ def two_stage(joint: Estimate, stages: Stages, source: Source, warn: bool = True
     estimate = estimate._replace(instruments=Instruments(stages, source))
     if solution.status == Status.COLLINEAR:
         regressors = stages.moments.select(np.subtract(stages.structural[1:-1], 1))
-        estimate = estimate._replace(null_space=NullSpace.of_moments(regressors, stages.ordinary))
+        null_space = NullSpace.of_moments(regressors, stages.ordinary)
+        if null_space is not None and rows is not None and rows.centres is not None:
+            null_space = null_space.with_effects(rows.centres.table, rows.centres.sizes)
+        estimate = estimate._replace(null_space=null_space)
     if warn:
         warn_of_omissions(estimate)
     return estimate

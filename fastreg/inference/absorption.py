@@ -122,9 +122,18 @@ def clustered_parameters(estimate: Estimate) -> int:
     absorbed = estimate.absorbed
     if absorbed is None:
         return estimate.rank
-    if absorbed.nested is not None:
-        return estimate.rank - (absorbed.rank - 1) * absorbed.nested
-    rows, count = estimate.training, estimate.rank - absorbed.rank + 1
+    nested = _nested_factors(estimate) if absorbed.nested is None else absorbed.nested
+    count = estimate.rank - absorbed.rank + 1
+    for effect, nlevels, within in zip(absorbed.effects, absorbed.nlevels, nested, strict=True):
+        count += (0 if within else nlevels - 1) + nlevels * len(effect.slopes)
+    # This ignores unconnected groups and nested factors, so it can pass the number of rows.
+    return count if count < estimate.nobs else estimate.rank
+
+
+def _nested_factors(estimate: Estimate) -> list[bool]:
+    """Whether each absorbed factor lies within some way of clustering."""
+    assert estimate.absorbed is not None
+    rows = estimate.training
     ways = [rows.sample.labels[key] for key in CLUSTER_KEYS if key in rows.sample.labels]
     observed = rows.sample.rows if rows.sample.total_weights is None else rows.observed
 
@@ -132,12 +141,7 @@ def clustered_parameters(estimate: Estimate) -> int:
         inner, outer = (own.codes if observed is None else own.codes.take(observed) for own in (factor, way))
         return grouping.nested(inner, len(factor.levels), outer)
 
-    for effect, factor, nlevels in zip(
-        absorbed.effects, rows.sample.effect_labels, absorbed.nlevels, strict=True
-    ):
-        coarser = [way for way in ways if len(way.levels) <= nlevels]
-        if not any(way is factor or nested(factor, way) for way in coarser):
-            count += nlevels - 1
-        count += nlevels * len(effect.slopes)
-    # This ignores unconnected groups and nested factors, so it can pass the number of rows.
-    return count if count < estimate.nobs else estimate.rank
+    return [
+        any(way is factor or nested(factor, way) for way in ways if len(way.levels) <= nlevels)
+        for factor, nlevels in zip(rows.sample.effect_labels, estimate.absorbed.nlevels, strict=True)
+    ]

@@ -31,7 +31,7 @@ def ols(
     cluster: Any = None,
     lags: int | None = None,
     time: str | None = None,
-    absorb: str | None = None,
+    absorb: str | list[str] | None = None,
     singletons: str = "drop",
     missing: str | None = None,
     threads: int | None = None,
@@ -49,8 +49,9 @@ def ols(
         Names in the frames, or in those dicts.
     time : str, optional
         The name of the period, for ``vcov="DK"``. "HAC" takes the rows in their order.
-    absorb : str, optional
-        One factor, which a formula may also name after ``|``. Only its levels' means are held.
+    absorb : str or list of str, optional
+        Factors, which a formula may also name after ``|``. Put the one with the most levels first: only its
+        levels' means are held, and the others are summed as dummies.
     progress : bool
         Show a tqdm bar for each pass.
     intercept, vcov, lags, singletons, missing, threads
@@ -80,7 +81,7 @@ def iv(
     cluster: Any = None,
     lags: int | None = None,
     time: str | None = None,
-    absorb: str | None = None,
+    absorb: str | list[str] | None = None,
     singletons: str = "drop",
     missing: str | None = None,
     threads: int | None = None,

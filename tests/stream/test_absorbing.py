@@ -1,4 +1,4 @@
-"""Streams and Dask with instruments, and with one absorbed factor. Fits in memory are the reference."""
+"""Streams and Dask with instruments, and with absorbed factors. Fits in memory are the reference."""
 
 import pickle
 import tracemalloc
@@ -63,6 +63,54 @@ def test_instruments_and_their_tests(keywords, effects):
         assert_allclose(getattr(fit, test)().pvalue, getattr(expected, test)().pvalue)
 
 
+@pytest.mark.parametrize(
+    "keywords",
+    [*COVARIANCES, {"cluster": "coarse"}, {"weights": "w"}, {"counts": "w"}, {"singletons": "keep"}],
+)
+@pytest.mark.parametrize("effects", ["unit + h", "text + h + g", "unit + band^side"])
+def test_several_factors_give_the_fit_in_memory(keywords, effects):
+    """`band^side` leaves two groups that no row connects."""
+    d = panel().sort_values("h").assign(band=lambda d: d.h % 3, side=lambda d: d.unit % 2)
+    d, formula = d.assign(w=d.w.where(d.x.notna(), 1)), f"y ~ x + p | {effects}"
+    fit, expected = fr.stream.ols(formula, cut(d), **keywords), fr.ols(formula, d, **keywords)
+    assert_same(fit, expected)
+    assert str(fit) == str(expected)
+    new = d.assign(side=0)
+    assert_allclose(fit.predict(new, unseen="nan"), expected.predict(new, unseen="nan"), atol=1e-9)
+    for name in effects.split(" + "):
+        mine, theirs = fit.fixed_effects(name), expected.fixed_effects(name)
+        assert list(mine["level"]) == list(theirs["level"])
+        assert_allclose(mine["estimate"], theirs["estimate"], atol=1e-9)
+
+
+def test_a_list_of_factors_in_every_kind_of_stream(tmp_path):
+    d, formula = panel().dropna().drop(columns="text"), "y ~ x + C(w) + [p ~ z1 + z2]"
+    keywords = {"absorb": ["unit", "h"], "cluster": "unit"}
+    expected = fr.iv(formula, d, **keywords)
+    fr.stream.iv(formula, cut(d), **keywords).save(tmp_path / "fit.json")
+    tables = dd.from_pandas(d, npartitions=10), pl.from_pandas(d).lazy()
+    for fit in fr.load(tmp_path / "fit.json"), *(fr.iv(formula, table, **keywords) for table in tables):
+        assert_same(fit, expected)
+        assert_allclose(fit.first_stage()["statistic"], expected.first_stage()["statistic"])
+        assert_allclose(fit.predict(d), expected.predict(d), atol=1e-9)
+    expected = fr.ols("y ~ x | unit + h", d, cluster="unit")
+    pairs = [(part[["x"]], part.y, dict(part[["unit", "h"]])) for part in cut(d)]
+    assert_same(fr.stream.ols(pairs, **keywords), expected)
+    frame = tables[0]
+    assert_same(fr.ols(frame[["x"]], frame.y, absorb=[frame.unit, frame.h], cluster=frame.unit), expected)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_what_two_factors_explain_is_collinear_and_still_predicts(scale):
+    d = panel().assign(age=lambda d: scale * (np.sqrt(d.unit) + d.h / 3), trend=lambda d: scale * 0.1 * d.h)
+    with pytest.warns(fr.CollinearityWarning, match="'age'.*'trend'"):
+        fit = fr.stream.ols("y ~ x + age + trend | unit + h", cut(d, 31), cluster="unit")
+    expected = fr.ols("y ~ x | unit + h", d, cluster="unit")
+    assert_allclose(fit.bse[0], expected.bse[0])
+    assert_allclose(fit.predict(d, unseen="nan"), expected.predict(d, unseen="nan"), atol=1e-9)
+    assert np.isnan(fit.predict(d.assign(age=d.age + scale), unseen="nan")).all()
+
+
 def test_one_pass_is_enough_for_classical_errors(tmp_path):
     d, formula = panel(), "y ~ x + [p ~ z1 + z2] | g^h"
     fit, expected = fr.stream.iv(formula, iter(cut(d))), fr.iv(formula, d)
@@ -122,8 +170,8 @@ def test_memory_does_not_grow_with_the_rows():
 @pytest.mark.parametrize(
     ("formula", "keywords", "message"),
     [
-        ("y ~ x | unit + h", {}, "absorbs one factor"),
-        ("y ~ x | unit[p]", {}, "absorbs one factor"),
+        ("y ~ x | h + z1 + z2", {}, "name the factor with the most levels first"),
+        ("y ~ x | unit[p]", {}, r"cannot absorb the slopes unit\[p\]"),
         ("y ~ x | unit", {"vcov": "HC3"}, "HC3 with absorbed effects needs the rows in memory"),
         ("y ~ x | unit", {"vcov": "HAC"}, "needs time="),
         ("y ~ x | z1", {}, "no rows are left"),
