@@ -127,11 +127,13 @@ def break_test(
         )
     history, name = read_history(X, y, options, trim), "Test for a break at an unknown date"
     statistics, restrictions = _path(history.pooled, history.order, history.shortest)
-    (candidates,) = np.nonzero(history.cuttable[history.shortest :][: len(statistics)])
-    if not len(candidates):
-        raise DataError("time does not change within the trimmed rows, so no break can lie there")
-    statistics, positions = statistics[candidates], candidates + history.shortest
-    if not (tested := int(restrictions[candidates].max())):
+    positions = np.arange(history.shortest, history.shortest + len(statistics))
+    if time is not None:
+        between = history.cuttable[positions]
+        if not between.any():
+            raise DataError("time does not change within the trimmed rows, so no break can lie there")
+        statistics, restrictions, positions = statistics[between], restrictions[between], positions[between]
+    if not (tested := int(restrictions.max())):
         raise DataError(
             "no coefficient can be estimated on both sides of a break, so there is nothing to test"
         )

@@ -185,6 +185,10 @@ def breaks(
     if not is_whole(most) or most < 0:
         raise ValueError(f"{name} must be a whole number, 0 or more, not {most!r}")
     history = read_history(X, y, options, trim)
+    if history.shortest == history.pooled.rank:
+        raise DataError(
+            f"trim={trim:g} allows regimes of {history.shortest} rows, which fit anything exactly; raise trim"
+        )
     sums, cuts = _search(history, min(int(most), len(history.order) // history.shortest - 1))
     if breaks is not None and breaks >= len(cuts):
         raise DataError(
@@ -240,6 +244,4 @@ def _criteria(history: History, sums: np.ndarray) -> np.ndarray:
     size = np.abs(pooled.training.response).max() * np.finfo(np.float64).eps
     floor = min(max(PERFECT * sums[0], size**2 * pooled.stats["weight_sum"]), sums[0])
     fit = n * np.log(np.maximum(sums, floor) / sums[0])
-    # Regimes with no more rows than coefficients fit anything.
-    fit[(np.arange(len(sums)) + 1) * pooled.rank >= n] = np.inf
     return goodness.bic(pooled) + fit + np.arange(len(sums)) * (pooled.rank + 1) * math.log(n)

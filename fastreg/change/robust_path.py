@@ -19,6 +19,8 @@ from fastreg.inference.steady import pinned
 
 # The dates that share the sums of the rows before and after them.
 BLOCK = 48
+# The sums have k⁴ values, which is 20 MB at this width.
+WIDEST = 40
 # The sums cancel if a regime has less than this of the information on some coefficient, or if a break leaves less
 # than this of the residual sum of squares or of some variance. Such a date gets a fit of its own.
 LEAST_SHARE = 1e-4
@@ -31,7 +33,7 @@ def robust_path(history: History, method: Method, positions: np.ndarray) -> tupl
     method, (n, k) = method._replace(lags=covariance.lags), (len(history.order), history.pooled.rank)
     if not history.pooled.stats["ssr"]:
         return statistics, covariance.description
-    if method.vcov in ("HC0", "HC1", "HAC"):
+    if method.vcov in ("HC0", "HC1", "HAC") and k <= WIDEST:
         series = history.whitened()
         series[:, -1] /= math.sqrt(history.pooled.stats["ssr"])
         with pinned():

@@ -6,6 +6,7 @@ triangular, so the last whitened columns are then still those of the fit.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,6 @@ from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import cluster_moments as kernel
 from fastreg.kernels.solvers import ols
 
-# Up to this width, adding each row to its cluster's sums is quicker than gathering each cluster's rows.
-NARROW = 32
 # The moments of this many values' worth of clusters are held at once.
 BAND_VALUES = 1 << 22
 # Under weights, CR2 decomposes a matrix of twice this side for each cluster, which takes about a second.
@@ -58,7 +57,7 @@ def check_one_way(estimate: Estimate, roles: Sequence[str], what: str) -> None:
 
 
 def in_clusters(estimate: Estimate, source: Source, powers: Sequence[int], what: str) -> Clustered:
-    """Get ready to sum the moments, with these powers of the weights."""
+    """Get ready to sum the moments. `powers` is as for `bands`."""
     if not isinstance(source, Training):
         return _streamed(estimate, source, powers, what)
     check_one_way(estimate, list(source.sample.labels), what)
@@ -83,27 +82,23 @@ def _streamed(estimate: Estimate, source: Source, powers: Sequence[int], what: s
     if estimate.absorbed is not None:
         raise DataError(f"{what} with absorbed effects needs the rows in memory; use cluster= alone")
     solution, m = estimate.solution, len(estimate.solution.root)
-    totals = group_totals(_ChunkMoments(solution, tuple(powers)), source, CLUSTER_KEYS)
+    totals = group_totals(partial(_flat_moments, solution, powers), source, CLUSTER_KEYS)
     check_one_way(estimate, CLUSTER_KEYS[: len(totals)], what)
     name, count = totals[0].name, len(totals[0].places)
     check_count(name, count)
-    return Clustered(source, solution, name, count, (), totals[0].sums.reshape(count, len(powers), m, m + 1))
+    return Clustered(source, solution, name, count, (), totals[0].sums.reshape(count, -1, m, m + 1))
 
 
-class _ChunkMoments(NamedTuple):
-    solution: Solution
-    powers: tuple[int, ...]
-
-    def __call__(self, rows: Training, codes: np.ndarray, count: int) -> np.ndarray:
-        return _scattered(rows, self.solution, self.powers, codes, count).reshape(count, -1)
-
-
-def _scattered(
-    rows: Training, solution: Solution, powers: Sequence[int], codes: np.ndarray, count: int
+def _moments(
+    solution: Solution, powers: Sequence[int], rows: Training, codes: np.ndarray, count: int
 ) -> np.ndarray:
-    return np.stack(
-        [kernel.by_cluster(rows.design, solution, p, codes, count, rows.threads) for p in powers], 1
-    )
+    return kernel.by_cluster(rows.design, solution, len(powers) > 1, codes, count, rows.threads)
+
+
+def _flat_moments(
+    solution: Solution, powers: Sequence[int], rows: Training, codes: np.ndarray, count: int
+) -> np.ndarray:
+    return _moments(solution, powers, rows, codes, count).reshape(count, -1)
 
 
 def _dummies(layer: Layer, columns: np.ndarray) -> Coded:
@@ -187,7 +182,10 @@ def with_nested_columns(clustered: Clustered) -> tuple[Clustered, int]:
 
 
 def bands(clustered: Clustered, powers: Sequence[int]) -> Iterator[np.ndarray]:
-    """Σ wᵖ·z·[z, e]ᵀ for whitened columns z, indexed by the cluster and the power; some clusters at a time."""
+    """Σ wᵖ·z·[z, e]ᵀ for whitened columns z, indexed by the cluster and by p, for some clusters at a time.
+
+    The `powers` p are (1,) or (0, 1, 2).
+    """
     rows, solution, count = clustered.source, clustered.solution, clustered.count
     if clustered.streamed is not None:
         yield clustered.streamed
@@ -195,22 +193,15 @@ def bands(clustered: Clustered, powers: Sequence[int]) -> Iterator[np.ndarray]:
     assert isinstance(rows, Training)
     m, codes = len(solution.root), rows.sample.labels["cluster"].codes
     step = max(BAND_VALUES // (len(powers) * m) ** 2, 1)
-    if m <= NARROW and count <= step:
-        yield _scattered(rows, solution, powers, codes, count)
+    if count <= step:
+        yield _moments(solution, powers, rows, codes, count)
         return
     order, offsets = grouping.order(rows.used(codes), count)
-    order = rows.rows if order is None else rows.rows[order]
-    codes = codes % np.int64(step)
+    order, codes = rows.rows if order is None else rows.rows[order], codes % np.int64(step)
     for first in range(0, count, step):
-        cuts = offsets[first : first + step + 1]
-        band = rows.restricted(order[cuts[0] : cuts[-1]])
-        if m <= NARROW:
-            yield _scattered(band, solution, powers, codes, len(cuts) - 1)
-        else:
-            parts = map(band.design.part, cuts[:-1] - cuts[0], np.diff(cuts))
-            yield np.array(
-                [[kernel.together(own, solution, p, rows.threads) for p in powers] for own in parts]
-            )
+        last = min(first + step, count)
+        band = rows.restricted(order[offsets[first] : offsets[last]])
+        yield _moments(solution, powers, band, codes, last - first)
 
 
 def own_axes(estimate: Estimate, width: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.core.errors import DataError
-from fastreg.data.training import Source, Training
+from fastreg.data.training import Source
 from fastreg.estimators.covariance import Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.cluster_moments import (
@@ -22,7 +22,6 @@ from fastreg.inference.cluster_moments import (
 )
 from fastreg.inference.clusters import check_scores_remain
 from fastreg.inference.steady import pinned
-from fastreg.kernels.scores import cluster_moments as kernel
 
 # A CR2 fit keeps matrices for each cluster, from which any test gets its degrees of freedom: up to 1 GB of them.
 MAX_KEPT_VALUES = 1 << 27
@@ -92,17 +91,10 @@ def _bias_reduced(
             'use vcov="CR3", or cluster= alone'
         )
     own = own_axes(estimate, m)
-    if len(powers) == 1:
-        parts = [_unweighted(band[:, 0], own, floor) for band in bands(clustered, powers)]
+    if len(powers) > 1:
+        parts = _weighted_bands(clustered, own, floor)
     else:
-        spread, local = _squared_weight_products(clustered), 0
-        if clustered.nested:
-            clustered, local = with_nested_columns(clustered)
-            spread, own = spread[1:, 1:], own[1:]  # The unused constant stays before the nested columns.
-        parts = [
-            _weighted(_orthonormal_locals(band, local), spread, own, floor)
-            for band in bands(clustered, powers)
-        ]
+        parts = [_unweighted(band[:, 0], own, floor) for band in bands(clustered, powers)]
     scores, *arrays = (
         None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)
     )
@@ -132,12 +124,17 @@ def _unweighted(moments: np.ndarray, own: np.ndarray, floor: float) -> Adjusted:
     )
 
 
-def _squared_weight_products(clustered: Clustered) -> np.ndarray:
-    """ZᵀW²Z over all the clusters."""
-    rows = clustered.source
-    if isinstance(rows, Training):
-        return kernel.together(rows.design, clustered.solution, 2, rows.threads)[:, :-1]
-    return sum(band[:, 2, :, :-1].sum(axis=0) for band in bands(clustered, (0, 1, 2)))  # type: ignore[return-value]
+def _weighted_bands(clustered: Clustered, own: np.ndarray, floor: float) -> list[Adjusted]:
+    local, shared = 0, slice(None)
+    if clustered.nested:
+        clustered, local = with_nested_columns(clustered)
+        shared, own = slice(local + 1, None), own[1:]  # The unused constant stays before the nested columns.
+    # Each cluster needs a sum over them all, so the moments are summed twice unless one band holds them.
+    spread = np.zeros((len(own), len(own)))
+    for band in bands(clustered, (0, 1, 2)):
+        spread += band[:, 2, shared, :-1][..., shared].sum(axis=0)
+    again = [band] if len(band) == clustered.count else bands(clustered, (0, 1, 2))
+    return [_weighted(_orthonormal_locals(moments, local), spread, own, floor) for moments in again]
 
 
 def _orthonormal_basis(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

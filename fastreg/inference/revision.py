@@ -20,6 +20,10 @@ from fastreg.inference.sandwich import with_covariance
 
 def with_vcov(estimate: Estimate, vcov: Any, cluster: Any, lags: Any, unit: Any, time: Any) -> Estimate:
     """See `Fit.with_vcov`."""
+    if estimate.model.averaged:
+        raise DataError(
+            "a Fama-MacBeth fit has errors of its own; for Newey and West's, pass lags= to fama_macbeth"
+        )
     known = estimate.training.sample.labels if estimate.has_rows else {}
     inherited: tuple[str, ...] = ()
     if cluster is None and "cluster" in known and str(vcov).upper() in FEW_CLUSTERS:

@@ -1,123 +1,161 @@
-"""Each cluster's cross-products of the whitened columns and the residuals."""
+"""Each cluster's cross-products of the whitened columns and the residuals.
+
+The rows may come in any order. Each waits in its cluster's queue, until there are enough for the Gram leaf.
+"""
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.products cimport gram, symmetrize
-from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair, read_codes
+from fastreg.kernels.data.tiles cimport (
+    EXPAND,
+    Columns,
+    Tile,
+    Values,
+    borrow,
+    borrow_pair,
+    give_back,
+    is_weighted,
+    load,
+    look_ahead,
+    open_tile,
+    read_codes,
+)
 from fastreg.kernels.estimates.residuals cimport residual, tile_flags
 from fastreg.kernels.estimates.solution cimport Estimate, Solution
-from fastreg.kernels.linalg.blas cimport apply_root
+from fastreg.kernels.linalg.blas cimport add_transpose, apply_root
 from fastreg.kernels.linalg.simd cimport leaves
-from fastreg.kernels.runtime.work cimport Job
+from fastreg.kernels.runtime.work cimport Job, Work, doubles, interrupted, run, take
 
 import numpy as np
 
-cdef struct Request:
+# A queue holds from 8 to this many rows: as many as let all the queues stay in a cache of QUEUED_VALUES.
+cdef Py_ssize_t DEEPEST = 128, QUEUED_VALUES = 1 << 16
+# The rows are cut by their number alone into parts with sums of their own, so that no bit depends on the threads.
+# A part has at least so many rows, and so many for each cluster.
+cdef Py_ssize_t MOST_PARTS = 16, PART_ROWS = 4096, PART_ROWS_EACH = 256, MOST_SUMS = 1 << 24
+
+# The queues are laid out as tiles: the columns, the residuals, and then any weights and their ratios to the mean.
+cdef struct Queues:
+    double* values
+    Py_ssize_t* lengths
+
+cdef struct Plan:
     const Estimate* fit
-    int power  # of the weights
-    double mean_weight
+    const Columns* design
     Values codes
-    Py_ssize_t ncodes
+    Py_ssize_t ncodes, nparts, powers
+    Py_ssize_t side, width, depth, ld  # of a queue; `side` leaves out the weights
+    double* sums  # nparts × ncodes × powers × side × side
+    Tile* tiles  # one for each worker, as are the queues
+    Queues* queues
+    Work* work
 
 
-cdef double* whiten_tile(const Request* request, Tile* tile) noexcept nogil:
-    """Leave the whitened columns in the tile, and the residuals as its response. Returns the rows' weights."""
-    cdef double* weight = borrow(tile)
+cdef void empty_queue(const Plan* plan, const Tile* tile, double* queue, Py_ssize_t length,
+                      double* sums) noexcept nogil:
+    cdef Py_ssize_t j, power, rows = (length + 7) & ~7, side = plan.side
+    if rows > length:
+        for j in range(plan.width):
+            memset(queue + j * plan.ld + length, 0, (rows - length) * sizeof(double))
+    for power in range(plan.powers):
+        if plan.width > side:
+            leaves.scale_by_root(queue, plan.ld, rows, side, queue + (side + (power > 0)) * plan.ld, NULL)
+        leaves.gram(queue, plan.ld, rows, side, tile.place, sums + power * side * side, side, NULL)
+
+
+cdef void queue_rows(const Plan* plan, Tile* tile, Queues queues, double* sums) noexcept nogil:
     cdef double* residuals = borrow_pair(tile)
-    cdef const double* each = tile.weight_each
-    cdef double mean = request.mean_weight
-    cdef Py_ssize_t i
-    if request.power == 0:
-        for i in range(tile.rows):
-            weight[i] = tile.repeats[i] * mean if each[i] > 0 else 0
-    elif request.power == 1:
+    cdef double* weight = borrow(tile)
+    cdef double* ratio = borrow(tile)
+    cdef int64_t* codes = <int64_t*>borrow(tile)
+    cdef double mean = plan.fit.stats.weight_sum / plan.fit.stats.nobs
+    cdef Py_ssize_t i, j, g, side = plan.side, ld = plan.ld, tile_ld = tile.ld
+    cdef const double* row
+    cdef double* place
+    if plan.powers == 1:
         memcpy(weight, tile.weight, tile.rows * sizeof(double))
     else:
         for i in range(tile.rows):
-            weight[i] = tile.weight[i] * (each[i] / mean)
-    residual(tile, request.fit, residuals)
+            ratio[i] = tile.weight_each[i] / mean
+            weight[i] = tile.repeats[i] * mean if ratio[i] > 0 else 0
+    read_codes(tile, &plan.codes, plan.ncodes, codes)
+    residual(tile, plan.fit, residuals)
     memcpy(tile.y, residuals, tile.rows * sizeof(double))
-    apply_root(tile.z, tile.ld, tile.rows, tile.dense, request.fit.root)
-    return weight
+    apply_root(tile.z, tile.ld, tile.rows, tile.dense, plan.fit.root)
+    for i in range(tile.count):
+        g, row = codes[i], tile.z + i
+        place = queues.values + g * plan.width * ld + queues.lengths[g]
+        for j in range(side):
+            place[j * ld] = row[j * tile_ld]
+        if plan.width > side:
+            place[side * ld] = weight[i]
+        if plan.width > side + 1:
+            place[(side + 1) * ld] = ratio[i]
+        queues.lengths[g] += 1
+        if queues.lengths[g] == plan.depth:
+            empty_queue(plan, tile, place + 1 - plan.depth, plan.depth, sums + g * plan.powers * side * side)
+            queues.lengths[g] = 0
+    give_back(tile, residuals)
 
 
-cdef void add_together(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
-    cdef double* weight = whiten_tile(<const Request*>args, tile)
-    cdef int flags = tile.flags
-    tile.flags &= ~PRECISE  # Only the residuals need it.
-    gram(tile, weight, True, hi, NULL)
-    tile.flags = flags
+cdef void sum_part(void* context, Py_ssize_t part, Py_ssize_t worker) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>context
+    cdef Tile tile = plan.tiles[worker]
+    cdef Queues queues = plan.queues[worker]
+    cdef Py_ssize_t g, square = plan.side * plan.side, step = tile.capacity
+    cdef Py_ssize_t start = part * plan.design.nrows // plan.nparts
+    cdef Py_ssize_t end = (part + 1) * plan.design.nrows // plan.nparts
+    cdef double* sums = plan.sums + part * plan.ncodes * plan.powers * square
+    memset(queues.lengths, 0, plan.ncodes * sizeof(Py_ssize_t))
+    while start < end and not (start // step % 64 == 0 and interrupted(plan.work, worker)):
+        look_ahead(&tile, start + step, min(step, end - start - step))
+        load(&tile, start, min(step, end - start))
+        queue_rows(plan, &tile, queues, sums)
+        start += step
+    for g in range(plan.ncodes):
+        if queues.lengths[g]:
+            empty_queue(plan, &tile, queues.values + g * plan.width * plan.ld, queues.lengths[g], sums)
+        for _ in range(plan.powers):
+            add_transpose(sums, plan.side)
+            sums += square
 
 
-cdef void add_by_cluster(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
-    """The sums are a table for each row of the lower triangle, in which each cluster has a row."""
-    cdef const Request* request = <const Request*>args
-    cdef double* weight = whiten_tile(request, tile)
-    cdef double* weighted = borrow(tile)
-    cdef int64_t* codes = <int64_t*>borrow(tile)
-    cdef const double* column
-    cdef Py_ssize_t i, j, width
-    read_codes(tile, &request.codes, request.ncodes, codes)
-    for j in range(tile.dense + 1):
-        column, width = tile.z + j * tile.ld, min(j + 1, tile.dense)
-        for i in range(tile.rows):
-            weighted[i] = weight[i] * column[i]
-        leaves.add_rows(tile.z, tile.ld, tile.count, width, weighted, codes, hi, &tile.ahead)
-        hi += request.ncodes * width
+cdef void sum_parts(Plan* plan, Work* work) noexcept nogil:
+    cdef Py_ssize_t worker, threads = min(work.threads, plan.nparts)
+    plan.work = work
+    plan.tiles = <Tile*>take(work, threads * sizeof(Tile))
+    plan.queues = <Queues*>take(work, threads * sizeof(Queues))
+    for worker in range(threads):
+        if not work.failed:
+            open_tile(&plan.tiles[worker], plan.design, plan.fit.shift, tile_flags(plan.fit) | EXPAND, work)
+            plan.queues[worker].values = doubles(work, plan.ncodes * plan.width * plan.ld)
+            plan.queues[worker].lengths = <Py_ssize_t*>take(work, plan.ncodes * sizeof(Py_ssize_t))
+    if not work.failed:
+        run(work, threads, sum_part, plan, plan.nparts, False)
 
 
-cdef Request open_request(Design design, Solution solution, int power) except *:
-    cdef Request request
-    if design.c.ncols + 1 != solution.c.m or not 0 <= power <= 2:
-        raise ValueError("the design and the solution have different columns, or the power is not 0, 1 or 2")
-    request.fit, request.power = &solution.c, power
-    request.mean_weight = solution.c.stats.weight_sum / solution.c.stats.nobs
-    return request
-
-
-cdef object summed(Design design, Pass* task, threads):
-    sums = np.empty((2, task.size))
-    cdef double[:, ::1] out = sums
-    cdef double* lo = &out[1, 0] if task.flags & PRECISE else NULL
-    cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2)
-    with job, nogil:
-        sweep(&design.c, task, &out[0, 0], lo, &job.work)
-    return sums[0]
-
-
-def together(Design design not None, Solution solution not None, int power, threads=None):
-    """Σ count·w̄·(w/w̄)^power·z·[z, e]ᵀ over all the rows, for whitened columns z and the mean weight w̄."""
-    cdef Request request = open_request(design, solution, power)
-    cdef Py_ssize_t side = solution.c.m + 1
-    cdef Pass task = Pass(add_together, &request, solution.c.shift, tile_flags(&solution.c) | EXPAND, side * side,
-                          20 + 2 * gram_cycles(&design.c, EXPAND))
-    square = summed(design, &task, threads).reshape(side, side)
-    cdef double[:, ::1] out = square
-    symmetrize(&out[0, 0], NULL, side)
-    return square[:side - 1]
-
-
-def by_cluster(Design design not None, Solution solution not None, int power, codes, Py_ssize_t ncodes,
+def by_cluster(Design design not None, Solution solution not None, bint all_powers, codes, Py_ssize_t ncodes,
                threads=None):
-    """`together` for the rows of each code, from one pass over rows in any order. It suits narrow designs."""
-    if ncodes < 1:
-        raise ValueError("there are no codes")
-    cdef Request request = open_request(design, solution, power)
-    cdef Py_ssize_t g, i, j, width, at = 0, m = solution.c.m, each = m * (m + 3) // 2
-    request.codes, request.ncodes = design.describe(codes), ncodes
-    cdef Pass task = Pass(add_by_cluster, &request, solution.c.shift, tile_flags(&solution.c) | EXPAND,
-                          ncodes * each, 20 + each)
-    cdef const double[::1] sums = summed(design, &task, threads)
-    moments = np.empty((ncodes, m, m + 1))
-    cdef double[:, :, ::1] out = moments
-    for j in range(m + 1):
-        width = min(j + 1, m)
-        for g in range(ncodes):
-            for i in range(width):
-                out[g, i, j] = sums[at + i]
-                if j < m:
-                    out[g, j, i] = sums[at + i]
-            at += width
-    return moments
+    """Σ count·w̄·(w/w̄)ᵖ·z·[z, e]ᵀ for whitened columns z and the mean weight w̄.
+
+    It is indexed by the code and by p. That power is 1 alone; or with `all_powers`, 0, 1 and 2.
+    """
+    if design.c.ncols + 1 != solution.c.m or ncodes < 1:
+        raise ValueError("the design and the solution have different columns, or there are no codes")
+    cdef Plan plan
+    plan.fit, plan.design, plan.codes, plan.ncodes = &solution.c, &design.c, design.describe(codes), ncodes
+    plan.powers, plan.side = 3 if all_powers else 1, solution.c.m + 1
+    plan.width = plan.side + (2 if all_powers else is_weighted(&design.c))
+    # Emptying a queue touches a whole square of sums, so a wide design needs deep queues whatever the cache.
+    plan.depth = min(max(QUEUED_VALUES // (ncodes * plan.width), plan.side, 8), DEEPEST) & ~7
+    plan.ld = plan.depth | 8  # An odd number of cache lines keeps the columns in different sets.
+    most = min(design.c.nrows // max(PART_ROWS, PART_ROWS_EACH * ncodes),
+               MOST_SUMS // (ncodes * plan.powers * plan.side * plan.side), MOST_PARTS)
+    plan.nparts = max(most & ~1, 1)
+    parts = np.zeros((plan.nparts, ncodes, plan.powers, plan.side, plan.side))
+    cdef double[::1] sums = parts.reshape(-1)
+    plan.sums = &sums[0]
+    cdef Job job = Job(threads, design.c.nrows, plan.side)
+    with job, nogil:
+        sum_parts(&plan, &job.work)
+    return parts[:, :, :, :plan.side - 1].sum(axis=0)

@@ -105,7 +105,12 @@ def test_threads_change_no_bit_and_memory_is_linear():
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
-    [({"breaks": 6}, "room for 5"), ({"max_breaks": -1}, "max_breaks"), ({"trim": 0.01}, "too few")],
+    [
+        ({"breaks": 6}, "room for 5"),
+        ({"max_breaks": -1}, "max_breaks"),
+        ({"trim": 0.01}, "too few"),
+        ({"trim": 0.04}, "exactly"),
+    ],
 )
 def test_impossible_searches_are_refused(keywords, message):
     with pytest.raises(ValueError, match=message):

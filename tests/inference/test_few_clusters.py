@@ -112,8 +112,7 @@ def test_counts_are_repeated_rows_and_bands_change_nothing(vcov, formula, weight
     data, keywords = clustered(), {"cluster": "g", "vcov": vcov, "weights": weights}
     expected = fr.ols(formula, data.loc[data.index.repeat(data.c)], **keywords)
     draws = expected.wild_bootstrap("x = 0", 199, seed=1)
-    for narrow, values in (32, 1 << 22), (32, 30), (0, 30):
-        monkeypatch.setattr(cluster_moments, "NARROW", narrow)
+    for values in 1 << 22, 300, 30:
         monkeypatch.setattr(cluster_moments, "BAND_VALUES", values)
         fit = fr.ols(formula, data, counts="c", **keywords)
         assert_allclose([fit.bse, fit.pvalues], [expected.bse, expected.pvalues], 1e-8)
@@ -159,6 +158,17 @@ def test_the_bootstrap_is_that_of_refitting_every_pattern_of_signs(effects):
     assert_allclose(test.statistic, draws[0], 1e-10)
     assert test.pvalue == np.mean(np.abs(draws) >= abs(draws[0]) * (1 - 1e-9))
     assert test.conf_int(0.01) == (-np.inf, np.inf)  # No p-value is below 2/64.
+
+
+@pytest.mark.parametrize(
+    ("name", "t", "larger"), [("union", 5.066088828121553, 674), ("black", -2.8931645303241758, 1684)]
+)
+def test_the_bootstrap_of_all_signs_is_wildboottests(name, t, larger):
+    test = fr.ols("lwage ~ educ + union + black", dataset("wagepan"), cluster="educ").wild_bootstrap(
+        f"{name} = 0"
+    )
+    assert_allclose(test.statistic, t, 1e-10)
+    assert test.pvalue == larger / 8192
 
 
 def test_the_bootstrap_interval_ends_where_the_test_starts_to_reject():

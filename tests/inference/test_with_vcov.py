@@ -59,6 +59,8 @@ def test_missing_labels_and_changed_data_are_refused():
     fit = fr.ols("lwage ~ educ", data)
     with pytest.raises(fr.DataError, match="'firm' is missing in row 7"):
         fit.with_vcov(cluster="firm")
+    with pytest.raises(fr.DataError, match="errors of its own"):
+        fr.fama_macbeth("lwage ~ educ", data, time="year").with_vcov()
     data.loc[3, "lwage"] = 9.0
     with pytest.raises(fr.DataError, match="changed"):
         fit.with_vcov(cluster="nr")
