@@ -17,7 +17,7 @@ from .jobs import Sample, generate
 from .worker import LARGE
 
 HERE = Path(__file__).parent
-R_PEERS = ("fixest", "fastglm", "ordinal", "glmnet")
+R_PEERS = ("estimatr", "strucchange", "fixest", "fastglm", "ordinal", "glmnet")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 AVX2 = {"FASTREG_ISA": "avx2", "OPENBLAS_CORETYPE": "Haswell", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 AGREEMENT = 1e-4

@@ -205,6 +205,26 @@ def windows_and_loops():
         yield cell(replace(loop, task=f"{task}_batch"), against_self(ratio, loop))
 
 
+def clusters_and_breaks():
+    yield cell(job("ols", 2 * K, 10, "CR2", groups=50), Bar(50, ("estimatr",)))
+    for via in "array", "pandas":
+        yield cell(
+            job("ols", M, 10, "CR2", groups=50, via=via), against_self(1 / 10, job("ols", M, 10, via=via))
+        )
+        yield cell(job("ols", M, 10, "CR3", groups=50, via=via), Bar(5, ("fereg",)))
+    weighted = job("ols", M, 10, "CR2", groups=50, quirk="weights")
+    yield cell(weighted, against_self(1 / 10, replace(weighted, task="fit")))
+    yield cell(job("ols", M, 10, "bootstrap", groups=50), Bar(10, ("wildboottest",)))
+    yield cell(job("ols", 1000, 1, "breaks"), Bar(200, ("strucchange",)))
+    yield cell(job("ols", 5 * K, 1, "breaks"), against_self(1 / 125, job("ols", 5000, 1, "breaks")))
+    for large, small in (
+        (job("ols", 10 * K, 2, "robust_break_test", vcov="HAC"), Data(K, 2)),
+        (job("ols", 10 * K, 2, "robust_chow", groups=2000), Data(K, 2, groups=200)),
+        (job("ols", 6 * K, 2, "white_of_factor", groups=60), Data(6000, 2, groups=6)),
+    ):
+        yield cell(large, against_self(1 / 15, replace(large, data=small)))
+
+
 def scans():
     for layout in ("C", "F"):
         linear = job("ols", 5 * K, 10, "scan", candidates=K, layout=layout)
@@ -434,6 +454,7 @@ SUITES = {
         absorbed_families,
         many_fits,
         windows_and_loops,
+        clusters_and_breaks,
         scans,
         penalties,
     ),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import absorbing, choices, glms, panels, paths, scans
+from . import absorbing, choices, clusters, glms, panels, paths, scans
 from .jobs import Call
 
 FRAMES = ("pandas", "polars", "pyarrow", "dict")
@@ -28,6 +28,9 @@ def fastreg(job, s):
         return
     if glms.is_plain_fit(job):
         yield from glms.fastreg(job, s)
+        return
+    if job.task in clusters.TASKS:
+        yield from clusters.fastreg(job, s)
         return
     if job.task in panels.TASKS:
         yield from panels.fastreg(job, s)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import absorbing, choices, glms, ours, panels, paths, peers
+from . import absorbing, choices, clusters, glms, ours, panels, paths, peers
 from .jobs import Data, Job, Sample
 
 LARGE = 100_000  # elements; past this a slow call runs only once, so small data warms the code up first
@@ -29,6 +29,7 @@ class Worker:
         home = choices if choices.is_plain_fit(job) else home
         home = absorbing if job.data.panel else home
         home = panels if job.task in panels.TASKS else home
+        home = clusters if job.task in clusters.TASKS else home
         return getattr(home, self.library)(job, sample)
 
     def prepare(self, job, path, **_):

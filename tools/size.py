@@ -82,10 +82,61 @@ CASES: dict[str, tuple[Draw, Callable[[Data], Any]]] = {
 }
 
 
+# Ten clusters, of which the largest has 15 times the rows of the smallest.
+CLUSTER = np.repeat(np.arange(10), [12, 16, 22, 30, 40, 55, 74, 100, 135, 180])
+FEW_CLUSTERS: dict[str, tuple[str, dict[str, str]]] = {
+    "x varies within and between clusters": ("y ~ x", {}),
+    "half of the clusters are treated": ("y ~ treated", {}),
+    "weights": ("y ~ x", {"weights": "survey"}),
+    "staggered treatment, cluster and period effects": ("y ~ adopted | cluster + period", {}),
+}
+
+
+def simulate_few_clusters(rng: np.random.Generator) -> Data:
+    """Errors that share a level and a trend within each cluster. No regressor has an effect."""
+    rows, period = len(CLUSTER), np.arange(len(CLUSTER)) % 6
+    level, trend, mean = rng.normal(size=(3, 10))[:, CLUSTER]
+    return {
+        "y": 0.5 * level + 0.2 * trend * (period - 2.5) + rng.normal(size=rows),
+        "x": mean + rng.normal(size=rows),
+        "treated": rng.permutation(10)[CLUSTER] < 5,
+        "adopted": period >= rng.permutation(10)[CLUSTER] // 2 + 2,
+        "survey": rng.lognormal(0, 0.5, rows),
+        "cluster": CLUSTER,
+        "period": period,
+    }
+
+
+def few_cluster_pvalues(rng: np.random.Generator, formula: str, keywords: dict[str, Any]) -> list[float]:
+    fit = fr.ols(formula, simulate_few_clusters(rng), cluster="cluster", **keywords)
+    bootstrap = fit.wild_bootstrap(np.eye(len(fit.names))[-1], 399, rng)
+    return [*(own.pvalues[-1] for own in (fit, fit.with_vcov("CR2"), fit.with_vcov("CR3"))), bootstrap.pvalue]
+
+
+def print_few_clusters(draws: int) -> None:
+    print("| design | clustered | CR2 | CR3 | wild bootstrap |\n|---|---|---|---|---|")
+    for seed, (name, case) in enumerate(FEW_CLUSTERS.items()):
+        rng = np.random.default_rng(seed)
+        pvalues = np.array([few_cluster_pvalues(rng, *case) for _ in range(draws)])
+        assert np.isfinite(pvalues).all(), name
+        shares = " | ".join(f"{share:.1%}" for share in np.mean(pvalues < 0.05, axis=0))
+        print(f"| {name} | {shares} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=2000)
-    draws = parser.parse_args().draws
+    parser.add_argument(
+        "--few-clusters", action="store_true", help="compare the remedies for ten unequal clusters"
+    )
+    settings = parser.parse_args()
+    if settings.few_clusters:
+        print_few_clusters(settings.draws)
+    else:
+        print_covariances(settings.draws)
+
+
+def print_covariances(draws: int) -> None:
     print("| covariance | rejected |\n|---|---|")
     for seed, (name, (draw, fit)) in enumerate(CASES.items()):
         rng = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 # R's fixest, fastglm, ordinal and glmnet, answering the same requests as worker.py.
 library(jsonlite)
+source("benchmarks/peers/clusters.R")
 source("benchmarks/peers/glmnet.R")
 
 read_sample <- function(request) {
