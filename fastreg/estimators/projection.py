@@ -214,15 +214,16 @@ class Projection:
             )
         return centres._replace(sizes=2 * sizes + 2 * errors / EPSILON, errors=errors)
 
-    def solve(self, sums: np.ndarray, squares: np.ndarray, tolerance: float) -> np.ndarray:
+    def solve(self, sums: np.ndarray, squares: np.ndarray, tolerance: float, sure: bool) -> np.ndarray:
         """The table θ with DᵀWD·θ = `sums`, for columns whose sums of squares are about `squares`.
 
-        Some weights may be negative, as long as DᵀWD is positive.
+        Some weights may be negative, as long as DᵀWD is positive. Unless it must be `sure`, the tolerance
+        may be missed where levels are weakly connected, which saves most of the iterations.
         """
         table = np.empty(sums.shape)
         for first in range(0, len(squares), LANES):
             part = slice(first, first + LANES)
-            self._solve_lanes(sums[:, part], squares[part], table[:, part], tolerance, 0)
+            self._solve_lanes(sums[:, part], squares[part], table[:, part], tolerance, 0, sure)
         return table
 
     def _solve(self, products: np.ndarray, squares: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
@@ -248,7 +249,13 @@ class Projection:
         return table, *(norms / math.sqrt(total))
 
     def _solve_lanes(
-        self, sums: np.ndarray, squares: np.ndarray, out: np.ndarray, tolerance: float, rounding: float
+        self,
+        sums: np.ndarray,
+        squares: np.ndarray,
+        out: np.ndarray,
+        tolerance: float,
+        rounding: float,
+        sure: bool = True,
     ) -> np.ndarray:
         panel, count = self._panel, len(squares)
         right, explained = panel.reduce(sums)
@@ -257,7 +264,9 @@ class Projection:
         others, errors, stiffness = right, np.zeros(LANES), 0.0
         if len(right):
             # A difference of squares has lost all its digits by a share of 1e-16, so half of them by 1e-8.
-            others, errors, stiffness = self._reduced.solve(right, whole - explained, 1e-8 * whole, tolerance)
+            others, errors, stiffness = self._reduced.solve(
+                right, whole - explained, 1e-8 * whole, tolerance, sure
+            )
         panel.complete(sums, others, out)
         sizes = np.sqrt(whole) + 2 * np.sqrt(np.einsum("j,jk,jk->k", panel.squares, others, others))
         errors = errors + EPSILON * (rounding + 8 * math.sqrt(stiffness + panel.stiffness)) * sizes

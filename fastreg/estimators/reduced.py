@@ -95,17 +95,22 @@ class Reduced:
         return self.factor.npivots == self.size
 
     def solve(
-        self, right: np.ndarray, unexplained: np.ndarray, floor: np.ndarray, tolerance: float
+        self,
+        right: np.ndarray,
+        unexplained: np.ndarray,
+        floor: np.ndarray,
+        tolerance: float,
+        sure: bool = True,
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """γ for four columns, a bound on its errors, and how far S⁺ can magnify rounding (as a square).
 
-        The other arguments are those of `conjugate.solve`.
+        Unless it must be `sure`, the bound is only an estimate. The other arguments are those of `conjugate.solve`.
         """
         if self.direct:
             return self.factor.solve(right), np.zeros(right.shape[1]), self.factor.stiffness
         solution, residual, unexplained = np.zeros(right.shape), self._consistent(right), unexplained.copy()
         # The iteration may not have met a group of levels that hangs on by its lightest row.
-        unseen = min(1 / self.lightest, 1 / RIDGE)
+        unseen = min(1 / self.lightest, 1 / RIDGE) if sure else 1.0
         while True:
             limit = EFFORTS[self.effort].iterations // (10 if self.matrix is None else 1)
             system = self.panel, self.matrix, self.factor, residual, RIDGE * self.scale
@@ -122,7 +127,7 @@ class Reduced:
                 )
             self._prepare(self.effort + 1)
             if self.direct:
-                return self.solve(right, unexplained, floor, tolerance)
+                return self.solve(right, unexplained, floor, tolerance, sure)
 
     def _consistent(self, right: np.ndarray) -> np.ndarray:
         """Each factor's dummies add up to a null direction. Without its rounding, fewer iterations are needed."""

@@ -12,9 +12,9 @@ from fastreg.core.status import Status
 from fastreg.data.centres import Centres
 from fastreg.estimators.absorbed import project, projection_of, recover_centres
 from fastreg.estimators.joint import existence
-from fastreg.estimators.joint.newton import FINEST, NEAR, Climber, NoMaximumError, choose_start, eta_size
+from fastreg.estimators.joint.newton import NEAR, Climber, NoMaximumError, choose_start, eta_size
 from fastreg.estimators.joint.screening import Selection, observed_design
-from fastreg.estimators.joint.surface import Point, Quadratic, Surface
+from fastreg.estimators.joint.surface import FINEST, Point, Quadratic, Surface
 from fastreg.estimators.joint.theta import climb_with_theta
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg.estimators.joint.surface import Point, Quadratic, Step, Sums, Surface
+from fastreg.estimators.joint.surface import FINEST, Point, Quadratic, Step, Sums, Surface
 from fastreg.kernels.families.arrays import Likelihood
 
 # Far from the maximum, a step may move η by only 1.
@@ -15,8 +15,8 @@ MAX_STEPS, MAX_HALVINGS = 300, 60
 GOAL = 1.5e-8
 # The climb has settled if no row's η has just moved by more than the first, or no effect is to move by the second.
 SETTLED, LAST_MOVE = 3e-4, 3e-6
-# What the projection may leave undone: far from the maximum, and at it.
-LOOSEST, FINEST = 1e-3, 1e-10
+# What the projection may leave undone, at most and at least, before the last step.
+LOOSEST, TIGHTEST = 1e-3, 1e-9
 # The deviance hardly notices that a light level has overshot, so no step may move an effect further than this.
 LONGEST_STEP = 8.0
 # Below this decrement, a likelihood that is not concave everywhere is taken to be so.
@@ -70,7 +70,7 @@ class Climber:
             # Fisher's scoring gives way to Newton's method near the top, unless that has just done badly.
             expected = not concave and (decrement > NEAR or (slow and not expected and decrement > goal))
             point, sums = near.point, self._search_line(near, expected, with_theta)
-            tolerance = _tolerance(decrement)
+            tolerance = FINEST if slow and count >= 3 else _tolerance(decrement, before)
         raise NoMaximumError
 
     def _is_settled(self, near: Quadratic, slow: bool) -> bool:
@@ -127,9 +127,14 @@ def _first_share(near: Quadratic) -> float:
     return 1 / max(1 - near.decrement**2 * sums.information / sums.pearson, 0.5)
 
 
-def _tolerance(decrement: float) -> float:
-    """For the next step. Its decrement should be about the square of this one, and leave the square of that."""
-    return FINEST if decrement**2 < 100 * GOAL else min(max(decrement**4 / 10, FINEST), LOOSEST)
+def _tolerance(decrement: float, before: float) -> float:
+    """For the next step. The decrements fall ever faster, which foretells whether it will be the last."""
+    fall = decrement / before if decrement < before < math.inf else min(decrement, 1) ** (2 / 3)
+    return (
+        FINEST
+        if decrement * fall**1.5 < 3 * GOAL
+        else min(max(min(decrement, 1) ** 4 / 10, TIGHTEST), LOOSEST)
+    )
 
 
 def _is_usable(sums: Sums) -> bool:

@@ -20,6 +20,8 @@ from fastreg.kernels.solvers.sorted_rows import SortedRows, places, recentre
 FAR_SHARE = 2e-12
 # A step is damped along directions that keep less than this share of their columns' information.
 LEAST_EIGENVALUE = 1e-14
+# The projection's tolerance in a step that may be the last. Later steps correct the errors of any other.
+FINEST = 1e-10
 # A factorisation serves until some row's η has moved this far, and gets a step wrong by at most that share.
 MAX_STALENESS = 0.02
 
@@ -150,7 +152,7 @@ class Surface:
         right, gram = sums.by_level[:, :count], np.triu(sums.products[:, :k])
         squares = np.append(np.abs(np.diag(gram)), [sums.information * eta_size**2] * (count - k))
         self._reweigh(sums, exact)
-        solved = self.projection.solve(right, squares, tolerance)
+        solved = self.projection.solve(right, squares, tolerance, tolerance == FINEST)
         self.nsteps += 1
         explained = recentre(sums.point.table, solved, sums.by_level, sums.point.coef)
         hessian = np.triu(gram - explained[:k, :k])
