@@ -37,6 +37,7 @@ from fastreg.results.fit import Fit
 from fastreg.results.glm import GLMFit, NegativeBinomialFit
 from fastreg.results.instrumented import IVFit
 from fastreg.results.linear import LinearFit, ProbabilityFit
+from fastreg.tables.cells import Latex
 from fastreg.tables.table import Table
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ __all__ = [
     "IVFit",
     "IncidentalParameterWarning",
     "LabelWarning",
+    "Latex",
     "LinearFit",
     "LogitFit",
     "NegativeBinomialFit",

@@ -148,7 +148,8 @@ def ridge(
     --------
     >>> import fastreg as fr
     >>> fr.ridge([[-1], [1]], [0, 4], penalty=1).params
-    array([2., 1.])
+    Intercept  2.
+    x1         1.
     """
     return _fit(l1_ratio=0.0, **locals())
 

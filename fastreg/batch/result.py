@@ -16,7 +16,7 @@ from fastreg.batch.levels import with_own_levels
 from fastreg.batch.saving import Content, dump_batch
 from fastreg.batch.solving import uses_t
 from fastreg.core.errors import DataError
-from fastreg.core.named import Named, frozen, named
+from fastreg.core.named import Named, NamedIntervals, frozen, named
 from fastreg.core.status import Status
 from fastreg.data.offsets import new_offset
 from fastreg.estimators.model import Method
@@ -155,10 +155,12 @@ class BatchResult(Printable):
         """The two-sided p-values of `tvalues`."""
         return named(frozen(two_sided(self.tvalues, self._df[..., None])), self.spec.names)
 
-    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
+    def conf_int(self, alpha: float = 0.05) -> Named:
         """The (m, k, 2) intervals of level 1 − `alpha`."""
         margin = self.margins(alpha)
-        return np.stack([self.params - margin, self.params + margin], axis=-1)
+        return named(
+            np.stack([self.params - margin, self.params + margin], axis=-1), self.spec.names, NamedIntervals
+        )
 
     def margins(self, alpha: float = 0.05, fits: Any = slice(None)) -> np.ndarray:
         """Half the width of each interval, for all the fits or for some positions."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,14 @@ class Provenance(NamedTuple):
         return cls({"missing": missing} if missing else {}, weighting)
 
 
+@dataclass
+class Profile:
+    """What has been computed so far from the profile of Firth's penalised likelihood."""
+
+    pvalues: np.ndarray | None = None
+    intervals: dict[float, np.ndarray] = field(default_factory=dict)  # by alpha
+
+
 class Estimate(NamedTuple):
     """A fitted model. It is immutable: another covariance makes another estimate.
 
@@ -60,6 +69,7 @@ class Estimate(NamedTuple):
     null_space: NullSpace | None = None  # if some columns are collinear
     n_outside: int | None = None  # a linear probability model's fitted values that are no probabilities
     instruments: Instruments | None = None
+    profile: Profile | None = None  # of a Firth fit that has its rows, or was saved with them
 
     @property
     def model(self) -> Model:

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
+from fastreg.formula.balanced import balanced_hypotheses
 from fastreg.formula.spec import Term
 from fastreg.inference.distributions import chi2_tail, f_tail, ratio
 from fastreg.inference.freedom import f_reference
@@ -17,14 +18,22 @@ from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.solvers import ols
 from fastreg.tables.table import Table
 
+# Contrasts have entries near 1, so one below this is rounding.
+ROUNDING = 1e-10
+
 
 @steady
 def term_table(estimate: Estimate, type: int) -> Table:
     """See `Fit.anova`."""
-    if type not in (1, 2):
-        raise ValueError(f"type must be 1 (sequential) or 2 (respecting marginality), not {type!r}")
+    if type not in (1, 2, 3):
+        raise ValueError(
+            f"type must be 1 (sequential), 2 (respecting marginality) or 3 (balanced), not {type!r}"
+        )
     terms, linear = estimate.spec.terms, estimate.model.least_squares
-    if type == 1:
+    balanced = _balanced(estimate) if type == 3 else []
+    if type == 3:
+        tests = [_along(estimate, basis, values) for basis, values in balanced]
+    elif type == 1:
         estimate.refuse_instruments("a sequential analysis of variance")
         tests = _sequential_in_equations(estimate) if estimate.model.classes else _sequential(estimate)
     elif linear and estimate.instruments is None and estimate.collinear and estimate.covariance.meat is None:
@@ -36,7 +45,7 @@ def term_table(estimate: Estimate, type: int) -> Table:
     if estimate.method.robust:
         notes = [f"Wald tests; covariance: {estimate.covariance.description}."]
     if estimate.model.least_squares:
-        scales, denominators = _references(estimate, type)
+        scales, denominators = _references(estimate, type, balanced)
         statistic = scales * ratio(statistic, df)
         p_value = np.append(f_tail(statistic, df, denominators), np.nan)
         names, df = [*names, "Residual"], np.append(df, estimate.df_resid)
@@ -49,18 +58,27 @@ def term_table(estimate: Estimate, type: int) -> Table:
         statistic[df == 0] = np.nan
     if estimate.instruments is not None or estimate.model.averaged:  # Sums of squares do not add up.
         squares, notes = squares * np.nan, notes or ["Wald tests."]
+    if type == 3 and not df[: len(terms)].all():
+        notes = [
+            *notes,
+            "NaN: the data does not determine the hypothesis, as when a cell is empty; use type 2.",
+        ]
     columns = {"df": df.astype(np.int64), "sum_sq": squares, "statistic": statistic, "p_value": p_value}
     return Table({"term": np.array(names, object), **columns}, f"Analysis of variance, type {type}", notes)
 
 
-def _references(estimate: Estimate, type: int) -> tuple[Any, Any]:
+def _references(
+    estimate: Estimate, type: int, balanced: list[tuple[np.ndarray, np.ndarray]]
+) -> tuple[Any, Any]:
     """`f_reference` for each term."""
     if estimate.covariance.loadings is None:
         return 1.0, estimate.df_inference
     found = []
-    for term in estimate.spec.terms:
+    for i, term in enumerate(estimate.spec.terms):
         outer, own = _estimated(estimate, _containing(estimate, term)), _estimated(estimate, [term])
-        if type == 1:
+        if type == 3:
+            axes = balanced[i][0]
+        elif type == 1:
             axes = np.eye(len(estimate.root))[:, np.array(own, np.intp) + (not estimate.spec.intercept)]
         else:
             axes = np.linalg.qr(estimate.root[:, outer + own])[0][:, len(outer) :]
@@ -155,3 +173,49 @@ def _with_collinear_columns(estimate: Estimate) -> list[tuple[int, float, float]
             (int(np.count_nonzero(np.diag(solution.root)[own])), squares, ratio(squares, estimate.scale))
         )
     return tests
+
+
+def _balanced(estimate: Estimate) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each term's type 3 hypothesis, an orthonormal basis of its gradients and the estimates along it."""
+    estimate.refuse_classes("a type 3 analysis of variance")
+    root, params, found = estimate.root, np.nan_to_num(estimate.params), []
+    for term, hypothesis in zip(estimate.spec.terms, balanced_hypotheses(estimate.spec), strict=True):
+        hypothesis = _determined_part(estimate, hypothesis, whole=bool(_containing(estimate, term)))
+        basis, triangle = np.linalg.qr(root @ hypothesis.T)
+        values = (
+            linalg.solve_triangular(triangle, hypothesis @ params, trans="T")
+            if len(hypothesis)
+            else params[:0]
+        )
+        found.append((basis, values))
+    return found
+
+
+def _along(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> tuple[int, float, float]:
+    if not len(values):
+        return 0, math.nan, math.nan
+    return len(values), values @ values, whitened_wald(estimate, basis, values)
+
+
+def _determined_part(estimate: Estimate, hypothesis: np.ndarray, whole: bool) -> np.ndarray:
+    """The combinations of the rows that the data determines. They test whether the term can be dropped.
+
+    A term that others contain needs its `whole` hypothesis, since a part of it would be about other means.
+    """
+    null_space, first = null_space_of(estimate), int(not estimate.spec.intercept)
+    if null_space is None:
+        return hypothesis
+
+    def determined(rows: np.ndarray) -> np.ndarray:  # No row involves the constant, so no shift matters.
+        return null_space.determines(np.pad(rows, ((0, 0), (first, 0))), estimate.solution.shift)
+
+    if (known := determined(hypothesis)).all():
+        return hypothesis
+    if whole:
+        return hypothesis[:0]
+    open_rows, directions = hypothesis[~known], null_space.directions[:, first:]
+    sizes = (np.abs(open_rows) @ np.abs(directions.T)).max(axis=0)
+    moves = (open_rows @ directions.T)[:, sizes > 0] / sizes[sizes > 0]
+    combined = linalg.null_space(moves.T, rcond=ROUNDING).T @ open_rows
+    combined[np.abs(combined) < ROUNDING] = 0
+    return np.vstack([hypothesis[known], combined]) if determined(combined).all() else hypothesis[:0]

@@ -97,7 +97,7 @@ def wild_bootstrap(
         raise ValueError(f"draws must be a whole number from 1 to {MAX_DRAWS:,}, not {draws!r}")
     if weights is not None and not (isinstance(weights, str) and weights.lower() in WEIGHTS):
         raise ValueError('weights names the random weights: "rademacher", "webb" or None')
-    random, (R, _, _) = np.random.default_rng(seed), read_restrictions(hypothesis, None, estimate.spec)
+    random, R = np.random.default_rng(seed), read_restrictions(hypothesis, None, estimate.spec).R
     if len(R) != 1:
         raise DataError(f"wild_bootstrap takes one restriction, and this is {len(R)}")
     estimate = _plainly_clustered(estimate)

@@ -63,7 +63,8 @@ def _spread(estimate: Estimate, change: Change, sums: list[np.ndarray]) -> np.nd
     return spread
 
 
-def _mean_offset(population: Population) -> float:
+def mean_offset(population: Population) -> float:
+    """The weighted mean of the offset, or 0."""
     if population.offset is None:
         return 0.0
     return float(
@@ -82,7 +83,7 @@ def at_centre(
     parts = iter(np.split(means, np.cumsum([entry.columns.shape[1] for entry in entries])))
     if not linear:
         centre = column_means(population.design(), shift, population.threads)
-        offset = _mean_offset(population)
+        offset = mean_offset(population)
         _, _, slope, curvature = solution.family.means([centre @ coef + offset])[:, 0]
     estimates, gradients = [np.empty(0)], [np.empty((0, len(coef)))]
     for change in changes:

@@ -5,8 +5,10 @@ import numpy as np
 from fastreg.core.named import frozen
 from fastreg.estimators.covariance import VANISHED
 from fastreg.estimators.estimate import Estimate
+from fastreg.inference.derived import Derived, Origin
 from fastreg.inference.distributions import critical, estimate_columns, ratio, two_sided
 from fastreg.inference.freedom import coefficient_df
+from fastreg.inference.profile import firth_notes, profile_intervals, profile_pvalues, uses_profile
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import robust_variances
 from fastreg.kernels.scores.meat import standard_errors
@@ -45,11 +47,15 @@ def tvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
 
 def pvalues(estimate: Estimate, errors: np.ndarray) -> np.ndarray:
     """Two-sided."""
+    if uses_profile(estimate):
+        return profile_pvalues(estimate)
     return two_sided(tvalues(estimate, errors), coefficient_df(estimate))
 
 
 def conf_int(estimate: Estimate, errors: np.ndarray, alpha: float) -> np.ndarray:
     """The (k, 2) intervals of level 1 − `alpha`."""
+    if uses_profile(estimate):
+        return profile_intervals(estimate, alpha)
     margin = critical(alpha, coefficient_df(estimate)) * errors
     return np.column_stack([estimate.params - margin, estimate.params + margin])
 
@@ -68,7 +74,10 @@ def tidy(estimate: Estimate, alpha: float = 0.05) -> Table:
     columns = estimate_columns(estimate.params, errors, coefficient_df(estimate), alpha)
     if estimate.degenerate:
         columns |= {"statistic": tvalues(estimate, errors), "p_value": pvalues(estimate, errors)}
-    return Table({"term": np.array(estimate.names, object), **columns})
+    if uses_profile(estimate):
+        low, high = profile_intervals(estimate, alpha).T
+        columns |= {"p_value": profile_pvalues(estimate), "conf_low": low, "conf_high": high}
+    return Table({"term": np.array(estimate.names, object), **columns}, notes=firth_notes(estimate))
 
 
 def ratios(estimate: Estimate, alpha: float, title: str) -> Table:
@@ -76,4 +85,5 @@ def ratios(estimate: Estimate, alpha: float, title: str) -> Table:
     table = tidy(estimate, alpha)
     with np.errstate(over="ignore"):
         columns = {name: np.exp(table[name]) for name in ("estimate", "conf_low", "conf_high")}
-    return Table({"term": table["term"], **columns, "p_value": table["p_value"]}, title)
+    columns = {"term": table["term"], **columns, "p_value": table["p_value"]}
+    return Derived(columns, title, table.notes, Origin(estimate, alpha, table["term"]))

@@ -14,7 +14,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.fixed_effects import Solved
 from fastreg.formula.spec import override
 from fastreg.frames.columns import Column, numeric
-from fastreg.frames.factors import Labels, compact, factorize
+from fastreg.frames.factors import Labels, compact, factorize, objects
 from fastreg.frames.frame import Frame, is_scalar, listed_columns
 from fastreg.frames.keys import group_rows, joint_codes
 from fastreg.frames.levels import level_name
@@ -22,41 +22,56 @@ from fastreg.inference.absorption import absorbed_variables, offset_with_effects
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.choice_changes import class_effects, with_classes
 from fastreg.inference.coefficients import std_errors
+from fastreg.inference.derived import Origin, setting_name
 from fastreg.inference.distributions import check_alpha, estimate_columns
+from fastreg.inference.elasticities import SLOPES, of_log_mean, times
 from fastreg.inference.freedom import t_df
 from fastreg.inference.steady import steady
+from fastreg.inference.testable import Testable
 from fastreg.kernels.data.designs import finite_rows
 from fastreg.kernels.scores.effects import column_means, indicators
-from fastreg.tables.table import Table
 
 MAX_SETTINGS = 100_000
-OWN_COLUMNS = ("term", "contrast", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+OWN_COLUMNS = (
+    "term",
+    "contrast",
+    "estimate",
+    "std_error",
+    "statistic",
+    "p_value",
+    "conf_low",
+    "conf_high",
+    "df",
+)
 NO_ERRORS = (
     "No standard errors: they would leave out the uncertainty of the fixed effects. "
     "For errors, write the factor as C(...) among the terms."
 )
+NOT_POSITIVE = ", or a fitted mean is not positive"
 # At this η, the mean and its slope are zero under every link that can separate.
 VANISHED = -1e4
 
 
 @np.errstate(invalid="ignore")  # An infinite derivative gets a note.
 @steady
-def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variables: Any) -> Table:
+def marginal_effects(
+    estimate: Estimate, at: Any, by: Any, alpha: float, variables: Any, slope: str = "dydx"
+) -> Testable:
     """See `Fit.marginal_effects`."""
     check_alpha(alpha)
-    rows, curved, spec = estimate.checked_training(), estimate.model.family.link != "identity", estimate.spec
+    if slope not in SLOPES:
+        raise ValueError(f"slope must be one of {', '.join(map(repr, SLOPES))}, not {slope!r}")
+    rows, spec, logged = estimate.checked_training(), estimate.spec, slope.startswith("ey")
+    curved = estimate.model.family.link != ("log" if logged else "identity")
     sample, central = rows.sample, isinstance(at, str)
     weights = averaging_weights(estimate)
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads, sample.offset)
-    columns = sample.unchanged_columns() if at is not None or len(spec.plain) < len(spec.variables) else None
-    wanted = list(
-        spec.variables if variables is None else [variables] if isinstance(variables, str) else variables
-    )
-    for name in wanted:
-        _require(estimate, name, "variables")
+    reads_columns = at is not None or slope != "dydx" or len(spec.plain) < len(spec.variables)
+    columns = sample.unchanged_columns() if reads_columns else None
     steps = _discrete_steps(estimate, whole)
+    wanted = _wanted(estimate, variables, steps, slope)
     if rests_on_effects := curved and estimate.absorbed is not None:
-        whole = _with_effects(estimate, whole, central)
+        whole = _with_effects(estimate, whole, central or logged)
     settings, groups = _settings(estimate, at), list(_groups(estimate, by, whole))
     if len(settings) * len(groups) > MAX_SETTINGS:
         raise DataError(
@@ -65,7 +80,10 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
 
     each = len(estimate.choices.classes) if estimate.model.classes else 1
     labels = [
-        (name, contrast) for name in wanted for contrast in _contrasts(steps.get(name)) for _ in range(each)
+        (name, contrast)
+        for name in wanted
+        for contrast in _contrasts(steps.get(name), slope)
+        for _ in range(each)
     ]
     null_space = null_space_of(estimate)
     absorbed = absorbed_variables(estimate, wanted)
@@ -77,11 +95,14 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
         if held and not finite_rows(group.design(), group.threads).all():
             raise DataError(f"the formula is undefined at {held}")
-        changes = [_change(estimate, own, sample.nrows, name, steps.get(name)) for name in wanted]
+        changes = [_change(estimate, own, sample.nrows, name, steps.get(name), slope) for name in wanted]
         if estimate.model.classes:
             effect, gradient, determined = class_effects(estimate, group, changes, central)
         else:
-            effect, gradient = (averaged if curved and not central else at_centre)(estimate, group, changes)
+            method = averaged if curved and not central else at_centre
+            effect, gradient = (
+                of_log_mean(estimate, group, changes, central) if logged else method(estimate, group, changes)
+            )
             determined = null_space is None or null_space.determines(gradient, estimate.solution.shift)
         # The derivative of a step is zero wherever it exists, which says nothing of the step.
         absent = np.repeat(
@@ -94,11 +115,12 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         estimates.append(np.where(absent, np.nan, effect))
         gradients.append(estimate.solution.root @ gradient.T)
         errors.append(np.where(absent | rests_on_effects, np.nan, std_errors(estimate, gradients[-1])))
-        keys.append(key | ({} if central else {_heading(name, "at"): value for name, value in held.items()}))
+        keys.append(key | ({} if central else {heading(name, "at"): value for name, value in held.items()}))
     names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
     table = {"term": names, "contrast": contrasts}
     table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
-    df = t_df(estimate, np.hstack(gradients))
+    whitened = np.hstack(gradients)
+    df = t_df(estimate, whitened)
     table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), df, alpha)
     notes = [
         f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
@@ -113,14 +135,58 @@ def marginal_effects(estimate: Estimate, at: Any, by: Any, alpha: float, variabl
         notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
     if rests_on_effects:
         notes.append(NO_ERRORS)
-        if estimate.provenance.dropped.get("separated") and not central:
+        if estimate.provenance.dropped.get("separated") and not (central or logged):
             notes.append("Separated rows count in the averages, with effects of zero.")
     if offset := estimate.method.offset_of(spec):
         notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:
-        notes.append("NaN: a derivative is not finite in some row, as that of sqrt is at 0.")
+        notes.append(
+            "NaN: a derivative is not finite in some row, as that of sqrt is at 0"
+            + NOT_POSITIVE * logged
+            + "."
+        )
+    if variables is None and (skipped := [name for name in spec.variables if name not in wanted]):
+        notes.append(f"Factors and 0/1 variables have no elasticity: {', '.join(skipped)}.")
     table = with_classes(estimate, table, at) if estimate.model.classes else table
-    return Table(table, "Marginal effects at the means" if central else "Average marginal effects", notes)
+    what = SLOPES[slope][1]
+    title = f"{what.capitalize()} at the means" if central else f"Average {what}"
+    return Testable(
+        table, title, notes, Origin(estimate, alpha, _row_names(estimate, table, wanted, steps), whitened)
+    )
+
+
+def _wanted(estimate: Estimate, variables: Any, steps: Mapping[str, Any], slope: str) -> list[str]:
+    """The variables whose effects are asked for. Only a continuous one has an elasticity."""
+    if slope != "dydx":
+        estimate.refuse_classes("an elasticity")
+    if variables is None:
+        return [name for name in estimate.spec.variables if slope == "dydx" or name not in steps]
+    wanted = [variables] if isinstance(variables, str) else list(variables)
+    for name in wanted:
+        _require(estimate, name, "variables")
+        if slope != "dydx" and name in steps:
+            raise DataError(
+                f'{name!r} is a factor or a 0/1 variable, so it has no elasticity; use slope="dydx"'
+            )
+    return wanted
+
+
+def _row_names(
+    estimate: Estimate, table: Mapping[str, np.ndarray], wanted: list[str], steps: Mapping[str, Any]
+) -> np.ndarray:
+    """As the coefficients are named, such as educ and g[b], followed by whatever else tells the rows apart."""
+    names = []
+    for name in wanted:
+        factor = estimate.spec.variables[name] is not None
+        names += [f"{name}[{level_name(level)}]" for level in steps[name][1:]] if factor else [name]
+    each, keys = len(estimate.choices.classes) if estimate.model.classes else 1, table.keys() - OWN_COLUMNS
+    settings = {key: column.tolist() for key, column in table.items() if key in keys}
+    return objects(
+        [
+            names[i // each % len(names)] + setting_name({key: values[i] for key, values in settings.items()})
+            for i in range(len(table["term"]))
+        ]
+    )
 
 
 def _with_effects(estimate: Estimate, whole: Population, central: bool) -> Population:
@@ -153,7 +219,8 @@ def _require(estimate: Estimate, name: str, keyword: str) -> None:
         raise DataError(f"{keyword}= names {name!r}, which the model does not use; {hint}")
 
 
-def _heading(name: str, keyword: str) -> str:
+def heading(name: str, keyword: str) -> str:
+    """A variable's column in a table, which must not be one of the table's own."""
     return f"{keyword}_{name}" if name in OWN_COLUMNS else name
 
 
@@ -170,9 +237,9 @@ def _discrete_steps(estimate: Estimate, whole: Population) -> dict[str, tuple[An
     return steps | {names[j]: (0, 1) for j in found}
 
 
-def _contrasts(values: tuple[Any, ...] | None) -> list[str]:
+def _contrasts(values: tuple[Any, ...] | None, slope: str) -> list[str]:
     if values is None:
-        return ["dY/dX"]
+        return [SLOPES[slope][0]]
     return [f"{level_name(value)} - {level_name(values[0])}" for value in values[1:]]
 
 
@@ -182,13 +249,15 @@ def _change(
     nrows: int,
     name: str,
     values: tuple[Any, ...] | None,
+    slope: str,
 ) -> Change:
     spec = estimate.spec
-    if values is None and name in spec.plain:
+    if values is None and name in spec.plain and slope == "dydx":
         return Change([], 1, spec.plain[name])
     columns = estimate.training.sample.columns if columns is None and spec.formula else columns or {}
     if values is None:
-        return Change(spec.derivative(columns, nrows, name), 1)
+        change = Change(spec.derivative(columns, nrows, name), 1)
+        return times(change, numeric(columns[name], name)) if slope.endswith("ex") else change
     return Change(spec.scenarios(columns, nrows, name, values), len(values), None, spec.columns_of(name))
 
 
@@ -237,7 +306,7 @@ def _groups(estimate: Estimate, by: Any, whole: Population) -> Iterator[tuple[di
     if (count := len(groups.offsets) - 1) > MAX_SETTINGS:
         raise DataError(f"by= makes {count:,} groups; the limit is {MAX_SETTINGS:,}")
     for i in range(count):
-        key = {_heading(name, "by"): levels[i] for name, levels in keys.items()}
+        key = {heading(name, "by"): levels[i] for name, levels in keys.items()}
         yield key, whole._replace(rows=observed[groups.rows_of(i)])
 
 

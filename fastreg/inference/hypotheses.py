@@ -3,24 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from fastreg.core.errors import DataError
 from fastreg.estimators.estimate import Estimate
-from fastreg.formula.spec import Spec
+from fastreg.formula.spec import Term
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.distributions import chi2_tail, critical, f_tail, ratio, two_sided
 from fastreg.inference.freedom import f_reference, t_df
-from fastreg.inference.restrictions import parse_restrictions
+from fastreg.inference.restrictions import Restrictions, Vocabulary, parse_restrictions
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import wald_form
 from fastreg.tables import cells
 from fastreg.tables.cells import number, p_value
 from fastreg.tables.page import Grid, Page
 from fastreg.tables.printable import Printable
+
+# The gradient of a combination of effects is only rounding if it is below this share of theirs.
+TIED = 1e-10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,14 +47,15 @@ class TestResult(Printable):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Contrast(TestResult):
-    """A t test, with the `estimate` of Rβ − q and its `std_error`."""
+    """A test of one restriction, with the `estimate` of its left side minus its right, and its `std_error`."""
 
     estimate: float
     std_error: float
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval for Rβ − q."""
-        margin = float(critical(alpha, self.df)) * self.std_error
+        """The interval for left minus right."""
+        df = self.df[1] if self.distribution == "F" else math.inf if self.distribution == "chi2" else self.df
+        margin = float(critical(alpha, df)) * self.std_error
         return self.estimate - margin, self.estimate + margin
 
     def _page(self, digits: int, elide: bool) -> Page:
@@ -88,16 +92,31 @@ def chi2_result(name: str, statistic: float, df: int, null: str = "") -> TestRes
     return TestResult(name, float(statistic), float(chi2_tail(statistic, df)), df, "chi2", null)
 
 
-def read_restrictions(hypothesis: Any, q: Any, spec: Spec) -> tuple[np.ndarray, np.ndarray, str]:
-    """R, q and the null in words, from text or from a matrix."""
+class Quantities(NamedTuple):
+    """What a hypothesis is about: the coefficients, or effects and means that are `derived` from them."""
+
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    values: np.ndarray
+    whitened: np.ndarray  # the gradient of each, in columns
+    derived: bool = False
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Quantities":
+        return cls(estimate.names, estimate.spec.terms, estimate.params, estimate.root)
+
+
+def read_restrictions(
+    hypothesis: Any, q: Any, spec: Vocabulary, at: np.ndarray | None = None
+) -> Restrictions:
+    """From text or from a matrix. Only with `at`, the estimates, may the text be nonlinear."""
     first = (
         hypothesis[0] if isinstance(hypothesis, list | tuple | np.ndarray) and len(hypothesis) else hypothesis
     )
     if isinstance(first, str):
         if q is not None:
             raise TypeError("q goes with a matrix R; in text, write the value after '='")
-        R, q, labels = parse_restrictions(hypothesis, spec)
-        return R, q, ", ".join(labels[:10]) + ", …" * (len(labels) > 10)
+        return parse_restrictions(hypothesis, spec, at)
     try:
         R, q = (
             np.atleast_2d(np.asarray(hypothesis, np.float64)),
@@ -115,15 +134,17 @@ def read_restrictions(hypothesis: Any, q: Any, spec: Spec) -> tuple[np.ndarray, 
         raise DataError(f"q has {len(q)} values, but R has {len(R)} rows")
     if not (np.isfinite(R).all() and np.isfinite(q).all()):
         raise DataError("R and q must be finite")
-    return R, np.broadcast_to(q, len(R)), "Rβ = q"
+    return Restrictions(R, np.broadcast_to(q, len(R)), ["Rβ = q"])
 
 
-def _testable(estimate: Estimate, R: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _testable(among: Quantities, R: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Independent restrictions on the estimated coefficients. One on absent columns alone says nothing."""
-    absent = np.isnan(estimate.params)
+    absent = np.isnan(among.values)
     if (touched := R[:, absent].any(axis=1)).any():
         if touched.all() or R[touched][:, ~absent].any() or q[touched].any():
-            name = estimate.names[np.flatnonzero(absent & R.any(axis=0))[0]]
+            name = among.names[np.flatnonzero(absent & R.any(axis=0))[0]]
+            if among.derived:
+                raise DataError(f"{name!r} has no estimate or no standard error, so it cannot be tested")
             raise DataError(f"{name!r} is collinear, so it has no coefficient to test")
         R, q = R[~touched], q[~touched]
     if not R.any():
@@ -154,13 +175,32 @@ def whitened_wald(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> 
     return wald_form(estimate, basis, values)
 
 
+def _departures(among: Quantities, R: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rβ − q for independent restrictions, and its whitened gradients."""
+    R, q = _testable(among, R, q)
+    gap, gradients = R @ np.nan_to_num(among.values) - q, among.whitened
+    if not among.derived:
+        return gap, gradients @ R.T
+    gradients = np.where(R.any(axis=0), gradients, 0)
+    whitened, sizes = gradients @ R.T, np.abs(R) @ np.linalg.norm(gradients, axis=0)
+    if not sizes.all() or np.linalg.matrix_rank(whitened / sizes, tol=TIED) < len(R):
+        raise DataError(
+            "the model itself ties these quantities together, so the data cannot test this; "
+            "test fewer restrictions, or add the interaction that lets them differ"
+        )
+    return gap, whitened
+
+
+def _wald_of(estimate: Estimate, gap: np.ndarray, whitened: np.ndarray) -> float:
+    basis, triangle = np.linalg.qr(whitened)
+    return whitened_wald(estimate, basis, linalg.solve_triangular(triangle, gap, trans="T"))
+
+
 @steady
 def wald(estimate: Estimate, R: np.ndarray, q: np.ndarray) -> tuple[float, int]:
     """The Wald statistic of Rβ = q under the fit's covariance, and its number of restrictions."""
-    R, q = _testable(estimate, R, q)
-    basis, triangle = np.linalg.qr(estimate.root @ R.T)
-    gap = R @ np.nan_to_num(estimate.params) - q
-    return whitened_wald(estimate, basis, linalg.solve_triangular(triangle, gap, trans="T")), len(R)
+    gap, whitened = _departures(Quantities.of(estimate), R, q)
+    return _wald_of(estimate, gap, whitened), len(gap)
 
 
 def f_of_wald(name: str, estimate: Estimate, statistic: float, R: np.ndarray, null: str) -> TestResult:
@@ -169,30 +209,50 @@ def f_of_wald(name: str, estimate: Estimate, statistic: float, R: np.ndarray, nu
     return f_result(name, scale * statistic, len(R), df, null)
 
 
-def joint_test(estimate: Estimate, hypothesis: Any, q: Any, as_f: bool) -> TestResult:
-    """A Wald test, as F or as χ²."""
-    R, q, null = read_restrictions(hypothesis, q, estimate.spec)
-    statistic, count = wald(estimate, R, q)
+def _described(name: str, restrictions: Restrictions) -> tuple[str, str]:
+    """The name of a test, and its null in words."""
+    labels = restrictions.labels
+    null = ", ".join(labels[:10]) + ", …" * (len(labels) > 10)
+    return name if restrictions.linear else f"{name}, by the delta method", null
+
+
+@steady
+def joint_test(
+    estimate: Estimate, hypothesis: Any, q: Any, as_f: bool, among: Quantities | None = None
+) -> TestResult:
+    """A Wald test, as F or as χ². By default it is about the coefficients."""
+    among = among or Quantities.of(estimate)
+    restrictions = read_restrictions(hypothesis, q, among, among.values)
+    gap, whitened = _departures(among, restrictions.R, restrictions.q)
+    statistic, count = _wald_of(estimate, gap, whitened), len(gap)
     if math.isnan(statistic) and estimate.covariance.meat is not None and not estimate.degenerate:
         raise DataError(
             f"the covariance ({estimate.covariance.description}) has too low a rank to test these {count} "
             "restrictions together, or one cluster or row determines some; test fewer, or use more clusters"
         )
+    name, null = _described("F test" if as_f else "Wald test", restrictions)
     if as_f:
-        return f_of_wald("F test", estimate, statistic, _testable(estimate, R, q)[0], null)
-    return chi2_result("Wald test", statistic, count, null)
+        scale, df = f_reference(estimate, whitened)
+        result = f_result(name, scale * statistic, count, df, null)
+    else:
+        result = chi2_result(name, statistic, count, null)
+    if len(restrictions.R) > 1:
+        return result
+    return Contrast(
+        **vars(result), estimate=float(gap[0]), std_error=float(std_errors(estimate, whitened)[0])
+    )
 
 
 @steady
-def t_test(estimate: Estimate, hypothesis: Any, q: Any) -> Contrast:
-    """The test of one restriction."""
-    R, q, null = read_restrictions(hypothesis, q, estimate.spec)
-    if len(R) != 1:
-        raise DataError(f"t_test takes one restriction, and this is {len(R)}; use f_test")
-    R, q = _testable(estimate, R, q)
-    gap = float(R[0] @ np.nan_to_num(estimate.params) - q[0])
-    whitened = estimate.root @ R.T
+def t_test(estimate: Estimate, hypothesis: Any, q: Any, among: Quantities | None = None) -> Contrast:
+    """The test of one restriction. By default it is about the coefficients."""
+    among = among or Quantities.of(estimate)
+    restrictions = read_restrictions(hypothesis, q, among, among.values)
+    if len(restrictions.R) != 1:
+        raise DataError(f"t_test takes one restriction, and this is {len(restrictions.R)}; use f_test")
+    (gap,), whitened = _departures(among, restrictions.R, restrictions.q)
     error, df = float(std_errors(estimate, whitened)[0]), np.asarray(t_df(estimate, whitened)).item()
     statistic = math.nan if estimate.degenerate else float(ratio(gap, error))
     letter, pvalue = "z" if math.isinf(df) else "t", float(two_sided(statistic, df))
-    return Contrast(f"{letter} test", statistic, pvalue, df, letter, null, estimate=gap, std_error=error)
+    name, null = _described(f"{letter} test", restrictions)
+    return Contrast(name, statistic, pvalue, df, letter, null, estimate=float(gap), std_error=error)

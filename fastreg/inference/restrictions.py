@@ -1,46 +1,67 @@
-"""Linear hypotheses written as text, read into Rβ = q."""
+"""Hypotheses written as text, read into Rβ = q. One that is not linear becomes its tangent at the estimates."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NoReturn
+from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from fastreg.core.errors import FormulaError, suggest
+from fastreg.core.errors import DataError, FormulaError, suggest
 from fastreg.core.limits import MAX_COLUMNS
-from fastreg.formula.spec import Spec
-from fastreg.formula.syntax import MAX_NESTING, NUMBER, check_length, point_at
+from fastreg.formula.expressions import SLOPES, compile_row, differentiate, number
+from fastreg.formula.spec import Term
+from fastreg.formula.syntax import MAX_NESTING, NUMBER, Node, check_length, point_at
 
 # A linear combination: the multiplier of each coefficient, by position. CONSTANT holds the rest.
 Linear = dict[int, float]
 CONSTANT = -1
+# A larger multiplier could overflow in a variance.
+LARGEST = 1e100
 
-_BOUNDARY = re.compile(r"[-+*/=,;)<>!]|\Z")
+_BOUNDARY = re.compile(r"[-+*/^=,;)<>!]|\Z")
 _NUMBER = re.compile(NUMBER)
 _SPACE = re.compile(r"\s*")
+_FUNCTION = re.compile(rf"({'|'.join(name for name in SLOPES if name != 'neg')})\s*\(")
 
 
-def parse_restrictions(text: str | Sequence[str], spec: Spec) -> tuple[np.ndarray, np.ndarray, list[str]]:
+class Vocabulary(Protocol):
+    """What a hypothesis can name. A spec is one."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def terms(self) -> tuple[Term, ...]: ...
+
+
+class Restrictions(NamedTuple):
+    """Rβ = q, with a label for each row."""
+
+    R: np.ndarray
+    q: np.ndarray
+    labels: list[str]
+    linear: bool = True  # if not, these are tangents
+
+
+def parse_restrictions(
+    text: str | Sequence[str], spec: Vocabulary, at: np.ndarray | None = None
+) -> Restrictions:
     """Read hypotheses such as "educ = 2*exper", "a = b = 0" or "a = 0, b = 0".
 
     A bare name is compared with 0, and the name of a term stands for all of its columns.
-
-    Returns
-    -------
-    R : ndarray of shape (m, k)
-    q : ndarray of shape (m,)
-    labels : list of str
-        One for each row.
+    Only with `at`, the estimates, may a hypothesis be nonlinear.
     """
     text = text if isinstance(text, str) else ", ".join(text)
     check_length(text)
-    equations = list(_Hypotheses(text, spec).equations())
+    reader = _Hypotheses(text, spec, at)
+    equations = list(reader.equations())
     R = np.zeros((len(equations), len(spec.names) + 1))
     for row, (combination, _) in zip(R, equations, strict=True):
         row[list(combination)] = list(combination.values())
-    return R[:, :CONSTANT].copy(), 0.0 - R[:, CONSTANT], [label for _, label in equations]
+    labels = [label for _, label in equations]
+    return Restrictions(R[:, :CONSTANT].copy(), 0.0 - R[:, CONSTANT], labels, reader.linear)
 
 
 def _spelling(name: str) -> str:
@@ -58,8 +79,9 @@ def _add(a: Linear, b: Linear, sign: float) -> Linear:
 class _Hypotheses:
     """Recursive descent over the text itself, since a name may hold any character."""
 
-    def __init__(self, text: str, spec: Spec) -> None:
-        self.text, self.names = text, spec.names
+    def __init__(self, text: str, spec: Vocabulary, at: np.ndarray | None) -> None:
+        self.text, self.names, self.at = text, spec.names, at
+        self.linear = True
         self.known = {term.name: term.columns for term in spec.terms}
         self.known |= {name: (j,) for j, name in enumerate(spec.names)}
         self.reach = 2 * max(map(len, self.known)) + 40  # how long a name can be, however it is spaced
@@ -93,8 +115,9 @@ class _Hypotheses:
                 count += 1
                 combination = _add(left, target[0][0], -1)
                 if not any(value for position, value in combination.items() if position != CONSTANT):
-                    self._fail("this hypothesis does not involve any coefficient", start)
-                if not all(map(math.isfinite, combination.values())):
+                    flat = "" if self.linear else ", or has no slope at the estimates"
+                    self._fail(f"this hypothesis does not involve any coefficient{flat}", start)
+                if not all(abs(value) < LARGEST for value in combination.values()):
                     self._fail("this hypothesis has a number that is too large", start)
                 if count > MAX_COLUMNS:
                     raise FormulaError(f"there are too many hypotheses; the limit is {MAX_COLUMNS:,}")
@@ -142,9 +165,8 @@ class _Hypotheses:
             if symbol == "*" and product.keys() == {CONSTANT}:
                 product, other = other, product
             if other.keys() != {CONSTANT}:
-                self._fail(
-                    "a hypothesis must be linear: multiply or divide coefficients only by numbers", start
-                )
+                product = self._tangent(symbol, [product, other], start)
+                continue
             by = other[CONSTANT]
             if symbol == "/" and not by:
                 self._fail("this divides by zero", start)
@@ -155,23 +177,65 @@ class _Hypotheses:
         sign = 1.0
         while not (columns := self._name(scaled)) and (symbol := self._accept("+", "-")):
             sign = -sign if symbol == "-" else sign
+        base = self._atom(columns)
+        if self._accept("**", "^"):
+            start = self.position - 1
+            base = self._tangent("**", [base, self._nested(lambda: self._operand(scaled=True))], start)
+        return _add({}, base, sign)
+
+    def _atom(self, columns: tuple[int, ...] | None) -> Linear:
         if columns:
             if len(columns) > 1:
                 self._fail(f"this term has several columns; name one, such as {self.names[columns[0]]!r}")
-            return {columns[0]: sign}
-        if number := _NUMBER.match(self.text, self.position):
-            self.position = number.end()
-            return {CONSTANT: sign * float(number.group())}
-        if not self._accept("("):
+            return {columns[0]: 1.0}
+        if constant := _NUMBER.match(self.text, self.position):
+            self.position = constant.end()
+            return {CONSTANT: float(constant.group())}
+        if call := _FUNCTION.match(self.text, self.position):
+            self.position = call.end()
+        elif not self._accept("("):
             self._unknown()
-        self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            self._fail(f"parentheses are nested too deeply; the limit is {MAX_NESTING}")
-        inner = self._sum()
+        inner = self._nested(self._sum)
         if not self._accept(")"):
             self._fail("expected ')'")
+        return self._tangent(call[1], [inner], call.start()) if call else inner
+
+    def _nested(self, read: Callable[[], Linear]) -> Linear:
+        self.nesting += 1
+        if self.nesting > MAX_NESTING:
+            self._fail(f"this is nested too deeply; the limit is {MAX_NESTING}")
+        inner = read()
         self.nesting -= 1
-        return _add({}, inner, sign)
+        return inner
+
+    def _tangent(self, operation: str, arguments: list[Linear], start: int) -> Linear:
+        """f(û, v̂) + ∂f/∂u·(u − û) + ∂f/∂v·(v − v̂), which is all that the delta method reads of f(u, v)."""
+        given = dict(zip("uv", arguments, strict=False))
+        point = {name: self._value(argument, start) for name, argument in given.items()}
+        moving = [name for name, argument in given.items() if argument.keys() != {CONSTANT}]
+        node = Node(
+            operation, tuple(Node("name", value=v) if v in moving else number(point[v]) for v in given)
+        )
+        try:
+            tangent = {CONSTANT: compile_row(node)(point)}
+            for name in moving:
+                slope = float(compile_row(differentiate(node, name))(point))
+                _add(_add(tangent, given[name], slope), {CONSTANT: point[name]}, -slope)
+        except (ArithmeticError, ValueError):
+            self._fail("this is undefined, or has no derivative, at the estimates", start)
+        return tangent
+
+    def _value(self, combination: Linear, start: int) -> float:
+        total = combination.get(CONSTANT, 0.0)
+        for j in sorted(combination.keys() - {CONSTANT}):
+            if self.at is None:
+                self._fail(
+                    "this hypothesis must be linear: multiply or divide coefficients only by numbers", start
+                )
+            if math.isnan(self.at[j]):
+                raise DataError(f"{self.names[j]!r} is collinear or undetermined, so it cannot be tested")
+            total, self.linear = total + combination[j] * float(self.at[j]), False
+        return total
 
     def _name(self, scaled: bool = False) -> tuple[int, ...] | None:
         """Take the longest name at the cursor, preferring one that is typed exactly."""
@@ -201,7 +265,7 @@ class _Hypotheses:
 
     def _unknown(self) -> NoReturn:
         rest = self.text[self.position : self.position + self.reach]
-        match = re.match(r"(?:\([^()]*\)|\[[^\]]*\]|[^-+*/=,;)<>!])+", rest)
+        match = re.match(r"(?:\([^()]*\)|\[[^\]]*\]|[^-+*/^=,;)<>!])+", rest)
         if not match:
             self._fail("expected a coefficient's name or a number")
         name = match.group().strip()

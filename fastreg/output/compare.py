@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastreg.estimators.estimate import Estimate, estimate_of
-from fastreg.formula.spec import common_names, name_parts
-from fastreg.inference.coefficients import tidy
+from fastreg.estimators.estimate import Estimate
+from fastreg.inference.profile import firth_notes
+from fastreg.output.columns import Series, chosen_rows, listed, series_of, strings
 from fastreg.output.statistics import LABELS, statistic, statistic_cell
 from fastreg.tables.cells import Number, cell, number
+from fastreg.tables.markup import joined
 from fastreg.tables.page import Grid, Page, Row
 from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
@@ -23,7 +24,7 @@ class Comparison(Printable):
     """What `compare` returns. Print it, or call `to_latex`, `to_markdown`, `to_html` or `to_text`."""
 
     fits: Sequence[Any]
-    estimates: Sequence[Estimate]
+    series: Sequence[Series]
     labels: Sequence[str]
     terms: Sequence[str]
     stats: Sequence[str]
@@ -33,10 +34,16 @@ class Comparison(Printable):
     title: str | None
     notes: Sequence[str]
 
+    @property
+    def estimates(self) -> list[Estimate]:
+        return [own.estimate for own in self.series]
+
     def _page(self, digits: int, elide: bool) -> Page:
         header = [["", *self.labels], ["", *(self._shown(fit.spec.response) for fit in self.estimates)]]
         if len({fit.model for fit in self.estimates}) > 1:
             header.append(["", *(fit.model.title for fit in self.estimates)])
+        if any(own.derived is not None for own in self.series):
+            header.append(["", *(self._shown(own.kind) for own in self.series)])
         extra = [[str(name), *(cell(v, digits) for v in values)] for name, values in self.rows.items()]
         sections: list[Sequence[Row]] = [
             list(self._coefficient_rows(digits)),
@@ -49,9 +56,9 @@ class Comparison(Printable):
         grid = Grid("l" + "c" * len(self.fits), header, sections)
         return Page([grid], self.title, [*self._legend(), *self.notes])
 
-    def table(self, digits: int = 4) -> Table:
+    def table(self, digits: int = 4, *, decimals: int | None = None) -> Table:
         """The cells as a `Table` of text."""
-        header, *rows = self._whole_page(digits).grids[0].rows
+        header, *rows = self._whole_page(digits, decimals).grids[0].rows
         names = [
             "term",
             *(
@@ -76,28 +83,33 @@ class Comparison(Printable):
         """The fits as a ``maketables.ETable``, for Word, Typst and more. The options are that class's."""
         import maketables
 
+        if any(own.derived is not None for own in self.series):
+            raise TypeError("maketables takes fits, not tables of effects or ratios; use to_latex or to_html")
         return maketables.ETable([_HooksOnly(fit) for fit in self.fits], **options)
 
     def _shown(self, name: str) -> str:
         return str(self.rename.get(name, name))
 
     def _coefficient_rows(self, digits: int) -> Iterator[Row]:
-        names = common_names(fit.spec for fit in self.estimates)
-        columns = [self._coefficient_cells(*pair, digits) for pair in zip(self.estimates, names, strict=True)]
+        columns = [self._coefficient_cells(own, digits) for own in self.series]
         for term in self.terms:
             estimates, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
             yield [self._shown(term), *estimates]
             yield ["", *errors]
 
-    def _coefficient_cells(self, fit: Estimate, names: list[str], digits: int) -> dict[str, tuple[str, str]]:
+    def _coefficient_cells(self, series: Series, digits: int) -> dict[str, tuple[str, str]]:
         cells: dict[str, tuple[str, str]] = {}
-        columns = dict(tidy(fit)[["estimate", "std_error", "p_value"]])
-        for name, estimate, error, p in zip(names, *columns.values(), strict=True):
-            if math.isnan(estimate):
-                cells[name] = ("collinear", "")
+        table = series.table()
+        for i, name in enumerate(series.names):
+            if math.isnan(estimate := table["estimate"][i]):
+                cells[name] = ("collinear" if series.derived is None else "NaN", "")
+                continue
+            stars = "*" * sum(bool(table["p_value"][i] < level) for level in self.stars if "p_value" in table)
+            if series.are_ratios:  # A ratio's interval is not symmetric, so a standard error would mislead.
+                below = f"[{number(table['conf_low'][i], digits)}, {number(table['conf_high'][i], digits)}]"
             else:
-                stars = "*" * sum(bool(p < level) for level in self.stars)
-                cells[name] = (Number(number(estimate, digits) + stars), Number(f"({number(error, digits)})"))
+                below = f"({number(table['std_error'][i], digits)})"
+            cells[name] = (Number(number(estimate, digits) + stars), Number(below))
         return cells
 
     def _fixed_effect_rows(self) -> Iterator[Row]:
@@ -105,23 +117,41 @@ class Comparison(Printable):
         rows: dict[tuple[frozenset[str], str | None], list[str]] = {}
         for column, effects in enumerate(sets, 1):
             for effect in effects:
-                factor = "^".join(map(self._shown, effect.variables))
+                factor = joined(map(self._shown, effect.variables), "^")
                 for slope in None, *effect.slopes:
-                    what = "fixed effects" if slope is None else f"slopes of {self._shown(slope)}"
+                    what = ["fixed effects"] if slope is None else ["slopes of", self._shown(slope)]
                     key = frozenset(effect.variables), slope
-                    rows.setdefault(key, [f"{factor} {what}", *["No"] * len(sets)])[column] = "Yes"
+                    rows.setdefault(key, [joined([factor, *what], " "), *["No"] * len(sets)])[column] = "Yes"
         yield from rows.values()
 
     def _legend(self) -> Iterator[str]:
-        users: dict[str, list[str]] = {}
-        for label, fit in zip(self.labels, self.estimates, strict=True):
-            users.setdefault(fit.covariance.description, []).append(label)
-        kinds = [
-            f"{kind} in {', '.join(labels)}" if len(users) > 1 else kind for kind, labels in users.items()
-        ]
-        yield f"Standard errors in parentheses: {'; '.join(kinds)}."
+        kinds = self._by_column([[own.estimate.covariance.description] for own in self.series])
+        where = "" if all(own.are_ratios for own in self.series) else " in parentheses"
+        yield joined([f"Standard errors{where}: ", joined(kinds, "; "), "."])
+        for note in self._by_column([_remarks(own) for own in self.series]):
+            yield joined([note, "."])
         if self.stars:
             yield ", ".join(f"{'*' * n} p < {level:g}" for n, level in enumerate(self.stars, 1))
+
+    def _by_column(self, remarks: list[list[str]]) -> list[str]:
+        """Each remark once, with the columns that it is about unless it is about all."""
+        users: dict[str, list[str]] = {}
+        for label, own in zip(self.labels, remarks, strict=True):
+            for remark in own:
+                users.setdefault(remark, []).append(label)
+        return [
+            remark if len(labels) == len(remarks) else joined([remark, " in ", joined(labels, ", ")])
+            for remark, labels in users.items()
+        ]
+
+
+def _remarks(series: Series) -> list[str]:
+    """What a reader must know of a column's p-values and intervals."""
+    if series.derived is None:
+        return [note.rstrip(".") for note in firth_notes(series.estimate)]
+    remarks = [note.rstrip(".") for note in series.derived.notes]
+    level = 100 * (1 - series.derived.origin.alpha)
+    return [f"{level:g}% intervals are in brackets", *remarks] if series.are_ratios else remarks
 
 
 def compare(
@@ -142,7 +172,8 @@ def compare(
     Parameters
     ----------
     fits : list or dict of fits
-        The keys of a dict label the columns.
+        The keys of a dict label the columns. A table of marginal effects, means, comparisons or odds ratios may
+        stand in for a fit.
     labels : list of str, optional
         Column labels, in place of (1), (2), ...
     stars : bool or list of float
@@ -153,7 +184,7 @@ def compare(
     keep, drop : list of str
         The coefficients to show, in order, or to hide. A factor's name stands for all of its levels.
     rename : dict, optional
-        Names to print for coefficients, responses and absorbed factors.
+        Names to print for coefficients, responses and absorbed factors. Any text may be a `fastreg.Latex`.
     rows : dict, optional
         Further rows, each with one value for each fit.
     title : str, optional
@@ -174,13 +205,9 @@ def compare(
     >>> table.terms
     ['Intercept', 'x', 'z']
     """
-    if isinstance(fits, Mapping):
-        labels, fits = list(fits) if labels is None else labels, fits.values()
-    fits = list(fits) if isinstance(fits, Iterable) else [fits]
-    if not fits:
-        raise ValueError("fits is empty; pass a list of fits to compare")
-    estimates = [estimate_of(fit, f"fits[{position}]") for position, fit in enumerate(fits)]
-    labels = [f"({n + 1})" for n in range(len(fits))] if labels is None else _strings(labels)
+    fits, keys = listed(fits)
+    series = series_of(fits)
+    labels = (keys or [f"({n + 1})" for n in range(len(fits))]) if labels is None else strings(labels)
     rows = {
         name: [values] if isinstance(values, str) else list(values) for name, values in (rows or {}).items()
     }
@@ -188,39 +215,17 @@ def compare(
         if len(values) != len(fits):
             raise ValueError(f"{name} has {len(values)} values for {len(fits)} fits; give one for each")
 
-    names = list(dict.fromkeys(name for own in common_names(fit.spec for fit in estimates) for name in own))
-    hidden = set(_matching(names, drop, "drop"))
-    terms = [
-        name for name in (names if keep is None else _matching(names, keep, "keep")) if name not in hidden
-    ]
-    stats, levels = _statistics(estimates, stats), _star_levels(stars)
+    terms = chosen_rows(series, keep, drop)
+    stats, levels = _statistics([own.estimate for own in series], stats), _star_levels(stars)
     return Comparison(
-        fits, estimates, labels, terms, stats, levels, dict(rename or {}), rows, title, _strings(notes)
+        fits, series, labels, terms, stats, levels, dict(rename or {}), rows, title, strings(notes)
     )
-
-
-def _strings(values: Iterable[Any]) -> list[str]:
-    return [values] if isinstance(values, str) else [str(value) for value in values]
-
-
-def _matching(names: Sequence[str], wanted: Sequence[str], argument: str) -> list[str]:
-    """The coefficients that `wanted` names, either in full or with the levels left out: g, x:g."""
-    terms = [":".join(part.partition("[")[0] for part in name_parts(name)) for name in names]
-    sides = [[sorted(name_parts(text)) for text in pair] for pair in zip(names, terms, strict=True)]
-    found = []
-    for entry in _strings(wanted):
-        matches = [name for name, own in zip(names, sides, strict=True) if sorted(name_parts(entry)) in own]
-        if not matches:
-            known = ", ".join(list(dict.fromkeys(terms))[:20])
-            raise ValueError(f"{argument} names {entry!r}, which none of the fits has; they have {known}")
-        found += matches
-    return list(dict.fromkeys(found))
 
 
 def _statistics(fits: Sequence[Estimate], stats: Sequence[str] | None) -> list[str]:
     if stats is None:
         return [key for key in DEFAULT_STATS if any(statistic(fit, key) is not None for fit in fits)]
-    keys = _strings(stats)
+    keys = strings(stats)
     for key in keys:
         if key not in LABELS:
             raise ValueError(f"stats names {key!r}; choose from {', '.join(LABELS)}")

@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.data.weighting import Weighting
 from fastreg.estimators.choices import CHOICE_MODELS
 from fastreg.estimators.covariance import Covariance
-from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.estimate import Estimate, Profile, Provenance
 from fastreg.estimators.families import family_keywords, glm_model
 from fastreg.estimators.model import MODELS, Method, Model
 from fastreg.estimators.null_space import NullSpace
@@ -18,6 +18,7 @@ from fastreg.estimators.state import State, columns_of
 from fastreg.formula.encoding import FormulaSpec, spec_from_dict
 from fastreg.formula.spec import Spec
 from fastreg.inference.goodness import likelihoods
+from fastreg.inference.profile import SAVED_ALPHA, profile_intervals, profile_pvalues, uses_profile
 from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.families.arrays import Likelihood
@@ -35,6 +36,7 @@ def dump_estimate(estimate: Estimate) -> dict[str, Any]:
         "model": estimate.model.name,
         "information": estimate.method.information,
         "firth": estimate.method.firth,
+        "profile": _dump_profile(estimate),
         "singletons": estimate.method.singletons,
         "family": _dump_family(estimate),
         "offsets": [list(pair) for pair in estimate.method.offsets],
@@ -82,8 +84,22 @@ def load_estimate(file: Saved) -> Estimate:
         absorbed=saved["absorbed"] and load_absorbed(saved["absorbed"]),
         null_space=saved["null_space"] and _load_null_space(saved["null_space"], len(solution.coef)),
         n_outside=saved["n_outside"],
+        profile=_load_profile(saved.get("profile"), len(spec.names)),
         instruments=load_instruments(saved["instruments"]) if model.instrumented else None,
     )
+
+
+def _dump_profile(estimate: Estimate) -> dict[str, Any] | None:
+    if not uses_profile(estimate):
+        return None
+    intervals = profile_intervals(estimate, SAVED_ALPHA)
+    return {"pvalues": dump_array(profile_pvalues(estimate)), "intervals": dump_array(intervals)}
+
+
+def _load_profile(saved: dict[str, Any] | None, k: int) -> Profile | None:
+    if saved is None:
+        return None
+    return Profile(load_array(saved["pvalues"], k), {SAVED_ALPHA: load_array(saved["intervals"], k, 2)})
 
 
 def dump_family(model: Model, **fitted: float) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ from fastreg.inference.coefficients import ratios, tidy
 from fastreg.inference.distributions import check_alpha
 from fastreg.inference.hypotheses import degrees_cell
 from fastreg.inference.instruments import WEAK, weakest_first_stage
+from fastreg.inference.profile import firth_notes
 from fastreg.output.statistics import LABELS, statistic_cell
 from fastreg.tables.cells import count
 from fastreg.tables.page import Grid, Page, column_grid, elision_notes
@@ -119,6 +120,7 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
         yield "The counts are not overdispersed, so theta is infinite and this is the Poisson fit."
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
+        yield from firth_notes(estimate)
     if estimate.instruments is not None:
         yield from _instrument_notes(estimate, elide)
     if absorbed := estimate.absorbed:

@@ -4,8 +4,9 @@ Past a few thousand rows, points become a density and lines keep only their extr
 draw as quickly as a thousand.
 """
 
+from fastreg.plot.effects import coefficients, effect, interaction
 from fastreg.plot.events import event_study
-from fastreg.plot.fits import coefficients, curve, diagnostics, effect
+from fastreg.plot.fits import curve, diagnostics
 from fastreg.plot.paths import cv_error, path
 from fastreg.plot.scans import manhattan, qq
 from fastreg.plot.series import break_path, regimes, rolling
@@ -18,6 +19,7 @@ __all__ = [
     "diagnostics",
     "effect",
     "event_study",
+    "interaction",
     "manhattan",
     "path",
     "qq",

@@ -7,18 +7,22 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.estimators.absorbed import typical_row
-from fastreg.estimators.estimate import estimate_of
+from fastreg.estimators.estimate import Estimate, estimate_of
 from fastreg.formula.effects import columns_of
-from fastreg.formula.parser import variables_of
 from fastreg.frames.columns import numeric
 from fastreg.frames.factors import factorize
 from fastreg.frames.levels import level_name, plain
+from fastreg.inference.coefficients import std_errors
 from fastreg.inference.effects import averaging_weights
+from fastreg.inference.freedom import t_df
+from fastreg.inference.means import typical_offsets
+from fastreg.inference.prediction import interval_table
+from fastreg.kernels.data.designs import Design
+from fastreg.output.columns import listed
 from fastreg.plot.canvas import (
     GREY,
     MAX_POINTS,
     binned_means,
-    chosen_terms,
     draw_cloud,
     draw_line,
     literal,
@@ -71,32 +75,6 @@ def diagnostics(fit: Any, ax: Any = None) -> np.ndarray:
     return axes
 
 
-def coefficients(
-    fits: Any,
-    terms: Sequence[str] | None = None,
-    *,
-    alpha: float = 0.05,
-    ax: Any = None,
-) -> Any:
-    """The coefficients of one fit or several, with their intervals. By default, all but the intercept."""
-    labelled = labelled_fits(fits)
-    names = list(dict.fromkeys(name for fit in labelled.values() for name in fit.names))
-    terms = chosen_terms(terms, names)
-    ax = open_axes(ax, height=min(1.2 + 0.22 * len(terms) * len(labelled), 30))
-    for i, (label, fit) in enumerate(labelled.items()):
-        own = [term for term in terms if term in fit.names]
-        estimates, (low, high) = fit.params[:], fit.conf_int(alpha).T
-        at = [fit.names.index(term) for term in own]
-        places = np.array([terms.index(term) for term in own]) + 0.6 * ((i + 0.5) / len(labelled) - 0.5)
-        ax.errorbar(
-            estimates[at], places, xerr=(high - low)[at] / 2, fmt="o", markersize=4, label=literal(label)
-        )
-    ax.axvline(0, color="black", linewidth=0.6)
-    ax.set_yticks(range(len(terms)), map(literal, terms))
-    ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=f"estimate and {100 * (1 - alpha):g}% interval")
-    return with_legend(ax, len(labelled) > 1)
-
-
 def curve(
     fits: Any,
     x: str,
@@ -115,7 +93,7 @@ def curve(
     """
     labelled = labelled_fits(fits)
     first, ax = next(iter(labelled.values())), open_axes(ax)
-    values, y = _values(first, x), first.estimate.training.response
+    values, y = values_of(first, x), first.estimate.training.response
     grid, groups = np.linspace(values.min(), values.max(), 200), _groups(first, by)
     if len(values) > MAX_POINTS and first.model != "ols":  # A density of zeros and ones shows nothing.
         for i, rows in enumerate(groups.values()):
@@ -127,7 +105,7 @@ def curve(
             ax.plot(values[rows], y[rows], ".", color=f"C{i}", alpha=0.35, markersize=4)
     for j, (label, fit) in enumerate(labelled.items()):
         require(x, fit.spec.variables, "variable")
-        in_formula, keywords = _typical_offsets(fit)
+        in_formula, keywords = typical_offsets(fit.estimate)
         for name in at or ():
             effects = columns_of(fit.absorbed.effects if fit.absorbed else ())
             require(name, [*fit.spec.variables, *effects, *in_formula, *keywords], "variable")
@@ -137,46 +115,49 @@ def curve(
             new = held if by is None else held | {by: level}
             parts = [label] * (len(labelled) > 1) + [f"{by} = {level_name(level)}"] * (by is not None)
             style = {"color": f"C{j if by is None else i}", "linestyle": ["-", "--", ":", "-."][j % 4]}
-            band = fit.predict(new, interval, alpha=alpha, **offsets) if interval else None
+            band = _band(fit, new, x, values.mean(), interval, alpha, offsets) if interval else None
             draw_line(ax, grid, fit.predict(new, **offsets), band, label=literal(", ".join(parts)), **style)
     ax.set(xlabel=literal(x), ylabel=literal(first.spec.response))
+    if interval and any(map(_level_is_fixed, labelled.values())):
+        ax.set_title(
+            literal(f"The band is for the change from the mean of {x}"), loc="left", fontsize="small"
+        )
     return with_legend(ax, len(labelled) * len(groups) > 1)
 
 
-def effect(
-    fit: Any, variable: str, along: str | None = None, *, by: Any = None, alpha: float = 0.05, ax: Any = None
+def _band(
+    fit: Any, new: dict[str, Any], x: str, middle: float, interval: str, alpha: float, offsets: Any
 ) -> Any:
-    """The average marginal effect of a variable, as the number `along` (by default itself) varies."""
-    require(variable, fit.spec.variables, "variable")
-    along = variable if along is None else along
-    values, ax = _values(fit, along), open_axes(ax)
-    grid = np.linspace(values.min(), values.max(), 25)
-    table = fit.marginal_effects({along: grid}, by, alpha, variables=[variable])
-    contrasts = list(dict.fromkeys(table["contrast"]))
-    for start in range(0, len(table), len(grid) * len(contrasts)):
-        for i, contrast in enumerate(contrasts):
-            part = table[start + i : start + len(grid) * len(contrasts) : len(contrasts)]
-            parts = [contrast] * (len(contrasts) > 1)
-            parts += [
-                f"{name} = {level_name(part[name][0])}" for name in table.columns[2:3] if by is not None
-            ]
-            draw_line(ax, grid, part["estimate"], part, label=literal(", ".join(parts)))
-    ax.axhline(0, color="black", linewidth=0.6)
-    ax.set(xlabel=literal(along), ylabel=literal(f"effect of {variable} on {fit.spec.response}"))
-    return with_legend(ax, len(table) > len(grid))
+    """Fixed effects have no robust errors, so with those the band is for the change from `middle`."""
+    estimate = fit.estimate
+    if not _level_is_fixed(fit) or interval != "confidence":
+        return fit.predict(new, interval, alpha=alpha, **offsets)
+    blocks, count = estimate.spec.encode(new | {x: np.append(new[x], middle)})
+    rows = Design(blocks, count, intercept=True).dense()
+    whitened = estimate.solution.root @ (rows[:-1] - rows[-1]).T
+    eta, variances = fit.predict(new, linear=True, **offsets), std_errors(estimate, whitened) ** 2
+    return interval_table(estimate, eta, variances, interval, alpha, False, None, t_df(estimate, whitened))
+
+
+def _level_is_fixed(fit: Any) -> bool:
+    return fit.absorbed is not None and fit.covariance.meat is not None
 
 
 def labelled_fits(fits: Any) -> dict[str, Any]:
-    if not hasattr(fits, "estimate") and not len(fits):
-        raise ValueError("fits is empty; pass a fit, or a list of fits")
-    if isinstance(fits, Mapping):
-        return {str(label): fit for label, fit in fits.items()}
-    fits = [fits] if hasattr(fits, "estimate") else list(fits)
-    distinct = len({fit.model for fit in fits}) == len(fits)
-    return {estimate_of(fit).model.title if distinct else f"({i + 1})": fit for i, fit in enumerate(fits)}
+    """One fit, a list of them or a dict, by their labels in a legend."""
+    items, keys = listed(fits)
+    estimates = [estimate_of(fit) for fit in items]
+    return dict(zip(keys or default_labels(estimates), items, strict=True))
 
 
-def _values(fit: Any, name: str) -> np.ndarray:
+def default_labels(estimates: Sequence[Estimate]) -> list[str]:
+    """The models' titles if they differ, and otherwise numbers."""
+    titles = [estimate.model.title for estimate in estimates]
+    return titles if len(set(titles)) == len(titles) else [f"({i + 1})" for i in range(len(titles))]
+
+
+def values_of(fit: Any, name: str) -> np.ndarray:
+    """A numeric variable in the rows that were fitted."""
     require(name, fit.spec.variables, "variable")
     if fit.spec.variables[name] is not None:
         raise DataError(
@@ -197,16 +178,6 @@ def _groups(fit: Any, by: str | None) -> dict[Any, Any]:
     if len(present) > MAX_CURVES:
         raise DataError(f"by={by!r} has {len(present):,} values, and at most {MAX_CURVES} curves are legible")
     return {plain(levels[code]): codes == code for code in present}
-
-
-def _typical_offsets(fit: Any) -> tuple[dict[str, float], dict[str, float]]:
-    """The mean of each variable in the formula's offsets, and of `offset=` and `exposure=`."""
-    rows = fit.estimate.training
-    sample = rows.sample
-    names = variables_of(fit.spec.parsed.offsets) if sample.sources is not None else ()
-    in_formula = {name: float(rows.used(numeric(sample.sources[name], name)).mean()) for name in names}
-    keywords = {key: float(rows.used(column).mean()) for key, column in (sample.offset_inputs or {}).items()}
-    return in_formula, keywords
 
 
 def _typical(fit: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Fits of the binomial family."""
 
+from fastreg.estimators.estimate import Estimate, Profile
 from fastreg.inference import coefficients
 from fastreg.results.glm import GLMFit
 from fastreg.tables.table import Table
@@ -10,6 +11,11 @@ class BinaryFit(GLMFit):
 
     With counts, `llf` is that of the expanded 0/1 rows. With ``firth=True`` it leaves out the penalty.
     """
+
+    def __init__(self, estimate: Estimate) -> None:
+        if estimate.method.firth and estimate.profile is None and estimate.has_rows:
+            estimate = estimate._replace(profile=Profile())
+        self.estimate = estimate
 
     @property
     def firth(self) -> bool:

@@ -59,6 +59,6 @@ class ChoiceFit(LikelihoodFit):
         or in an ordered logit the odds of lying above any cut point."""
         if self.model == "oprobit":
             raise ValueError("under the probit link exp(β) is no ratio of odds; see marginal_effects")
-        table, spec = coefficients.ratios(self.estimate, alpha, ""), self.estimate.choices
+        table, spec = coefficients.ratios(self.estimate, alpha, "Odds ratios"), self.estimate.choices
         slopes = slice(len(spec.design.names) - 1 if spec.ordered else None)
-        return Table({name: column[slopes] for name, column in dict(table).items()}, "Odds ratios")
+        return table[slopes]

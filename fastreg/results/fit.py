@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg.core.errors import DataError
-from fastreg.core.named import Named, frozen, named
+from fastreg.core.named import Named, NamedIntervals, NamedSquare, frozen, named
 from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.estimate import DROP_REASONS, Estimate
 from fastreg.estimators.fixed_effects import Absorbed
@@ -15,8 +15,11 @@ from fastreg.inference import bootstrap, coefficients, goodness, hypotheses, rev
 from fastreg.inference.anova import term_table
 from fastreg.inference.effects import marginal_effects
 from fastreg.inference.influence import influence
+from fastreg.inference.means import marginal_means
+from fastreg.inference.pairwise import pairwise
 from fastreg.inference.prediction import predict
 from fastreg.inference.residuals import fitted_values
+from fastreg.inference.testable import Testable
 from fastreg.output.summary import Summary
 from fastreg.results.hooks import MaketablesHooks
 from fastreg.tables.table import Table
@@ -135,16 +138,18 @@ class Fit(MaketablesHooks):
 
     @property
     def pvalues(self) -> Named:
-        """The two-sided p-values of `tvalues`."""
+        """The two-sided p-values of `tvalues`; or, for Firth's fits, those of the profile penalised likelihood."""
         return named(coefficients.pvalues(self.estimate, self._bse), self.estimate.names)
 
-    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
-        """The (k, 2) intervals of level 1 − `alpha`."""
-        return coefficients.conf_int(self.estimate, self._bse, alpha)
+    def conf_int(self, alpha: float = 0.05) -> Named:
+        """The (k, 2) intervals of level 1 − `alpha`. A coefficient's name gives its two limits."""
+        return named(
+            coefficients.conf_int(self.estimate, self._bse, alpha), self.estimate.names, NamedIntervals
+        )
 
-    def cov_params(self) -> np.ndarray:
-        """The (k, k) covariance of the coefficients."""
-        return coefficients.cov_params(self.estimate)
+    def cov_params(self) -> Named:
+        """The (k, k) covariance of the coefficients, by position or by name."""
+        return named(coefficients.cov_params(self.estimate), self.estimate.names, NamedSquare)
 
     @property
     def collinear(self) -> list[str]:
@@ -236,7 +241,10 @@ class Fit(MaketablesHooks):
     # Tests
 
     def t_test(self, hypothesis: Any, q: Any = None) -> hypotheses.Contrast:
-        """Test one linear restriction, given as text such as "educ = 2*exper" or as a row R and a value q."""
+        """Test one restriction, given as text such as "educ = 2*exper" or as a row R and a value q.
+
+        Text that is not linear, such as "educ / exper = 2", is tested by the delta method.
+        """
         return hypotheses.t_test(self.estimate, hypothesis, q)
 
     def f_test(self, hypothesis: Any, q: Any = None) -> hypotheses.TestResult:
@@ -276,12 +284,68 @@ class Fit(MaketablesHooks):
         return bootstrap.wild_bootstrap(self.estimate, hypothesis, draws, seed, weights)
 
     def anova(self, type: int = 2) -> Table:
-        """Test each term: after the earlier ones (type 1), or after all that do not contain it (type 2)."""
+        """Test each term: after the earlier ones (type 1), after all that do not contain it (type 2), or with the
+        levels of other factors weighted equally (type 3). No type depends on how the factors are coded."""
         return term_table(self.estimate, type)
 
+    def marginal_means(
+        self, factors: Any, *, at: Any = None, response: bool = False, alpha: float = 0.05
+    ) -> Testable:
+        """The fitted mean at each level of some factors, with the levels of the others weighted equally.
+
+        Parameters
+        ----------
+        factors : str or list of str
+            Several give a mean for each combination of levels.
+        at : dict, optional
+            Values for numbers, which are otherwise at their means, or the levels to use: ``{"exper": 10}``.
+            A number with only two values counts as a factor.
+        response : bool
+            Transform the means of the linear predictor to the scale of the response.
+        alpha : float
+            The intervals have level 1 − `alpha`.
+
+        Examples
+        --------
+        >>> import fastreg as fr
+        >>> data = {"y": [1, 3, 8, 2, 6, 8], "g": list("aaabbb"), "h": list("uuvuvv")}
+        >>> fr.ols("y ~ g * h", data).marginal_means("g")["estimate"].round(6).tolist()
+        [5.0, 4.5]
+        """
+        return marginal_means(self.estimate, factors, at, alpha, response)
+
+    def pairwise(
+        self, factors: Any, adjust: str = "tukey", *, by: Any = None, at: Any = None, alpha: float = 0.05
+    ) -> Testable:
+        """The difference between each pair of `marginal_means`, on the scale of the linear predictor.
+
+        Parameters
+        ----------
+        factors, at, alpha
+            As for `marginal_means`.
+        adjust : {"tukey", "holm", "bonferroni", "none"}
+            How the p-values and intervals allow for the number of comparisons.
+        by : str or list of str, optional
+            Compare, and adjust, within each level of these.
+
+        Examples
+        --------
+        >>> import fastreg as fr
+        >>> fit = fr.ols("y ~ g", {"y": [1, 3, 8, 6, 4, 5], "g": list("aabbcc")})
+        >>> fit.pairwise("g")["contrast"].tolist()
+        ['a - b', 'a - c', 'b - c']
+        """
+        return pairwise(self.estimate, factors, adjust, by, at, alpha)
+
     def marginal_effects(
-        self, at: Any = None, by: Any = None, alpha: float = 0.05, *, variables: Any = None
-    ) -> Table:
+        self,
+        at: Any = None,
+        by: Any = None,
+        alpha: float = 0.05,
+        *,
+        variables: Any = None,
+        slope: str = "dydx",
+    ) -> Testable:
         """The effect of each variable on the mean, averaged over the sample.
 
         Parameters
@@ -294,8 +358,15 @@ class Fit(MaketablesHooks):
             The intervals have level 1 − `alpha`.
         variables : list of str, optional
             Only the effects of these.
+        slope : {"dydx", "eyex", "eydx", "dyex"}
+            An "e" takes a change in proportion, so "eyex" gives elasticities.
+
+        Returns
+        -------
+        Table
+            Its `t_test` and `f_test` compare the effects with each other.
         """
-        return marginal_effects(self.estimate, at, by, alpha, variables)
+        return marginal_effects(self.estimate, at, by, alpha, variables, slope)
 
     # Rows
 

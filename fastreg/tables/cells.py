@@ -17,6 +17,37 @@ class Number(str):
     __slots__ = ()
 
 
+class Latex(str):
+    r"""A label that `to_latex` writes as it is. Every other format shows `text`, by default the source.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> table = fr.Table({"name": [fr.Latex(r"$\beta_1$", "beta 1"), "50%"]})
+    >>> print(*table.to_latex().splitlines()[4:6])
+    $\beta_1$ \\ 50\% \\
+    """
+
+    source: str
+
+    def __new__(cls, source: str, text: str | None = None) -> "Latex":
+        label = super().__new__(cls, source if text is None else text)
+        label.source = source
+        return label
+
+    def __str__(self) -> str:
+        return self
+
+
+class Decimals(int):
+    """A fixed number of decimals, in place of significant digits. Asking for one more or fewer changes nothing."""
+
+    def __add__(self, other: int) -> "Decimals":
+        return self
+
+    __sub__ = __add__
+
+
 def _exponent(value: float, digits: int) -> int:
     """The power of ten of the leading digit, after rounding."""
     return int(f"{value:.{digits - 1}e}".partition("e")[2])
@@ -26,6 +57,8 @@ def number(value: float, digits: int) -> Number:
     """One value, to `digits` significant digits."""
     if math.isnan(value):
         return Number("NaN")
+    if isinstance(digits, Decimals):
+        return Number(f"{value + 0.0:.{digits:d}f}")
     if math.isinf(value) or value == 0:
         return Number(f"{value + 0.0:g}")
     exponent = _exponent(value, digits)
@@ -41,6 +74,9 @@ def count(value: float) -> Number:
 
 def p_value(value: float, digits: int) -> Number:
     """A p-value, to one digit fewer than an estimate. One that underflowed is shown as a bound."""
+    if isinstance(digits, Decimals):
+        bound = 10.0 ** -max(digits, 1)
+        return Number(f"<{bound:.{max(digits, 1):d}f}") if value < bound else number(value, digits)
     return Number("<1e-300") if 0 <= value < 1e-300 else number(value, max(digits - 1, 1))
 
 
@@ -51,6 +87,8 @@ def numbers(values: Sequence[float], digits: int) -> list[Number]:
     """
     if all(abs(v) < 1e12 and v == int(v) for v in values if math.isfinite(v)):
         return [Number(int(v)) if math.isfinite(v) else number(v, digits) for v in values]
+    if isinstance(digits, Decimals):
+        return [number(v, digits) for v in values]
     exponents = [_exponent(v, digits) if math.isfinite(v) and v else None for v in values]
     fixed = [e for e in exponents if e is not None and e in _FIXED_EXPONENTS] or [0]
     decimals = max(0, min(digits - 1 - min(fixed), digits + 2, digits + 3 - max(fixed)))

@@ -1,9 +1,10 @@
-"""A page as HTML, Markdown or LaTeX. Every cell that is not a number is escaped."""
+"""A page as HTML, Markdown or LaTeX. Every cell is escaped, unless it is a number or marked as LaTeX."""
 
 import html
 import re
+from collections.abc import Iterable
 
-from fastreg.tables.cells import Number
+from fastreg.tables.cells import Latex, Number
 from fastreg.tables.page import Grid, Page, Row, visible
 from fastreg.tables.text import column_widths, pad
 
@@ -95,7 +96,16 @@ def to_latex(page: Page, label: str | None = None) -> str:
     return "\n".join([*opening, "\\smallskip", body, "\\end{table}"])
 
 
+def joined(parts: Iterable[str], separator: str = "") -> str:
+    """One label from several, of which those marked as LaTeX stay so."""
+    text = separator.join(parts := list(parts))
+    marked = any(isinstance(part, Latex) for part in parts)
+    return Latex(_latex_text(separator).join(map(_latex_text, parts)), text) if marked else text
+
+
 def _latex_text(text: str) -> str:
+    if isinstance(text, Latex):
+        return text.source
     # Two hyphens would join into a dash.
     return re.sub("-(?=-)", "-{}", visible(text).translate(_LATEX_SPECIAL))
 

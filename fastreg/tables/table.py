@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -13,8 +13,10 @@ from fastreg.tables.page import Page, column_grid, elision_notes
 from fastreg.tables.printable import Printable
 
 
-class Table(Printable):
+class Table(Printable, dict[str, Any]):
     """Named columns of equal length, which print as text, HTML, Markdown and LaTeX.
+
+    It is a dict of arrays, so ``pandas.DataFrame(table)`` works. Its length is its number of rows.
 
     Parameters
     ----------
@@ -40,30 +42,33 @@ class Table(Printable):
     def __init__(
         self, columns: Mapping[str, ArrayLike], title: str | None = None, notes: Iterable[str] = ()
     ) -> None:
-        self._columns = {name: _as_column(name, values) for name, values in columns.items()}
         self.title = title
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
-        for name, column in self._columns.items():
-            if len(column) != len(self):
-                raise DataError(
-                    f"column {name!r} has {len(column)} rows but {self.columns[0]!r} has {len(self)}; "
-                    "give every column the same length"
-                )
+        for name, values in columns.items():
+            self[name] = values
+
+    # Two tables are compared as objects, since arrays have no single truth value.
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__  # type: ignore[assignment]
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        column = _as_column(name, values)
+        if self.keys() and len(column) != len(self):
+            raise DataError(
+                f"column {name!r} has {len(column)} rows but {self.columns[0]!r} has {len(self)}; "
+                "give every column the same length"
+            )
+        super().__setitem__(name, column)
+
+    def __reduce__(self) -> Any:
+        return Table, (dict(self.items()), self.title, self.notes)
 
     @property
     def columns(self) -> list[str]:
         """The names of the columns, in order."""
-        return list(self._columns)
-
-    def keys(self) -> list[str]:
-        """The names of the columns, so that ``dict(table)`` works."""
-        return self.columns
+        return list(self.keys())
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values()), ()))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
+        return len(next(iter(self.values()), ()))
 
     @overload
     def __getitem__(self, key: str) -> NDArray[Any]: ...
@@ -72,33 +77,36 @@ class Table(Printable):
     def __getitem__(self, key: Any) -> NDArray[Any] | Table:
         """A column by name; or a table of some columns (a list of names) or rows (slice, mask, positions)."""
         if isinstance(key, str):
-            if key not in self._columns:
+            if key not in self:
                 raise KeyError(f"no column {key!r}; the table has {', '.join(map(repr, self))}")
-            return self._columns[key]
+            return super().__getitem__(key)
         if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
             return Table({name: self[name] for name in key}, self.title, self.notes)
         if not isinstance(key, slice) and np.ndim(key) != 1:
             raise TypeError(f"index a table by column name, or by a slice or array of rows, not by {key!r}")
-        return Table({name: column[key] for name, column in self._columns.items()}, self.title, self.notes)
+        return self._rows(key)
+
+    def _rows(self, rows: Any) -> Table:
+        return Table({name: column[rows] for name, column in self.items()}, self.title, self.notes)
 
     def to_pandas(self) -> Any:
         """The table as a pandas DataFrame."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns)
+        return pd.DataFrame(self)
 
     def to_polars(self) -> Any:
         """The table as a polars DataFrame."""
         import polars as pl
 
         # polars keeps an object array opaque, but infers the type of a list.
-        plain = {name: c.tolist() if c.dtype == object else c for name, c in self._columns.items()}
+        plain = {name: c.tolist() if c.dtype == object else c for name, c in self.items()}
         return pl.DataFrame(plain, strict=False)
 
     def _page(self, digits: int, elide: bool) -> Page:
 
         notes = [*elision_notes(len(self), elide), *self.notes]
-        return Page([column_grid(self._columns, digits, elide)], self.title, notes)
+        return Page([column_grid(dict(self), digits, elide)], self.title, notes)
 
 
 def _as_column(name: str, values: Any) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport take_census
-from fastreg.kernels.data.products cimport combine, gram, project, term_sizes
+from fastreg.kernels.data.products cimport combine, gram, project, symmetrize, term_sizes
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, Tile, borrow, borrow_pair, load
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
@@ -241,6 +241,26 @@ def sums(Design design not None, Solution solution not None, int wanted, threads
     with job, nogil:
         evaluate(&design.c, &solution.c, wanted, &out[0, 0], &out[1, 0], &job.work)
     return totals
+
+
+def expansion(Design design not None, Solution solution not None, threads=None):
+    """The deviance, the score and the expected information at the solution's coefficients."""
+    cdef Py_ssize_t m = solution.c.m, first = sums_doubles(0, 0)
+    totals = sums(design, solution, HESSIAN | EXPECTED, threads)
+    cdef double[:, ::1] view = totals
+    symmetrize(hessian_in(&view[0, 0], m), NULL, m)
+    return (<Sums*>&view[0, 0]).tally.deviance, totals[0, first:first + m], totals[0, first + m:].reshape(m, m)
+
+
+def penalty_score(Design design not None, Solution solution not None, const double[:, ::1] root not None,
+                  threads=None):
+    """The gradient of Firth's penalty at the solution's coefficients, where the information has this root."""
+    cdef Py_ssize_t m = solution.c.m
+    cdef Solution trial = Solution(m - 1, solution.family, solution.intercept, solution.buffer)
+    if not root.shape[0] == root.shape[1] == m:
+        raise ValueError("the root and the solution have different columns")
+    memcpy(trial.c.root, &root[0, 0], m * m * sizeof(double))
+    return sums(design, trial, PENALTY, threads)[0, sums_doubles(0, 0):]
 
 
 def add_sums(const double[:, ::1] first not None, const double[:, ::1] second not None):

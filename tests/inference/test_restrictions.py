@@ -18,7 +18,7 @@ SPEC = prepare("y ~ a + b + ab + I(a**2) + g + a:b", DATA).spec
 
 
 def equations(text, spec=SPEC):
-    R, q, _ = parse_restrictions(text, spec)
+    R, q, *_ = parse_restrictions(text, spec)
     return [({spec.names[j]: row[j] for j in np.flatnonzero(row)}, v) for row, v in zip(R, q, strict=True)]
 
 
@@ -84,7 +84,7 @@ def test_random_text_gives_restrictions_or_a_formula_error():
     words = [*"abg+-*/=,()`: 012", "g[q]", "I(a**2)", "1e308", "a", "b", "="]
     for _ in range(3000):
         try:
-            R, q, labels = parse_restrictions("".join(draw.choices(words, k=draw.randint(1, 6))), SPEC)
+            R, q, labels, _ = parse_restrictions("".join(draw.choices(words, k=draw.randint(1, 6))), SPEC)
         except fr.FormulaError:
             continue
         accepted += 1
