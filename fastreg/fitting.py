@@ -8,8 +8,9 @@ from fastreg.core.errors import DataError
 from fastreg.core.keywords import Function, named_formula
 from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.sample import Sample
+from fastreg.data.weighting import UNWEIGHTED, WEIGHTED
 from fastreg.estimators.covariance import CLASSICAL
-from fastreg.estimators.estimate import Estimate
+from fastreg.estimators.estimate import Estimate, Provenance
 from fastreg.estimators.maximum import classical_covariance
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.options import Options
@@ -21,13 +22,15 @@ from fastreg.frames.lazy import is_lazy
 from fastreg.inference.sandwich import plain_hc1, with_covariance
 from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data.designs import Design, plain_width
-from fastreg.kernels.estimates.solution import Solution
 from fastreg.results import fit_of, kind_of
 from fastreg.results.fit import Fit
 
 # Up to this size a fit is so quick that the rare one with something to explain can be made twice.
 DIRECT_VALUES = 100_000
 _SETTINGS = (str, int, float, type(None))
+# An estimate from its fields. The constructor's handling of defaults would add a tenth to the smallest fit.
+_estimate: Callable[[tuple[Any, ...]], Estimate] = functools.partial(tuple.__new__, Estimate)
+_UNSET = tuple(Estimate._field_defaults.values())[2:]
 
 
 def fit(X: Any, y: Any, options: Options) -> Any:
@@ -67,79 +70,84 @@ def fit_chunks(chunks: Chunks, formula: str | None, options: Options) -> Any:
 
 
 class _Route(NamedTuple):
-    """What the fast path needs of a model, looked up once."""
+    """What the fast path needs of a model and its settings, looked up once."""
 
     method: Method
-    solve: Callable[[Design, Method, int | None], Solution]
-    kind: type[Fit] | None  # None if the default covariance may be more than the kernel's own
+    provenance: Provenance
+    kind: type[Fit] | None  # None if the covariance may be more than the kernel's own
 
 
-@functools.lru_cache(maxsize=64, typed=True)
-def _route(model: Model | Callable[..., Model], **keywords: Any) -> _Route:
-    method = Options(model if isinstance(model, Model) else model(**keywords)).method()
-    more = method.robust or method.model.name == "negbin"
-    return _Route(method, method.model.solve, None if more else kind_of(method.model))
-
-
-def _plain_route(model: Callable[..., Model], own: tuple[str, ...], others: dict[str, Any]) -> _Route | None:
-    """None unless every keyword but the model's `own` has its default."""
-    chosen = {key: others[key] for key in own if key in others}
-    if not all(type(value) in _SETTINGS for value in chosen.values()):
-        return None
-    route = _route(model, **chosen)
-    rest = {key: value for key, value in others.items() if key not in chosen}
-    return route if not rest or Options(route.method.model, **rest).plain else None
+def _route(model: Model, vcov: str | None, weighted: bool) -> _Route:
+    weighting = WEIGHTED if weighted else UNWEIGHTED
+    method = Options(model, vcov=vcov).method().suited_to(weighting)
+    more = method.robust or model.name == "negbin"
+    return _Route(method, Provenance.of(0, weighting), None if more else kind_of(model))
 
 
 def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Let a fitting function take small, plain arrays straight to the kernel, unless there is more to do.
 
-    `model` is a `Model`, or a function that makes one of the keywords in `own`.
+    `model` is a `Model`, or a function that makes one of the keywords in `own`. The keywords are read once:
+    options that are not `plain` go on to `fit` from here, so the function's defaults must be those of `Options`.
     """
 
-    def decorate(function: Function) -> Function:
-        known, usual = frozenset(function.__kwdefaults__ or ()), _route(model)
+    @functools.lru_cache(maxsize=64, typed=True)
+    def route_of(vcov: str | None, weighted: bool, **chosen: Any) -> _Route:
+        return _route(model(**chosen) if own else model, vcov, weighted)
 
-        def route_of(others: dict[str, Any]) -> _Route | None:
-            if not others.keys() <= known:
-                return None
-            if own:
-                return _plain_route(model, own, others)
-            return usual if Options(model, **others).plain else None
+    def read(intercept: Any, threads: Any, others: dict[str, Any]) -> tuple[Options, _Route | None]:
+        chosen = {key: others.pop(key) for key in own if key in others} if own else {}
+        method = (route_of(None, False, **chosen) if chosen else usual).method
+        options = Options(method.model, intercept, threads, **others)
+        if not options.plain:
+            return options, None
+        return options, route_of(options.vcov, options.weights is not None, **chosen)
+
+    usual = route_of(None, False)
+
+    def decorate(function: Function) -> Function:
+        known = frozenset(function.__kwdefaults__ or ())
 
         @functools.wraps(function)
         def call(
             X: Any = None, y: Any = None, *, intercept: Any = True, threads: Any = None, **others: Any
         ) -> Any:
-            width = plain_width(X, y)
-            small = width and X.size <= DIRECT_VALUES and type(intercept) is bool
-            if small and (route := route_of(others) if others else usual):
-                method, solve, kind = route
-                design = Design((X,), len(X), y, None, intercept)
-                solution = solve(design, method, threads)
+            route: _Route | None = usual
+            options = weights = None
+            if others:
+                if not known.issuperset(others) or (own and not _are_settings(own, others)):
+                    X = named_formula(X, others) if "formula" in others else X
+                    return function(X, y, intercept=intercept, threads=threads, **others)
+                options, route = read(intercept, threads, others)
+                weights = options.weights
+            width = route and plain_width(X, y, weights)
+            if route and width and X.size <= DIRECT_VALUES and type(intercept) is bool:
+                method, provenance, kind = route
+                design = Design((X,), len(X), y, weights, intercept)
+                solution = method.model.solve(design, method, threads)
                 if not (solution.status or solution.shares):
-                    estimate = Estimate(method, array_spec(width, intercept), solution, (X, y, threads))
-                    return (
-                        kind(estimate)
-                        if kind
-                        else fit_of(_with_default_covariance(estimate, design, threads))
-                    )
-            if "formula" in others:
-                X = named_formula(X, others)
-            return function(X, y, intercept=intercept, threads=threads, **others)
+                    spec, rows = array_spec(width, intercept), (X, y, weights, threads)
+                    estimate = _estimate((method, spec, solution, rows, provenance, *_UNSET))
+                    return kind(estimate) if kind else fit_of(_with_own_covariance(estimate, design, threads))
+            return fit(X, y, options or Options(usual.method.model, intercept, threads))
 
         return cast(Function, call)
 
     return decorate
 
 
-def _with_default_covariance(estimate: Estimate, design: Design, threads: int | None) -> Estimate:
-    """For a family's plain arrays. It makes them a `Training` only if some error may be in doubt."""
+def _are_settings(own: tuple[str, ...], keywords: dict[str, Any]) -> bool:
+    return all(type(keywords.get(key)) in _SETTINGS for key in own)
+
+
+def _with_own_covariance(estimate: Estimate, design: Design, threads: int | None) -> Estimate:
+    """For plain arrays. Under HC1 it makes them a `Training` only if some error may be in doubt."""
     method, solution = estimate.method, estimate.solution
     if not method.robust:
         covariance = classical_covariance(solution)
         return estimate if covariance is CLASSICAL else estimate._replace(covariance=covariance)
-    quick = estimate._replace(covariance=plain_hc1(solution, design, threads))
-    if estimate.df_resid > 0 and not has_singular_meat(quick):
-        return quick
+    if method.vcov == "HC1" and estimate.df_resid > 0:
+        quick = estimate._replace(covariance=plain_hc1(solution, design, threads))
+        if not has_singular_meat(quick):
+            return quick
     return with_covariance(estimate, estimate.training)

@@ -8,7 +8,7 @@ from fastreg.core.keywords import takes_formula
 from fastreg.core.threads import serial_blas
 from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.offsets import OFFSET_KEYS
-from fastreg.data.sample import prepare
+from fastreg.data.reading import prepare
 from fastreg.estimators.options import Options
 from fastreg.estimators.penalized import chunks, memory
 from fastreg.estimators.penalized.estimate import offset_names

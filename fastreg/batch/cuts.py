@@ -12,7 +12,8 @@ import numpy as np
 from fastreg.batch.fits import Fits
 from fastreg.batch.solving import completed, settings_of
 from fastreg.core.errors import DataError
-from fastreg.data.sample import Sample, by_labels, key_labels
+from fastreg.data.roles import by_labels, key_labels
+from fastreg.data.sample import Sample
 from fastreg.data.training import sample_design
 from fastreg.estimators.model import Method
 from fastreg.formula.blocks import Coded, Sparse

@@ -7,7 +7,8 @@ from fastreg.batch.result import BatchResult
 from fastreg.batch.solving import ERRORS
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import takes_formula
-from fastreg.data.sample import Sample, check_options
+from fastreg.data.reading import check_options
+from fastreg.data.sample import Sample
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.families import FAMILY_KEYWORDS, glm_model
 from fastreg.estimators.model import LOGIT, OLS, PROBIT, Method

@@ -12,7 +12,8 @@ from fastreg.batch.solving import with_redundant
 from fastreg.batch.spans import Span, ticks_of
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
-from fastreg.data.sample import Sample, key_labels
+from fastreg.data.roles import key_labels
+from fastreg.data.sample import Sample
 from fastreg.data.training import sample_design
 from fastreg.estimators.model import Method
 from fastreg.formula.spec import Spec

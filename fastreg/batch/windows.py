@@ -9,7 +9,7 @@ from fastreg.batch.spans import read_halflife, read_window
 from fastreg.batch.window_result import WindowResult
 from fastreg.core.errors import is_whole
 from fastreg.core.keywords import takes_formula
-from fastreg.data.sample import check_options
+from fastreg.data.reading import check_options
 from fastreg.estimators.model import OLS
 from fastreg.estimators.options import read_call
 from fastreg.formula.encoding import FormulaSpec

@@ -14,7 +14,8 @@ from fastreg.change.separate import separate_test
 from fastreg.change.split import Split, with_own_effects
 from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.core.keywords import takes_formula
-from fastreg.data.sample import Sample, by_labels, key_labels
+from fastreg.data.roles import by_labels, key_labels
+from fastreg.data.sample import Sample
 from fastreg.data.weighting import weighting_of
 from fastreg.estimators.families import named_model
 from fastreg.estimators.model import Method

@@ -30,6 +30,12 @@ class EffectColumns(NamedTuple):
 NO_EFFECTS = EffectColumns((), {}, {}, False)
 
 
+def labels_of(column: Column, name: str) -> Labels:
+    """A column as labels of that name."""
+    labels = factorize(column, name)
+    return labels if labels.name == name else labels._replace(name=name)
+
+
 def has_gaps(column: Column, labels: Labels) -> bool:
     """Whether a column's labels are missing anywhere. Integers need no pass."""
     return (isinstance(column, Labels) or column.dtype.kind not in "biu") and missing_rows(labels) is not None
@@ -79,7 +85,7 @@ def read_effects(typed: Sequence[Effect], absorb: Any, frame: Frame) -> EffectCo
         for name in effect.variables:
             if name not in variables:
                 column = given[name] if name in given else frame.argument(name, "absorb")[0]
-                variables[name] = factorize(column, name)._replace(name=name)
+                variables[name] = labels_of(column, name)
                 gapped = gapped or has_gaps(column, variables[name])
         slopes.update({name: numeric(frame.argument(name, "absorb")[0], name) for name in effect.slopes})
     return EffectColumns(merged(effects), variables, slopes, gapped)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.sample import prepare
+from fastreg.data.reading import prepare
 from fastreg.kernels.data.designs import Design
 
 

@@ -41,6 +41,7 @@ class Weighting(NamedTuple):
 
 
 UNWEIGHTED = Weighting()
+WEIGHTED = Weighting(weights=True)
 
 
 def weighting_of(sample: Sample, binary: bool, chunk: bool = False) -> Weighting:

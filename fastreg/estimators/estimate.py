@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.core.errors import CHANGED, DataError
 from fastreg.core.named import frozen
-from fastreg.data.sample import prepare
+from fastreg.data.sample import NO_LABELS, Sample
 from fastreg.data.training import Training
 from fastreg.data.weighting import UNWEIGHTED, Weighting
 from fastreg.estimators.covariance import CLASSICAL, Covariance
@@ -30,8 +30,8 @@ LEAST_DISPERSION = 1e-6
 # The relative error of a fitted mean, where η may be in the hundreds.
 MEAN_ROUNDING = 1e-13
 
-# Plain X and y, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
-Arrays = tuple[np.ndarray, np.ndarray, int | None]
+# Plain X, y and weights, and the threads. Making them a `Training` costs as much as a small fit, so it waits.
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray | None, int | None]
 
 
 class Provenance(NamedTuple):
@@ -205,8 +205,8 @@ class Estimate(NamedTuple):
             )
         if isinstance(self.rows, Training):
             return self.rows
-        X, y, threads = self.rows
-        return Training(prepare(X, y, intercept=self.spec.intercept), threads)
+        X, y, weights, threads = self.rows
+        return Training(Sample(self.spec, [X], len(X), y, "raise", NO_LABELS, weights), threads)
 
     def checked_training(self) -> Training:
         """The rows that were fitted, after a pass to make sure that they have not changed."""

@@ -9,11 +9,11 @@ import numpy as np
 from fastreg.core.errors import is_whole
 from fastreg.data.instruments import instrument_roles
 from fastreg.data.offsets import OFFSET_KEYS, OffsetNames
-from fastreg.data.sample import CLUSTER_KEYS, Sample, prepare
-from fastreg.data.weighting import Weighting
+from fastreg.data.reading import prepare
+from fastreg.data.sample import CLUSTER_KEYS, Sample
+from fastreg.data.weighting import WEIGHTED
 from fastreg.estimators.covariance import FEW_CLUSTERS, VCOVS
 from fastreg.estimators.model import Method, Model
-from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import Mode
 from fastreg.frames.frame import listed_columns
 
@@ -29,16 +29,16 @@ class Options(NamedTuple):
     model: Model
     intercept: bool = True
     threads: int | None = None
+    weights: Any = None
+    vcov: str | None = None
     data: Any = None
     missing: str | None = None
-    weights: Any = None
     counts: Any = None
     endog: Any = None
     instruments: Any = None
     absorb: Any = None
     singletons: str = "drop"
     cluster: Any = None
-    vcov: str | None = None
     lags: int | None = None
     unit: Any = None
     time: Any = None
@@ -49,8 +49,8 @@ class Options(NamedTuple):
 
     @property
     def plain(self) -> bool:
-        """Whether every keyword after `threads` has its default, as the fast path for arrays requires."""
-        return all(map(operator.is_, self[3:], _DEFAULTS))
+        """Whether every keyword after `vcov` has its default, as the fast path for arrays requires."""
+        return (self.vcov is None or type(self.vcov) is str) and all(map(operator.is_, self[5:], _DEFAULTS))
 
     def method(self) -> Method:
         """The settings, checked."""
@@ -74,10 +74,10 @@ class Options(NamedTuple):
             bool(self.firth),
             self.threads,
             provisional,
-            singletons=self.singletons,
-            offsets=() if self.offset is self.exposure is None else self._offset_names(),
+            self.singletons,
+            () if self.offset is self.exposure is None else self._offset_names(),
         )
-        return method if self.weights is None else method.suited_to(Weighting(weights=True))
+        return method if self.weights is None else method.suited_to(WEIGHTED)
 
     def _offset_names(self) -> OffsetNames:
         if self.exposure is not None and self.model.family.link not in ("log", "cloglog"):
@@ -155,9 +155,7 @@ class Options(NamedTuple):
 
         A formula with fixed effects is refused unless the caller `absorbs` them.
         """
-        roles = self.roles() | dict(more) if more else self.roles()
-        if absorbs and isinstance(X, str | FormulaSpec):
-            roles.setdefault("absorb", None)
+        model, roles = self.model, self.roles() | dict(more) if more else self.roles()
         return prepare(
             X,
             y,
@@ -165,15 +163,16 @@ class Options(NamedTuple):
             intercept=self.intercept,
             missing=self.missing,
             roles=roles,
-            binary=self.model.binomial or self.model.probability,
+            binary=model.binomial or model.probability,
             mode=mode,
-            instrumented=self.model.instrumented,
-            offsets=self.model.generalized,
-            classes=self.model.classes,
+            instrumented=model.instrumented,
+            offsets=model.generalized,
+            classes=model.classes,
+            absorbs=absorbs,
         )
 
 
-_DEFAULTS = tuple(Options._field_defaults.values())[2:]
+_DEFAULTS = tuple(Options._field_defaults.values())[4:]
 
 
 def read_call(model: Model, arguments: dict[str, Any], *own: str) -> tuple[Any, Any, Options]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.chunks import Chunk, Chunks
-from fastreg.data.sample import Sample, prepare
+from fastreg.data.reading import prepare
+from fastreg.data.sample import Sample
 from fastreg.data.training import Source, T, Training, check_solution
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.covariance import CLASSICAL

@@ -97,6 +97,8 @@ class ArraySpec:
 
     def encode(self, new: Any) -> tuple[list[Block], int]:
         width = len(self.names) - self.intercept
+        if type(new) is np.ndarray and new.shape[1:] == (width,) and width and new.dtype.kind in "biuf":
+            return [new], len(new)
         if self.named and width > 1 and library(new) != "scipy":
             new = as_frame(new)
         if is_frame(new):

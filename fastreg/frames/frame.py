@@ -19,6 +19,7 @@ from fastreg.frames.columns import (
 from fastreg.frames.factors import Labels
 from fastreg.frames.lazy import is_lazy
 from fastreg.frames.spelling import check_labels
+from fastreg.kernels.data.designs import plain_length
 
 # The most columns that a keyword such as `by` may list.
 MAX_LISTED = 16
@@ -124,13 +125,17 @@ class Frame:
     def column(self, name: str) -> Column:
         """The column of that name."""
         values = self.raw(name)
+        if plain_length(values) == self.nrows:
+            return values
         column = read_column(values, name)
-        if self.loose and not (column is values and type(values) is np.ndarray and len(values) == self.nrows):
+        if self.loose:
             self.align(values, length(column), name)
         return column
 
     def adopt(self, values: Any, name: str) -> Column:
         """Read a column from elsewhere, which must have the frame's rows."""
+        if plain_length(values) == self.nrows:
+            return values
         column = read_column(values, name)
         self.align(values, length(column), name)
         return column
@@ -144,6 +149,8 @@ class Frame:
 
     def argument(self, values: Any, keyword: str) -> tuple[Column, str]:
         """A keyword's column and what to call it. The keyword holds values, or a name in the data."""
+        if plain_length(values) == self.nrows:
+            return values, keyword
         column, name = self._argument(values, keyword)
         if isinstance(column, Labels):
             check_labels(column if column.name == name else column._replace(name=name))
@@ -185,6 +192,8 @@ def column_beside(new: Any, nrows: int, given: Any, keyword: str) -> Column:
 
 def listed_columns(given: Any) -> list[Any]:
     """The columns or names of a keyword that takes one or several. A list of labels is one column."""
+    if type(given) is str or plain_length(given) >= 0:
+        return [given]
     if is_frame(given) and library(given) == "dask":
         return [given[name] for name in given.columns]
     if is_frame(given):

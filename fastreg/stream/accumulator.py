@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastreg.core.errors import DataError
-from fastreg.data.sample import check_options, prepare
+from fastreg.data.reading import check_options, prepare
 from fastreg.data.training import Training, check_solution
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.estimate import Estimate, Provenance

@@ -216,14 +216,35 @@ cdef Compressed compressed(Design design, block) except *:
     )
 
 
-def plain_width(X, y):
-    """The columns of X, if X and y are a matrix and a vector of numbers with the same rows; else 0."""
-    if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
+cdef Py_ssize_t vector_length(given) noexcept:
+    """The length of a plain vector of numbers that can be read where it lies, or -1."""
+    if not cnp.PyArray_CheckExact(given) or cnp.PyArray_NDIM(given) != 1 or kind_of(given) < 0:
+        return -1
+    return cnp.PyArray_DIM(given, 0)
+
+
+def plain_length(given):
+    """The length of a plain vector of numbers, or -1 for anything else."""
+    return vector_length(given)
+
+
+def plain_width(X, y, weights=None):
+    """The columns of X, if it is a matrix of numbers, and y and any weights are vectors with its rows; else 0."""
+    if not cnp.PyArray_CheckExact(X) or cnp.PyArray_NDIM(X) != 2 or kind_of(X) < 0:
         return 0
-    cdef cnp.ndarray matrix = X, vector = y
-    if matrix.ndim != 2 or vector.ndim != 1 or not 0 < matrix.shape[0] == vector.shape[0]:
+    cdef Py_ssize_t nrows = cnp.PyArray_DIM(X, 0)
+    if nrows == 0 or vector_length(y) != nrows or (weights is not None and vector_length(weights) != nrows):
         return 0
-    return matrix.shape[1] if kind_of(matrix) >= 0 and kind_of(vector) >= 0 else 0
+    return cnp.PyArray_DIM(X, 1)
+
+
+def plain_columns(columns, tuple names not None):
+    """The columns of these names, if all are plain vectors of integers or floats; else None."""
+    cdef list found = [columns[name] for name in names]
+    for column in found:
+        if vector_length(column) < 0 or cnp.PyArray_TYPE(column) == cnp.NPY_BOOL:
+            return None
+    return found
 
 
 cdef struct Screen:

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
-from fastreg.data.sample import prepare
+from fastreg.data.reading import prepare
 from fastreg.formula.encoding import spec_from_dict
 from fastreg.formula.spec import override
 from fastreg.kernels.data.designs import Design

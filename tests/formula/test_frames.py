@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
-from fastreg.data.sample import prepare
+from fastreg.data.reading import prepare
 
 i = np.arange(8.0)
 Y = np.array([1, 3, 2, 5, 4, 7, 6, 9.0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastreg as fr
-from fastreg.data.sample import prepare
+from fastreg.data.reading import prepare
 from fastreg.formula.encoding import spec_from_dict
 
 DATA = {name: np.arange(6.0) ** power for power, name in enumerate(["y", "x", "p", "z"], 1)}
