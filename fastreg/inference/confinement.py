@@ -19,6 +19,7 @@ from fastreg.estimators.equations import Equations
 from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Labels
 from fastreg.frames.levels import plain
+from fastreg.inference.hidden_confinement import hidden_combinations
 from fastreg.inference.steady import steady
 from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data.designs import Design
@@ -41,8 +42,16 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
     # Driscoll and Kraay's covariance sums the scores within periods, as if they were clusters.
     kind = estimate.covariance.kind
     roles = CLUSTER_KEYS if kind in CLUSTERED else ("time",) if kind == "DK" else ()
-    if not _may_be_confined(estimate, source, roles):
-        return None
+    found = _among_columns(estimate, source, roles) if _may_be_confined(estimate, source, roles) else None
+    if estimate.absorbed is not None and isinstance(source, Training):
+        for way in _ways(source, roles):
+            for coefficients in hidden_combinations(estimate, source, way.codes, found):
+                found = _whitened_basis(estimate, coefficients, found)
+    return found
+
+
+def _among_columns(estimate: Estimate, source: Source, roles: Roles) -> np.ndarray | None:
+    """Those that the columns make with a constant."""
     kept, shift = np.diag(estimate.solution.root) != 0, estimate.solution.shift
     fitted, constant = kept, estimate.spec.intercept or estimate.absorbed is not None
     if equations := Equations.of(estimate.solution) if estimate.model.classes else None:
@@ -60,9 +69,19 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
         return None
     if equations:
         coefficients = equations.directions(coefficients.T).T
-    whitened = np.zeros(coefficients.shape)
+    return _whitened_basis(estimate, coefficients, None)
+
+
+def _whitened_basis(
+    estimate: Estimate, coefficients: np.ndarray, known: np.ndarray | None
+) -> np.ndarray | None:
+    """For the span of these combinations and of a `known` basis."""
+    if not coefficients.size:
+        return known
+    kept, whitened = np.diag(estimate.solution.root) != 0, np.zeros(coefficients.shape)
     root = estimate.solution.root[np.ix_(kept, kept)]
     whitened[kept] = linalg.solve_triangular(root, coefficients[kept], trans="T", lower=True)
+    whitened = whitened if known is None else _side_by_side(known, whitened)
     lengths = np.linalg.norm(whitened, axis=0)
     return linalg.orth(whitened[:, lengths > 0] / lengths[lengths > 0], 1e-6) if lengths.any() else None
 

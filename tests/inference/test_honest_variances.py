@@ -113,3 +113,29 @@ def test_a_negative_two_way_variance_is_nan():
     assert fit.params["x"] == pytest.approx(0.0083682008, abs=1e-10)
     assert np.isnan(fit.bse["x"])
     assert "two-way variance is negative" in prose(fit)
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
+@pytest.mark.parametrize("groups", [4, 30, 400])
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        ("ols", "y ~ law + x | g + t", {}),
+        ("ols", "y ~ x + I(2 * x) + law | g + t", {"weights": "w"}),
+        ("ols", "y ~ law + x | t", {"vcov": "CR2"}),
+        ("poisson", "w ~ law + x | g + t", {}),
+        ("iv", "y ~ law + [x ~ z] | g + t", {}),
+    ],
+)
+def test_one_control_cluster_gives_no_error_as_one_treated_cluster_does(model, formula, options, groups):
+    data = panel(groups).assign(w=lambda d: np.exp(d.y / 2), z=lambda d: d.x + np.sin(d.index))
+
+    def errors(treated):
+        return getattr(fr, model)(
+            formula, data.assign(law=treated * (data.t > 4) * 1.0), cluster="g", **options
+        ).bse
+
+    one_control, one_treated = errors(data.g != 2), errors(data.g == 2)
+    assert np.isnan(one_control["law"])
+    assert_allclose(one_control, one_treated, 1e-6)
+    assert np.isfinite(errors(data.g > 1)["law"])
