@@ -28,6 +28,10 @@ cdef inline Py_ssize_t equations(const Choice* choice) noexcept nogil:
 cdef inline const double* column_shift(const Choice* choice, const Estimate* fit) noexcept nogil:
     return fit.shift + 1 - choice.first
 
+# The distance of a cut point, by its place, from the one before.
+cdef inline double class_width(const Estimate* fit, Py_ssize_t cut) noexcept nogil:
+    return (fit.coef[cut] - fit.coef[cut - 1]) + (fit.coef_lo[cut] - fit.coef_lo[cut - 1])
+
 cdef inline Classes classes_in(const Choice* choice, const Tile* tile) noexcept nogil:
     return Classes(tile.y, tile.weight, choice.values, tile.rows, choice.classes, choice.floor)
 

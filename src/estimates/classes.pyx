@@ -114,7 +114,8 @@ cdef Intervals ordered_terms(const Choice* choice, const Estimate* fit, Tile* ti
                                      borrow(tile), borrow(tile))
     cdef double* eta = borrow_pair(tile)
     predictor(tile, fit, eta)
-    leaves.class_bounds(&given, fit.coef + choice.columns, INFINITY, eta, terms.upper, terms.lower)
+    leaves.class_bounds(&given, fit.coef + choice.columns, fit.coef_lo + choice.columns, INFINITY, eta,
+                        terms.upper, terms.lower, terms.coupling)
     leaves.intervals(&given, choice.probit, terms, tally)
     give_back(tile, eta)
     return terms

@@ -214,9 +214,11 @@ cdef extern from "simd/leaves.h" nogil:
 
         # Both have a column for each class. η is replaced by the probabilities.
         void (*multinomial)(const Classes*, Py_ssize_t ld, double* eta, double* score, Tally*) noexcept nogil
-        # The cut points on either side of each row's class, less η. The outer classes end at ±`end`.
-        void (*class_bounds)(const Classes*, const double* cuts, double end, const double* eta, double* upper,
-                             double* lower) noexcept nogil
+        # The cut points on either side of each row's class, less η, and their distance. The outer classes end at
+        # ±`end`. `cuts_lo` may be NULL.
+        void (*class_bounds)(const Classes*, const double* cuts, const double* cuts_lo, double end,
+                             const double* eta, double* upper, double* lower, double* width) noexcept nogil
+        # It is given those three, the last in `coupling`.
         void (*intervals)(const Classes*, int probit, Intervals, Tally*) noexcept nogil
         # out = `under` (which may be NULL) in the class under a cut, `over` in the next, and 0 in the others.
         # Returns its sum.

@@ -3,6 +3,7 @@
 The multinomial Hessian is Σ (eⱼ − eₖ)(eⱼ − eₖ)ᵀ ⊗ Zᵀ·diag(w·pⱼ·pₖ)·Z over the pairs of classes. Each term is a Gram
 matrix with positive weights, so nothing cancels, however small a probability is.
 """
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
@@ -12,6 +13,7 @@ from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport PRECISE, Tile, borrow, borrow_pair, load
 from fastreg.kernels.estimates.classes cimport (
     class_predictors,
+    class_width,
     classes_in,
     column_shift,
     equations,
@@ -131,7 +133,8 @@ cdef double multinomial_moved(const Request* request, Tile* tile, const double* 
 
 
 cdef inline bint unsettled(double score, double change) noexcept nogil:
-    return score != 0 and not fabs(change) < SETTLED * fabs(score)
+    """A subnormal score has too few digits to be judged, and is as good as underflowed."""
+    return fabs(score) >= DBL_MIN and not fabs(change) < SETTLED * fabs(score)
 
 
 cdef double ordered_moved(const Request* request, Tile* tile, const Intervals* terms) noexcept nogil:
@@ -140,12 +143,13 @@ cdef double ordered_moved(const Request* request, Tile* tile, const Intervals* t
     cdef double* eta = borrow_pair(tile)
     cdef double* upper = borrow(tile)
     cdef double* lower = borrow(tile)
+    cdef double* widths = borrow(tile)
     cdef double widening, moved = 0
     cdef Py_ssize_t i
     combine(tile, step, NULL, eta, eta + tile.ld)
-    leaves.class_bounds(&given, step + request.choice.columns, 0, eta, upper, lower)
+    leaves.class_bounds(&given, step + request.choice.columns, NULL, 0, eta, upper, lower, widths)
     for i in range(tile.count):
-        widening = terms.coupling[i] * (upper[i] - lower[i])
+        widening = terms.coupling[i] * widths[i]
         moved += unsettled(terms.upper[i], terms.upper_curvature[i] * upper[i] + widening)
         moved += unsettled(terms.lower[i], terms.lower_curvature[i] * lower[i] - widening)
     return moved
@@ -255,7 +259,7 @@ cdef void assemble(const Request* request, Matrix parts, Matrix out) noexcept no
 cdef bint cuts_rise(const Choice* choice, const Estimate* fit) noexcept nogil:
     cdef Py_ssize_t cut
     for cut in range(choice.columns + 1, fit.m if choice.ordered else 0):
-        if not fit.coef[cut] > fit.coef[cut - 1]:
+        if not class_width(fit, cut) > 0:
             return False
     return True
 

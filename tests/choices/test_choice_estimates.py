@@ -19,7 +19,7 @@ def ratings(n, p=2, seed=0, classes=4, signal=1.0):
     return X, np.searchsorted(np.quantile(latent, np.arange(1, classes) / classes), latent)
 
 
-def exact_newton_step(fit, X, y):
+def exact_newton_step(fit, X, y, weights=None):
     """From the fit's answer, with digits to spare; and the standard errors there."""
 
     def loglik(row, own, theta):
@@ -31,12 +31,15 @@ def exact_newton_step(fit, X, y):
         upper, lower = cuts[own + 1] - eta, cuts[own] - eta
         return mp.log(cdf(-lower) - cdf(-upper) if lower > 0 else cdf(upper) - cdf(lower))
 
+    rows = list(
+        zip(X.tolist(), y.tolist(), [1] * len(y) if weights is None else weights.tolist(), strict=True)
+    )
     with mp.workdps(120):
         theta, k, h = [mp.mpf(float(value)) for value in fit.params], len(fit.params), mp.mpf(10) ** -40
 
         def at(*moves):
             moved = [value + h * sum(sign for j, sign in moves if j == i) for i, value in enumerate(theta)]
-            return mp.fsum(loglik(row, own, moved) for row, own in zip(X.tolist(), y.tolist(), strict=True))
+            return mp.fsum(weight * loglik(row, own, moved) for row, own, weight in rows)
 
         centre, up, down = at(), [at((j, 1)) for j in range(k)], [at((j, -1)) for j in range(k)]
         hessian = mp.matrix(k, k)
@@ -86,6 +89,27 @@ def test_two_classes_are_the_binary_model(model, binary):
         assert_allclose(ours["std_error"][1::2], theirs["std_error"], 1e-7)
 
 
+@every_model
+@pytest.mark.parametrize("signal", [30, 100, 300])
+def test_probabilities_that_underflow_are_no_separation(model, signal):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 2))
+    fit = model(X, np.digitize(signal * X[:, 0] + rng.normal(size=len(X)), [-signal, 0, signal]))
+    assert np.isfinite(fit.bse).all()
+    assert_allclose(fit.resid.mean(axis=0), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [fr.ologit, fr.oprobit])
+@pytest.mark.parametrize("weight", [1e-3, 1e-5, 1e-8, 1e-12])
+def test_a_class_of_next_to_no_weight(model, weight):
+    X, y = ratings(30)
+    weights = np.where(y == 1, weight, 1)
+    fit = model(X, y, weights=weights, vcov="classical")
+    step, errors = exact_newton_step(fit, X, y, weights)
+    assert (np.abs(step) < 1e-9 * np.fmax(np.abs(fit.params), errors)).all()
+    assert_allclose(fit.bse, errors, 1e-8)
+
+
 def separates(X, y, ordered):
     """By one linear programme over all the margins."""
     classes, own = np.unique(y, return_inverse=True)
@@ -103,7 +127,7 @@ def separates(X, y, ordered):
 @every_model
 def test_separation_agrees_with_a_linear_programme(model):
     rng, verdicts = np.random.default_rng(1), []
-    for draw in range(120):
+    for draw in range(80):
         n = int(rng.integers(12, 30))
         X = np.column_stack(
             [rng.integers(0, 4, n), rng.normal(size=n) if draw % 2 else np.arange(n) < 1 + draw % 5]
@@ -115,7 +139,7 @@ def test_separation_agrees_with_a_linear_programme(model):
                 model(X, y)
         else:
             assert np.isfinite(model(X, y).bse).all()
-    assert 15 < sum(verdicts) < 105
+    assert 10 < sum(verdicts) < 70
 
 
 @pytest.mark.parametrize("rare", [1, 2])

@@ -1,5 +1,8 @@
 /* The likelihoods of a response with several classes. */
 
+/* Across a narrower class, a difference would keep under 12 digits, and the trapezoid rule keeps more. */
+#define NARROW_CLASS 1e-4
+
 static void multinomial(const Classes *given, Size ld, double *eta, double *score, Tally *tally) {
     const Classes c = *given;
     double *largest = score; /* the first class has no equation, so its column is free */
@@ -34,17 +37,19 @@ static void multinomial(const Classes *given, Size ld, double *eta, double *scor
     tally->deviance -= 2 * total(loglik), tally->far += lanes_set(far);
 }
 
-static void class_bounds(const Classes *given, const double *cuts, double end, const double *eta, double *upper,
-                         double *lower) {
+static void class_bounds(const Classes *given, const double *cuts, const double *cuts_lo, double end,
+                         const double *eta, double *upper, double *lower, double *width) {
     const Classes c = *given;
     for (Size i = 0; i < c.rows; i += W) {
         vec y = pick(load(c.weight + i) > 0.0, load(c.y + i), splat(c.values[0]));
-        vec high = splat(cuts[0]), low = splat(-end);
+        vec high = splat(cuts[0]), low = splat(-end), rest = {0};
         for (Size k = 1; k < c.count; k++) {
             mask own = y == c.values[k];
             high = pick(own, splat(k + 1 < c.count ? cuts[k] : end), high), low = pick(own, splat(cuts[k - 1]), low);
+            if (cuts_lo && k + 1 < c.count) rest = pick(own, splat(cuts_lo[k] - cuts_lo[k - 1]), rest);
         }
         store(upper + i, high - load(eta + i)), store(lower + i, low - load(eta + i));
+        store(width + i, (high - low) + rest);
     }
 }
 
@@ -66,9 +71,14 @@ INLINE void intervals_of(const Classes *given, Intervals out, Tally *tally, int 
         vec from = pick(mirrored, -upper, lower);
         Trial top = below(pick(mirrored, -lower, upper), probit), bottom = below(from, probit);
         mask bounded = from > -INFINITY;
-        vec log_r = pick(bounded, at_most(bottom.log - top.log, 0), splat(-INFINITY));
+        vec width = load(out.coupling + i);
+        mask narrow = width < NARROW_CLASS;
+        vec mean_slope = 0.5 * (top.slope + bottom.slope) + width / 12 * (top.curvature - bottom.curvature);
+        vec log_r = pick(narrow, -width * mean_slope, at_most(bottom.log - top.log, 0));
+        vec fall = pick(narrow, -0.5 * width * (top.curvature + bottom.curvature), top.slope - bottom.slope);
+        log_r = pick(bounded, log_r, splat(-INFINITY));
         vec r = exp_negative(log_r, splat(0)), rest = -exp_minus_one(log_r), inverse = 1 / rest;
-        vec weight = w * inverse, odds = r * inverse, gap = (top.slope - bottom.slope) * inverse;
+        vec weight = w * inverse, odds = r * inverse, gap = fall * inverse;
         vec top_score = weight * top.slope, bottom_score = w * odds * bottom.slope;
         vec top_curvature = weight * top.curvature + top_score * r * gap;
         vec bottom_curvature = -w * odds * bottom.curvature - bottom_score * gap;
@@ -81,8 +91,9 @@ INLINE void intervals_of(const Classes *given, Intervals out, Tally *tally, int 
         store(out.upper_curvature + i, pick(mirrored, bottom_curvature, top_curvature));
         store(out.lower_curvature + i, pick(mirrored, top_curvature, bottom_curvature));
         store(out.coupling + i, coupling);
-        store(out.score + i, pick(mirrored, top_score - bottom_score, bottom_score - top_score));
-        store(out.curvature + i, at_least(top_curvature + bottom_curvature, 0));
+        vec score = w * madd(r, gap, top.slope); /* top_score - bottom_score, with nothing to cancel */
+        store(out.score + i, pick(mirrored, score, -score));
+        store(out.curvature + i, w * at_least(top.curvature + odds * (top.curvature - bottom.curvature) + r * gap * gap, 0));
     }
     tally->deviance -= 2 * total(loglik), tally->far += lanes_set(far);
 }

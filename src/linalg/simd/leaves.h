@@ -117,8 +117,8 @@ typedef struct {
     const Formulas *families;
 
     void (*multinomial)(const Classes *given, Size ld, double *eta, double *score, Tally *tally);
-    void (*class_bounds)(const Classes *given, const double *cuts, double end, const double *eta, double *upper,
-                         double *lower);
+    void (*class_bounds)(const Classes *given, const double *cuts, const double *cuts_lo, double end,
+                         const double *eta, double *upper, double *lower, double *width);
     void (*intervals)(const Classes *given, int probit, Intervals out, Tally *tally);
     double (*beside_cut)(const Classes *given, Size cut, const double *under, const double *over, double *out);
 } Leaves;
