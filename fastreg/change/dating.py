@@ -227,9 +227,9 @@ def _search(history: History, most: int) -> tuple[np.ndarray, list[np.ndarray]]:
         totals = with_last_regime(n, found - 1)
         if np.isinf(totals.min()):
             break
-        starts = [totals.argmin()]
+        starts = [int(totals.argmin())]
         for earlier in reversed(range(found - 1)):
-            starts.append(with_last_regime(starts[-1], earlier).argmin())
+            starts.append(int(with_last_regime(starts[-1], earlier).argmin()))
         sums.append(totals.min())
         cuts.append(np.array(starts[::-1]))
     return total * np.array(sums), cuts

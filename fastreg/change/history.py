@@ -74,7 +74,7 @@ def read_history(X: Any, y: Any, options: Options, trim: Any) -> History:
     if times is not None:
         order = order[np.argsort(checked_times(times).codes[order], kind="stable")]
     n, k = len(order), pooled.rank
-    shortest = math.floor(round(trim * n, 9))
+    shortest = math.floor(round(float(trim) * n, 9))
     if shortest < k or n <= 2 * k or not k:
         raise DataError(
             f"trim={trim:g} leaves {shortest} of {n} rows in the shortest regime, too few for {k} coefficients; "

@@ -5,9 +5,8 @@ triangular, so the last whitened columns are then still those of the fit.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +35,8 @@ BAND_VALUES = 1 << 22
 MAX_NESTED_LEVELS = 1000
 
 
-class Clustered(NamedTuple):
+@dataclass(frozen=True)
+class Clustered:
     """Rows in clusters, and a least-squares solution whose residuals are the fit's."""
 
     source: Source
@@ -69,13 +69,13 @@ def in_clusters(estimate: Estimate, source: Source, powers: Sequence[int], what:
     factors, observed = solved_projection(estimate).factors, source.observed
     outer = way.codes[observed]
     nested = [grouping.nested(own[0].codes[observed], own[0].nlevels, outer) for own in factors]
-    clustered = clustered._replace(
-        nested=tuple(own for own, is_in in zip(factors, nested, strict=True) if is_in)
+    clustered = replace(
+        clustered, nested=tuple(own for own, is_in in zip(factors, nested, strict=True) if is_in)
     )
     if all(nested):
         return clustered
     rows, solution = _with_crossed_effects(estimate, source, factors, nested, what)
-    return clustered._replace(source=rows, solution=solution)
+    return replace(clustered, source=rows, solution=solution)
 
 
 def _streamed(estimate: Estimate, source: Source, powers: Sequence[int], what: str) -> Clustered:
@@ -178,7 +178,7 @@ def with_nested_columns(clustered: Clustered) -> tuple[Clustered, int]:
     arrays["root"][range(1, width + 1), range(1, width + 1)] = 1
     solution = Solution.assemble(len(arrays["root"]) - 1, None, False, dict(solution.stats), arrays)
     rows = Training(_widened(rows.sample, blocks, False), rows.threads, centres)
-    return clustered._replace(source=rows, solution=solution), width
+    return replace(clustered, source=rows, solution=solution), width
 
 
 def bands(clustered: Clustered, powers: Sequence[int]) -> Iterator[np.ndarray]:

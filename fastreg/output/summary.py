@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import numpy as np
-
 from fastreg.estimators.collinearity import dependent_names
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.encoding import FormulaSpec
@@ -15,7 +13,6 @@ from fastreg.inference import variances
 from fastreg.inference.auxiliary import instruments_of
 from fastreg.inference.coefficients import ratios, tidy
 from fastreg.inference.distributions import check_alpha
-from fastreg.inference.hypotheses import degrees_cell
 from fastreg.inference.instruments import WEAK, weakest_first_stage
 from fastreg.inference.profile import firth_notes
 from fastreg.output.statistics import LABELS, statistic_cell
@@ -63,7 +60,6 @@ class Summary(Printable):
         header = ["", "Estimate", "Std. error", letter, "p-value", *limits]
         if "df" in columns:
             header.append("df")
-            columns["df"] = np.array([degrees_cell(df) for df in columns["df"]], object)
         shorten = elide and k > MAX_COEFFICIENTS
         grids = [column_grid(columns, digits, shorten, header)]
         if estimate.model.family.link == "log":

@@ -101,7 +101,7 @@ def test_every_test_of_one_contrast_agrees():
     assert_allclose([mean["conf_low"][0], mean["conf_high"][0]], fit.t_test([1, 2, 1]).conf_int(), 1e-10)
     new = fit.predict({"x": [2.0], "z": [1.0]}, "prediction")
     assert new["conf_high"][0] > mean["conf_high"][0]
-    assert f"{test.df:.2f}" in str(fit.summary())
+    assert f"{test.df:.3f}" in str(fit.summary())
     assert f"t({test.df:.2f})" in str(test)
 
 
