@@ -69,6 +69,8 @@ class GLMResult(NamedTuple):
 
 # The doubles in a `fastreg_glm_result`, which begins with a `fastreg_result`.
 _RESULT = 14
+# The fields of a `fastreg_model`.
+_MODEL = 8
 
 
 def _bind(name: str, returns: Any, *arguments: Any) -> Any:
@@ -85,9 +87,6 @@ def _bind(name: str, returns: Any, *arguments: Any) -> Any:
 
 _POINTER, _WORK = types.voidptr, (types.voidptr, types.uintp)
 _workspace_size = _bind("workspace_size", types.uintp, types.intp)
-_ols = _bind("ols", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
-_logit = _bind("logit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
-_probit = _bind("probit", types.intc, _POINTER, _POINTER, _POINTER, *_WORK)
 _glm = _bind("glm", types.intc, _POINTER, _POINTER, _POINTER, _POINTER, *_WORK)
 _size = _bind("accumulator_size", types.uintp, types.intp)
 _init = _bind("accumulator_init", types.intc, _POINTER, types.intp, types.intc)
@@ -159,28 +158,43 @@ def _read_result(status: int, result: np.ndarray, k: int, alive: Any) -> Result:
 
 
 @_compiled
+def _write_name(model: np.ndarray, field: int, start: int, name: str) -> None:
+    """Write a C string from that byte on, and point a field at it. A character that no name has matches nothing."""
+    letters = model.view(np.uint8)
+    for i, letter in enumerate(name):
+        letters[start + i] = ord(letter) if 0 < ord(letter) < 128 else ord("?")
+    model[field] = np.intp(model.ctypes.data) + start
+
+
+@_compiled
+def _model(X: Any, family: str, link: str) -> np.ndarray:
+    """A `fastreg_model`, followed by the names that it points to. An empty name is a NULL pointer."""
+    model = np.zeros(_MODEL + (len(family) + len(link)) // 8 + 2, np.intp)
+    if len(family):
+        _write_name(model, 0, 8 * _MODEL, family)
+    if len(link):
+        _write_name(model, 1, 8 * _MODEL + len(family) + 1, link)
+    model[7] = X.dtype.kind == "f" and X.itemsize == 4
+    return model
+
+
+@_compiled
 def _fit(
-    link: int, X: Any, y: Any, weights: Any, intercept: bool, vcov: int, expected: bool, firth: bool
+    link: str, X: Any, y: Any, weights: Any, intercept: bool, vcov: int, expected: bool, firth: bool
 ) -> Result:
     data, alive = _describe(X, y, weights)
     k, work = data[1] + intercept, _workspace(data[1])
-    options, result = (
-        np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp),
-        _open_result(k),
-    )
-    if link == 0:
-        status = _ols(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
-    elif link == 1:
-        status = _logit(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
-    else:
-        status = _probit(data.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
-    return _read_result(status, result, k, alive)
+    model = _model(X, "binomial" if len(link) else "", link)
+    options = np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp)
+    result = _open_result(k)
+    status = _glm(data.ctypes, model.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
+    return _read_result(status, result, k, (alive, model))
 
 
 @_compiled
 def ols(X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int = CLASSICAL) -> Result:
     """Least squares of `y` on the 2-D array `X`. `vcov` is `CLASSICAL`, or `HC0` to `HC3`."""
-    return _fit(0, X, y, weights, intercept, vcov, False, False)
+    return _fit("", X, y, weights, intercept, vcov, False, False)
 
 
 @_compiled
@@ -188,7 +202,7 @@ def logit(
     X: Any, y: Any, weights: Any = None, intercept: bool = True, vcov: int = CLASSICAL, firth: bool = False
 ) -> Result:
     """A logit fit. For sampling weights or a fractional response, ask for a robust `vcov`."""
-    return _fit(1, X, y, weights, intercept, vcov, False, firth)
+    return _fit("logit", X, y, weights, intercept, vcov, False, firth)
 
 
 @_compiled
@@ -202,16 +216,7 @@ def probit(
     expected: bool = False,
 ) -> Result:
     """A probit fit, with errors from the observed information unless `expected`."""
-    return _fit(2, X, y, weights, intercept, vcov, expected, firth)
-
-
-@_compiled
-def _text(name: str) -> np.ndarray:
-    """A C string. A character that no name has becomes one that matches nothing."""
-    letters = np.zeros(len(name) + 1, np.uint8)
-    for i, letter in enumerate(name):
-        letters[i] = ord(letter) if 0 < ord(letter) < 128 else ord("?")
-    return letters
+    return _fit("probit", X, y, weights, intercept, vcov, expected, firth)
 
 
 @_compiled
@@ -243,16 +248,15 @@ def glm(
 ) -> GLMResult:
     """A fit of any family, named as in `fastreg.glm`. `parameter` is Tweedie's power, or a θ to hold fixed."""
     data, alive = _describe(X, y, weights)
-    k, work, names = data[1] + intercept, _workspace(data[1]), (_text(family), _text(link))
-    model = np.zeros(7, np.intp)  # a `fastreg_model`
-    model[0], model[1] = names[0].ctypes.data, names[1].ctypes.data if len(link) else np.uintp(0)
+    k, work = data[1] + intercept, _workspace(data[1])
+    model = _model(X, family if len(family) else "?", link)
     model.view(np.float64)[2] = parameter
     columns = _place(model, 3, offset, data[0]), _place(model, 5, counts, data[0])
     options = np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp)
     result = _open_result(k)
     status = _glm(data.ctypes, model.ctypes, options.ctypes, result.ctypes, work.ctypes, work.size)
     more = result[8], result[9], result[10], result[11], result[12], result[13]
-    return GLMResult(*(_read_result(status, result, k, (alive, names, columns))[:] + more))
+    return GLMResult(*(_read_result(status, result, k, (alive, model, columns))[:] + more))
 
 
 @_compiled

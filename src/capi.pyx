@@ -208,6 +208,7 @@ cdef int fit_model(const Data* data, const Model* model, const Options* options,
         return INVALID
     matrix.design.offset = vector(model.offset, model.offset_stride)
     matrix.design.counts = vector(model.counts, model.count_stride)
+    matrix.block.sparse.single = model.was_float32 != 0
     method.model.family, method.errors = family, <Errors>chosen.vcov
     method.model.expected, method.model.firth = chosen.expected != 0, chosen.firth != 0
     cdef double* meat = open_fit(&fit, data.ncols + 1, &work)
@@ -221,9 +222,9 @@ cdef int fit_model(const Data* data, const Model* model, const Options* options,
     return report(status, &fit, data.ncols + intercept, meat, method.errors != CLASSICAL, result)
 
 
-cdef Model LEAST_SQUARES = Model(NULL, NULL, 0, NULL, 0, NULL, 0)
-cdef Model LOGIT = Model("binomial", "logit", 0, NULL, 0, NULL, 0)
-cdef Model PROBIT = Model("binomial", "probit", 0, NULL, 0, NULL, 0)
+cdef Model LEAST_SQUARES = Model(NULL, NULL, 0, NULL, 0, NULL, 0, 0)
+cdef Model LOGIT = Model("binomial", "logit", 0, NULL, 0, NULL, 0, 0)
+cdef Model PROBIT = Model("binomial", "probit", 0, NULL, 0, NULL, 0, 0)
 
 
 cdef int ols(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:

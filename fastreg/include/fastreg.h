@@ -70,6 +70,7 @@ typedef struct {
     ptrdiff_t offset_stride;
     const double *counts; /* or NULL. Whole numbers: a row stands for that many observations. */
     ptrdiff_t count_stride;
+    ptrdiff_t was_float32; /* X was widened from float32, and is known only to that precision */
 } fastreg_model;
 
 typedef struct {

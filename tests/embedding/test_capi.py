@@ -147,6 +147,7 @@ class Model(c.Structure):
         ("offset_stride", N),
         ("counts", P),
         ("count_stride", N),
+        ("was_float32", N),
     )
 
 

@@ -21,6 +21,14 @@ def test_each_model_agrees_with_python():
         fr.numba.ols(X[::-1], y[:0:-1], w[::-1], vcov=fr.numba.HC3)
 
 
+def test_float32_shares_are_collinear():
+    X = np.random.default_rng(0).dirichlet([2, 2, 2], 200).astype(np.float32)
+    y, w = simulated(200, 3, "logit")[1], np.arange(200) % 3
+    for model in fr.numba.ols, fr.numba.logit:
+        found = model(X[::-1], y[::-1], w[::-1], vcov=fr.numba.HC3)
+        assert (found.status, found.rank) == (fr.Status.COLLINEAR, 3)
+
+
 def test_a_family_is_chosen_by_its_name():
     X, signal = simulated(200, 3)
     y, counts = np.random.default_rng(0).poisson(np.exp(signal)), np.arange(200) % 3
