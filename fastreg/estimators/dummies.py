@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.estimators import combinations
-from fastreg.estimators.instrumented import allow_for_centres
+from fastreg.estimators.instrumented import UNIT_ROUNDING, allow_for_centres
 from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.recovery import PROBES
 from fastreg.formula.blocks import Block, Coded
@@ -65,8 +65,11 @@ def partial_out(moments: Moments, count: int, sizes: np.ndarray) -> Partialled:
         solution = ols.solve(regression, False)
         residuals[:, row, dummies] = -solution.coef[1:], -solution.coef_lo[1:]
     left = combinations.combined(moments, residuals, [0, *others])
-    for gone in np.flatnonzero(np.diag(left.hi) <= 0):  # Rounding may take a sum of squares below zero.
+    # Of a column that the dummies explain only rounding is left, and its sum of squares may come out below that.
+    floors = left.hi[0, 0] * np.append(0, UNIT_ROUNDING * sizes[np.subtract(others, 1)]) ** 2
+    for gone in np.flatnonzero(np.diag(left.hi) < floors):
         left.hi[gone] = left.hi[:, gone] = left.lo[gone] = left.lo[:, gone] = 0
+        left.hi[gone, gone] = floors[gone]
     null_space = NullSpace.of_moments(regression, solution)
     directions = np.empty((0, count)) if null_space is None else null_space.directions[:, 1:]
     mixtures = np.random.default_rng(0).standard_normal((len(directions), PROBES))

@@ -68,7 +68,10 @@ class Coding:
 
 def keys_of_levels(levels: np.ndarray) -> np.ndarray:
     """Levels as plain values, or tuples of them, which are the same in any data."""
-    fields = [list(map(plain, field)) for field in fields_of(levels)]
+    fields = [
+        field.tolist() if field.dtype.kind in "biu" else list(map(plain, field))
+        for field in fields_of(levels)
+    ]
     return objects(fields[0] if len(fields) == 1 else list(zip(*fields, strict=True)))
 
 

@@ -19,6 +19,7 @@ from fastreg.data.weighting import weighting_of
 from fastreg.estimators.dummies import Dummy, Partialled, check_dummies, dummy_blocks, partial_out
 from fastreg.estimators.fixed_effects import Absorbed, Recovered
 from fastreg.estimators.instrumented import allow_for_centres
+from fastreg.estimators.projection import Projection
 from fastreg.estimators.roster import Roster, with_room
 from fastreg.estimators.state import State, columns_of, with_every_level
 from fastreg.frames.screening import NoRowsError
@@ -260,8 +261,10 @@ class Levels:
 
     @property
     def table(self) -> np.ndarray:
-        """The effects on each column, with each factor's levels sorted."""
-        return np.vstack(self._in_order(self.tables[0] + self.tables[1]))
+        """The effects on each column, with the levels sorted and the factors in the order of a `Projection`."""
+        parts = self._in_order(self.tables[0] + self.tables[1])
+        factors = [(Layer(np.empty(0, np.int32), len(part)),) for part in parts]
+        return np.vstack([parts[factor] for factor in Projection(factors, None, None, None).order])
 
     def _in_order(self, table: np.ndarray) -> list[np.ndarray]:
         parts = zip(self.rosters, _by_factor(self.rosters, table), strict=True)

@@ -186,3 +186,15 @@ def test_chunks_that_change_are_refused():
     versions = iter([panel(), panel().assign(y=lambda d: d.y + d.q / 1000)])
     with pytest.raises(fr.DataError, match="changed between passes"):
         fr.stream.ols("y ~ x | unit", lambda: cut(next(versions)), vcov="HC1")
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("effects", ["h + unit", "unit + h + g", "g + unit + h"])
+def test_a_sum_of_effects_is_collinear_in_any_order_of_the_factors(effects, seed):
+    d, keywords = panel(seed, 150), {"vcov": "HC1", "singletons": "keep"}
+    d["age"] = np.sin(d.unit) + np.cos(d.h)
+    with pytest.warns(fr.CollinearityWarning, match="'age'"):
+        fit = fr.stream.ols(f"y ~ age + x | {effects}", cut(d, 40), **keywords)
+    expected = fr.ols(f"y ~ x | {effects}", d, **keywords)
+    assert_allclose(fit.bse["x"], expected.bse["x"])
+    assert_allclose(fit.predict(d, unseen="nan"), expected.predict(d, unseen="nan"), atol=1e-9)

@@ -42,7 +42,7 @@ def test_what_cannot_be_done_is_explained():
     with pytest.raises(fr.DataError, match="19 rows"):
         fr.ols(X, X[1:])
     with pytest.raises(fr.DataError, match="not available on Dask"):
-        fr.ols("lwage ~ educ", frame, absorb="kids")
+        fr.ols("lwage ~ educ", frame, vcov="HAC")
 
 
 def test_a_cluster_gives_the_same_bits_although_a_worker_dies(tmp_path):
