@@ -21,6 +21,10 @@ class Named(np.ndarray):
 
     def __getitem__(self, key: Any) -> Any:
         values = np.asarray(self)
+        if isinstance(key, str) and values.ndim == 1:  # with the least delay
+            return values[self._position(key)]
+        if isinstance(key, int):
+            return values[key]
         if _is_name(key):
             for axis in self._named_axes if isinstance(key, list) else self._named_axes[:1]:
                 values = values.take(self._positions(key), axis)

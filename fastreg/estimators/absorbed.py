@@ -1,20 +1,18 @@
 """Least squares with fixed effects: the tiles subtract each column's projection on them as they load it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.core.status import Status
 from fastreg.data.centres import Centres, combine
-from fastreg.data.effects import fields_of
 from fastreg.data.sample import Sample
 from fastreg.data.training import Training, sample_design
 from fastreg.estimators.fixed_effects import Absorbed, Coding, Solved, code_effects
 from fastreg.estimators.projection import EPSILON, Factor, Projection
 from fastreg.estimators.singletons import NONE_LEFT, Singletons, find_singletons
-from fastreg.frames.levels import plain
 from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.data.moments import Moments
@@ -168,18 +166,3 @@ def constant_fit(rows: Training) -> Solution:
 def _between(rows: Training, within: Solution) -> float:
     total = constant_fit(rows).stats["ssr"]
     return max(total - within.stats["ssr"] - within.stats["ess"], 0.0)
-
-
-def typical_row(sample: Sample) -> dict[str, Any]:
-    """The effects' columns in a row of the first factor's commonest level, whose prediction is determined."""
-    if not sample.effects:
-        return {}
-    labels, rows = sample.effect_labels, Training(sample, 1).observed
-    codes = labels[0].codes[rows]
-    row = rows[np.argmax(codes == np.bincount(codes).argmax())]
-    values = {name: column[row] for name, column in sample.slopes.items()}
-    for effect, (codes, levels, _) in zip(sample.effects, labels, strict=True):
-        values.update(
-            zip(effect.variables, (plain(field[codes[row]]) for field in fields_of(levels)), strict=True)
-        )
-    return values

@@ -92,6 +92,10 @@ def balanced_hypotheses(spec: Spec) -> list[np.ndarray]:
     tables: dict[frozenset[Any], list[Piece]] = defaultdict(list)
     for piece in spec.layout.pieces:
         tables[_table_of(spec, piece, indexed)].append(piece)
+    for piece in (own for own in spec.layout.pieces if indexed.intersection(own.factors)):
+        for table, pieces in tables.items():  # Other terms average over an i() as over any factor.
+            if _extends(spec, _table_of(spec, piece, indexed), table):
+                pieces.append(piece)
     spanned: dict[frozenset[Any], set[frozenset[str]]] = defaultdict(set)
     if spec.intercept or spec.absorbed:
         spanned[frozenset()].add(frozenset())
@@ -110,9 +114,17 @@ def balanced_hypotheses(spec: Spec) -> list[np.ndarray]:
 
 
 def _table_of(spec: FormulaSpec, piece: Piece, indexed: set[str]) -> frozenset[Any]:
-    """The numeric parts. An i() with references counts among them, since its coding is part of the question."""
+    """The numeric parts. An i() with references counts among them, since it tests only its own columns."""
     numeric = (i for i in piece.parts if spec.layout.parts[i].contrast is None)
     return frozenset([*numeric, *indexed.intersection(piece.factors)])
+
+
+def _extends(spec: FormulaSpec, wider: frozenset[Any], table: frozenset[Any]) -> bool:
+    """Whether a table has the same numeric parts as another, and further i() factors."""
+    ours, theirs = ({spec.layout.parts[i] for i in own if isinstance(i, int)} for own in (wider, table))
+    return ours == theirs and {i for i in wider if isinstance(i, str)} > {
+        i for i in table if isinstance(i, str)
+    }
 
 
 def _subsets(factors: set[str]) -> Iterable[frozenset[str]]:

@@ -73,10 +73,18 @@ def _input_weights(estimate: Estimate) -> np.ndarray | None:
 def offset_with_effects(estimate: Estimate) -> np.ndarray | None:
     """What each input row's linear predictor adds to the regressors' part."""
     offset = estimate.training.sample.offset
-    if estimate.absorbed is None or not isinstance(source := estimate.absorbed.source, Solved):
+    if estimate.absorbed is None or not isinstance(estimate.absorbed.source, Solved):
         return offset
-    effects = combine(source.projection.layers, source.estimates)
+    effects = effects_by_row(estimate)
     return effects if offset is None else effects + offset
+
+
+def effects_by_row(estimate: Estimate) -> np.ndarray:
+    """The sum of each input row's effects."""
+    projection = solved_projection(estimate)
+    assert estimate.absorbed is not None
+    assert isinstance(estimate.absorbed.source, Solved)
+    return combine(projection.layers, estimate.absorbed.source.estimates)
 
 
 def _joined(old: Layer, new: Layer) -> Layer:

@@ -17,7 +17,7 @@ from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, compact, factorize, objects
 from fastreg.frames.frame import Frame, is_scalar, listed_columns
 from fastreg.frames.keys import group_rows, joint_codes
-from fastreg.frames.levels import level_name
+from fastreg.frames.levels import level_name, plain
 from fastreg.inference.absorption import absorbed_variables, offset_with_effects
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.choice_changes import class_effects, with_classes
@@ -47,7 +47,8 @@ NO_ERRORS = (
     "No standard errors: they would leave out the uncertainty of the fixed effects. "
     "For errors, write the factor as C(...) among the terms."
 )
-NOT_POSITIVE = ", or a fitted mean is not positive"
+UNBOUNDED = "NaN: a derivative is not finite in some row, as that of sqrt is at 0."
+NOT_POSITIVE = "NaN: in some row the fitted mean is not positive, or a derivative is not finite."
 # At this η, the mean and its slope are zero under every link that can separate.
 VANISHED = -1e4
 
@@ -122,29 +123,13 @@ def marginal_effects(
     whitened = np.hstack(gradients)
     df = t_df(estimate, whitened)
     table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), df, alpha)
-    notes = [
-        f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
-        for name in wanted
-        if name in spec.stepped and name not in steps
-    ]
-    if null_space is not None and np.isnan(table["estimate"]).any():
-        notes.append(
-            "NaN: the data does not identify the effect, because a column that it needs is collinear."
-        )
-    if absorbed:
-        notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
+    notes = _notes(estimate, wanted, steps, absorbed, central, undetermined=np.isnan(table["estimate"]).any())
     if rests_on_effects:
         notes.append(NO_ERRORS)
         if estimate.provenance.dropped.get("separated") and not (central or logged):
             notes.append("Separated rows count in the averages, with effects of zero.")
-    if offset := estimate.method.offset_of(spec):
-        notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
     if unbounded:
-        notes.append(
-            "NaN: a derivative is not finite in some row, as that of sqrt is at 0"
-            + NOT_POSITIVE * logged
-            + "."
-        )
+        notes.append(NOT_POSITIVE if logged else UNBOUNDED)
     if variables is None and (skipped := [name for name in spec.variables if name not in wanted]):
         notes.append(f"Factors and 0/1 variables have no elasticity: {', '.join(skipped)}.")
     table = with_classes(estimate, table, at) if estimate.model.classes else table
@@ -153,6 +138,30 @@ def marginal_effects(
     return Testable(
         table, title, notes, Origin(estimate, alpha, _row_names(estimate, table, wanted, steps), whitened)
     )
+
+
+def _notes(
+    estimate: Estimate,
+    wanted: list[str],
+    steps: Mapping[str, Any],
+    absorbed: list[str],
+    central: bool,
+    undetermined: Any,
+) -> list[str]:
+    notes = [
+        f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
+        for name in wanted
+        if name in estimate.spec.stepped and name not in steps
+    ]
+    if undetermined and estimate.collinear:
+        notes.append(
+            "NaN: the data does not identify the effect, because a column that it needs is collinear."
+        )
+    if absorbed:
+        notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
+    if offset := estimate.method.offset_of(estimate.spec):
+        notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
+    return notes
 
 
 def _wanted(estimate: Estimate, variables: Any, steps: Mapping[str, Any], slope: str) -> list[str]:
@@ -180,7 +189,9 @@ def _row_names(
         factor = estimate.spec.variables[name] is not None
         names += [f"{name}[{level_name(level)}]" for level in steps[name][1:]] if factor else [name]
     each, keys = len(estimate.choices.classes) if estimate.model.classes else 1, table.keys() - OWN_COLUMNS
-    settings = {key: column.tolist() for key, column in table.items() if key in keys}
+    if not keys:
+        return objects(names)
+    settings = {key: list(map(plain, column)) for key, column in table.items() if key in keys}
     return objects(
         [
             names[i // each % len(names)] + setting_name({key: values[i] for key, values in settings.items()})

@@ -20,7 +20,7 @@ from fastreg.frames.columns import numeric
 from fastreg.frames.factors import objects
 from fastreg.frames.frame import is_scalar
 from fastreg.frames.levels import find_level, level_name, listing
-from fastreg.inference.absorption import absorbed_variables, offset_with_effects
+from fastreg.inference.absorption import absorbed_variables, effects_by_row
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.derived import Origin
 from fastreg.inference.distributions import check_alpha, estimate_columns
@@ -242,9 +242,7 @@ def _offset(estimate: Estimate) -> float:
 def _mean_effects(estimate: Estimate) -> tuple[float, np.ndarray]:
     """The mean over the rows of the absorbed effects, and of the working columns."""
     rows, weights = estimate.checked_training(), averaging_weights(estimate)
-    sample, effects = rows.sample, offset_with_effects(estimate)
-    assert effects is not None
-    effects = effects if sample.offset is None else effects - sample.offset
+    sample, effects = rows.sample, effects_by_row(estimate)
     level, centre = (
         column_means(Design(blocks, sample.nrows, None, weights, True, sample.rows), shift, rows.threads)
         for blocks, shift in (([effects], None), (sample.blocks, estimate.solution.shift))

@@ -57,12 +57,10 @@ def coefficients(
         _ratio_axis(ax)
     ax.axvline(int(series[0].are_ratios), color="black", linewidth=0.6)
     ax.set_yticks(range(len(rows)), [literal(str((rename or {}).get(name, name))) for name in rows])
-    kinds = {own.kind for own in series}
-    what = (
-        literal(kinds.pop()) + ", with" if len(kinds) == 1 and "Coefficients" not in kinds else "estimate and"
-    )
-    plural = "s" * what.endswith("with")
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{what} {100 * (1 - level):g}% interval{plural}")
+    interval, first = f"{100 * (1 - level):g}% interval", series[0]
+    alike = first.derived is not None and all(own.kind == first.kind for own in series)
+    xlabel = f"{literal(first.kind)}, with {interval}s" if alike else f"estimate and {interval}"
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=xlabel)
     return with_legend(ax, len(series) > 1)
 
 
@@ -102,6 +100,8 @@ def _draw_points(ax: Any, parts: Sequence[tuple[str, Table]], ticks: Sequence[st
     crowded = sum(map(len, ticks)) > 60
     ax.set_xticks(range(len(ticks)), map(literal, ticks), rotation=90 * crowded)
     ax.set_xlim(-0.5, len(ticks) - 0.5)
+    if len(parts) > 1:  # Inside the axes it would cover some interval.
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _split(table: Table, keys: Sequence[str]) -> list[tuple[str, Table]]:
@@ -143,7 +143,7 @@ def effect(
         _draw_points(ax, parts, [level_name(level) for level in parts[0][1][axis]], joined=False)
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set(xlabel=literal(along), ylabel=literal(f"effect of {variable} on {fit.spec.response}"))
-    return with_legend(ax, len(parts) > 1)
+    return with_legend(ax, len(parts) > 1 and variables[along] is None)
 
 
 def interaction(
@@ -167,4 +167,4 @@ def interaction(
     link = fit.estimate.model.family.link
     scale = "" if response or link == "identity" else f", on the {link} scale"
     ax.set(xlabel=literal(x), ylabel=literal(f"marginal mean of {fit.spec.response}{scale}"))
-    return with_legend(ax, len(parts) > 1)
+    return ax

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.errors import DataError
-from fastreg.estimators.absorbed import typical_row
+from fastreg.data.effects import fields_of
 from fastreg.estimators.estimate import Estimate, estimate_of
 from fastreg.formula.effects import columns_of
 from fastreg.frames.columns import numeric
 from fastreg.frames.factors import factorize
 from fastreg.frames.levels import level_name, plain
+from fastreg.inference.absorption import effects_by_row
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.effects import averaging_weights
 from fastreg.inference.freedom import t_df
@@ -191,4 +192,25 @@ def _typical(fit: Any) -> dict[str, Any]:
         else:
             codes, levels, _ = factorize(column, name)
             held[name] = plain(levels[np.bincount(rows.used(codes)).argmax()])
-    return held | typical_row(rows.sample)
+    return held if fit.absorbed is None else held | _typical_row(fit.estimate)
+
+
+def _typical_row(estimate: Estimate) -> dict[str, Any]:
+    """The values that the fixed effects tie together, from one row, so that its prediction is determined.
+
+    Among the rows of the first factor's commonest levels, it is the one whose effects are nearest their mean.
+    """
+    sample, rows, spec = estimate.training.sample, estimate.training.observed, estimate.spec
+    codes, effects = sample.effect_labels[0].codes[rows], effects_by_row(estimate)[rows]
+    sizes = np.bincount(codes)[codes]
+    row = rows[np.where(sizes == sizes.max(), np.abs(effects - effects.mean()), np.inf).argmin()]
+    values = {name: column[row] for name, column in sample.slopes.items()}
+    for effect, (codes, levels, _) in zip(sample.effects, sample.effect_labels, strict=True):
+        values.update(
+            zip(effect.variables, (plain(field[codes[row]]) for field in fields_of(levels)), strict=True)
+        )
+    for name in spec.variables:
+        if estimate.null_space is not None and estimate.null_space.involved[1:][spec.columns_of(name)].any():
+            codes, levels, _ = factorize(sample.columns[name], name)
+            values[name] = plain(levels[codes[row]])
+    return values

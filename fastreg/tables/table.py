@@ -44,20 +44,24 @@ class Table(Printable, dict[str, Any]):
     ) -> None:
         self.title = title
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
-        for name, values in columns.items():
-            self[name] = values
+        super().__init__({name: _as_column(name, values) for name, values in columns.items()})
+        if len(set(map(len, self.values()))) > 1:
+            for name, column in self.items():
+                self._check_length(name, column)
 
     # Two tables are compared as objects, since arrays have no single truth value.
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__  # type: ignore[assignment]
 
     def __setitem__(self, name: str, values: Any) -> None:
-        column = _as_column(name, values)
+        self._check_length(name, column := _as_column(name, values))
+        super().__setitem__(name, column)
+
+    def _check_length(self, name: str, column: NDArray[Any]) -> None:
         if self.keys() and len(column) != len(self):
             raise DataError(
                 f"column {name!r} has {len(column)} rows but {self.columns[0]!r} has {len(self)}; "
                 "give every column the same length"
             )
-        super().__setitem__(name, column)
 
     def __reduce__(self) -> Any:
         return Table, (dict(self.items()), self.title, self.notes)

@@ -190,3 +190,12 @@ def test_the_range_agrees_with_scipy(k, df):
 def test_a_far_tail_of_the_range_is_the_sum_over_pairs():
     bound = 10 * float(mpmath.erfc(15))
     assert_allclose(range_tail(np.array([30.0]), 5, np.array([np.inf])), bound, 1e-8)
+
+
+def test_type_3_averages_over_the_levels_of_an_i():
+    for indexed, coded in [
+        ("i(kids, ref='1')*region", "kids*region"),
+        ("educ + i(kids, educ, ref='1')", "educ + kids:educ"),
+    ]:
+        ours, theirs = (fr.ols(f"lwage ~ {terms}", WAGES).anova(3) for terms in (indexed, coded))
+        assert_columns(ours, theirs, ["df", "statistic"], 1e-9)

@@ -150,3 +150,11 @@ def test_the_band_of_a_clustered_fit_with_effects_is_for_the_change():
     edge = ax.collections[-1].get_paths()[0].vertices
     margin = np.ptp(fit.conf_int()["hours"]) / 2 * (x[-1] - panel.hours.mean())
     assert_allclose(edge[edge[:, 0] == x[-1], 1].max(), y[-1] + margin)
+
+
+def test_a_curve_with_effects_runs_through_the_data_despite_columns_that_they_absorb():
+    panel = dataset("wagepan")
+    with pytest.warns(fr.CollinearityWarning):
+        fit = fr.ols("lwage ~ hours + educ + C(black) | nr + year", panel, cluster="nr")
+    x, y = fr.plot.curve(fit, "hours").lines[-1].get_data()
+    assert_allclose(np.interp(panel.hours.mean(), x, y), panel.lwage.mean(), atol=0.01)
