@@ -25,6 +25,7 @@ nav:
   - formulas.md
   - data.md
   - inference.md
+  - contrasts.md
   - clusters.md
   - panels.md
   - instruments.md
