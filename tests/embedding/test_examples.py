@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +44,7 @@ def python(wheel, tmp_path_factory):
     program = folder / "bin/python"
     site = call(program, "-c", "import sysconfig; print(sysconfig.get_path('purelib'), end='')")
     zipfile.ZipFile(wheel).extractall(site)
-    Path(site, "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    Path(site, "dependencies.pth").write_text(str(Path(np.__file__).parents[1]))
     return lambda *arguments, cwd=folder, **options: call(program, *arguments, cwd=cwd, **options)
 
 
@@ -85,7 +85,7 @@ assert_allclose(cov, fit.cov_params(), 1e-12)
 def test_the_wheel_holds_the_interfaces_and_fits_outside_the_checkout(wheel, python):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {
-        f"fastreg/{name}" for name in ("py.typed", "capi.pxd", "include/fastreg.h", "kernels/ols.pyi")
+        f"fastreg/{name}" for name in ("py.typed", "capi.pxd", "include/fastreg.h", "kernels/solvers/ols.pyi")
     } <= names
     assert "educ:female" in python(ROOT / "examples/demo.py")
     assert str(ROOT) not in python("-c", "import fastreg; print(fastreg.__file__)")
