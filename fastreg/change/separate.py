@@ -18,12 +18,12 @@ from fastreg.data.training import Training
 from fastreg.estimators.covariance import VCOVS
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method
-from fastreg.inference.clusters import small_sample_correction
 from fastreg.inference.hypotheses import TestResult, chi2_result, f_result
 from fastreg.inference.steady import pinned
 from fastreg.inference.variances import wald_form
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.designs import Design
+from fastreg.kernels.scores.corrections import cluster_factor
 from fastreg.kernels.scores.meat import small_sample_factor
 from fastreg.kernels.solvers import ols
 
@@ -62,7 +62,7 @@ def separate_test(split: Split, tested: list[int], method: Method) -> TestResult
     if method.vcov == "cluster":
         way = split.sample.labels["cluster"]
         name, df = f"clustered by {way.name} ({len(way.levels):,} clusters)", len(way.levels) - 1.0
-        wald /= small_sample_correction(len(way.levels), nobs, rank if method.model.least_squares else 1)
+        wald /= cluster_factor(len(way.levels), nobs, rank if method.model.least_squares else 1)
     else:
         name, df = method.vcov, nobs - rank
         wald /= small_sample_factor(VCOVS.index(method.vcov), nobs, df)

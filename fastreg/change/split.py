@@ -1,6 +1,5 @@
 """The rows of a sample in groups, and each group's solution."""
 
-import copy
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -107,11 +106,7 @@ class Split:
         hidden = np.isnan(self.params(code)) & ~np.isnan(fit.params)
         if not hidden.any():
             return fit
-        solution = copy.copy(fit.estimate.solution)
-        for values in solution.params, solution.bse:
-            values.flags.writeable = True
-            values[hidden] = np.nan
-        return fit_of(fit.estimate._replace(solution=solution))
+        return fit_of(fit.estimate._replace(solution=fit.estimate.solution.with_blanks(hidden)))
 
     def params(self, code: int) -> np.ndarray:
         """A group's coefficients, with NaN for those that would mean something else than in the other groups.

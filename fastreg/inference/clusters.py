@@ -19,6 +19,7 @@ from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import cross_products
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
+from fastreg.kernels.scores.corrections import cluster_factor
 
 # The most sums held at once for rows in memory.
 BAND_VALUES = 1 << 23
@@ -40,20 +41,13 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     check_count(name, fewest)
     products = sum(term if order % 2 else -term for order, _, _, term in terms)
     counted = estimate.model.least_squares and estimate.df_resid > 0
-    correction = small_sample_correction(
-        fewest, estimate.nobs, clustered_parameters(estimate) if counted else 1
-    )
+    correction = cluster_factor(fewest, estimate.nobs, clustered_parameters(estimate) if counted else 1)
     description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
     matrix = meat.whitened(np.asarray(products), solution) * correction
     covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
     covariance = clipped(covariance, estimate.meat_scale)
     check_scores_remain(estimate, covariance, ways[0][0])
     return covariance
-
-
-def small_sample_correction(clusters: int, nobs: float, parameters: int) -> float:
-    """G/(G − 1)·(n − 1)/(n − K)."""
-    return clusters / (clusters - 1) * ((nobs - 1) / (nobs - parameters))
 
 
 def check_count(name: str, count: int) -> None:

@@ -13,9 +13,10 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.frames.factors import Declared, Labels
 from fastreg.frames.levels import plain
 from fastreg.frames.periods import refuse_repeat
-from fastreg.inference.serial import Window, usual_lags
+from fastreg.inference.serial import Window
 from fastreg.inference.totals import score_totals
 from fastreg.kernels.scores import meat
+from fastreg.kernels.scores.corrections import cluster_factor, usual_lags
 
 
 def driscoll_kraay(estimate: Estimate, source: Source, lags: int | None) -> Covariance:
@@ -93,6 +94,5 @@ def _checked_lags(lags: int | None, periods: int, default: int) -> int:
 
 
 def _correction(estimate: Estimate, periods: int) -> float:
-    """T/(T − 1)·(n − 1)/(n − K)."""
-    df = estimate.df_resid
-    return periods / (periods - 1) * (estimate.nobs - 1) / df if df > 0 else np.nan
+    """The periods count as clusters."""
+    return cluster_factor(periods, estimate.nobs, estimate.nobs - estimate.df_resid)

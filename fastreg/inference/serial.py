@@ -13,6 +13,7 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.moments import cross_products
 from fastreg.kernels.estimates.solution import Solution
 from fastreg.kernels.scores import meat
+from fastreg.kernels.scores.corrections import residual_factor, usual_lags
 
 # The scores of this many values are held at once, or those of one window if that is more.
 BLOCK_VALUES = 1 << 17
@@ -31,13 +32,8 @@ def newey_west(estimate: Estimate, source: Source, lags: int | None) -> Covarian
         raise DataError(f"lags is {lags}, but there are only {estimate.nobs:g} observations")
     window = Window(estimate.solution, lags)
     source.reduce(window.read, lambda *_: None)
-    factor = estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan
+    factor = residual_factor(estimate.nobs, estimate.df_resid)
     return window.covariance("HAC", "HAC", factor, None)
-
-
-def usual_lags(periods: float) -> int:
-    """Newey and West's rule for one series."""
-    return int(4 * (periods / 100) ** (2 / 9))
 
 
 class Window:

@@ -53,6 +53,7 @@ modules = [
   'solvers/theta',
   'scores/choice_scores',
   'scores/cluster_moments',
+  'scores/corrections',
   'scores/effects',
   'scores/lone_rows',
   'scores/meat',

@@ -5,13 +5,10 @@ from libc.string cimport memset
 
 from fastreg.kernels.data.tiles cimport FLOAT32, FLOAT64, INT8, UINT8, read
 from fastreg.kernels.linalg.simd cimport ITEM_DOUBLE, ITEM_INT8, ITEM_UINT8, Matrix, leaves
+from fastreg.kernels.runtime.platform cimport prefetch
 from fastreg.kernels.runtime.work cimport take
 
 import numpy as np
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
     CACHE_LINE = 64

@@ -27,22 +27,30 @@ import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    UNREADABLE = -1
+    SCREEN_CYCLES = 4  # roughly what it costs to test a loaded row
+
 
 cdef int kind_of(cnp.ndarray array) noexcept:
-    """The Kind of an array that can be read where it lies, or -1."""
+    """The Kind of an array that can be read where it lies, or UNREADABLE."""
     cdef int number = cnp.PyArray_TYPE(array), size = <int>cnp.PyArray_ITEMSIZE(array)
     if not (cnp.PyArray_ISALIGNED(array) and cnp.PyArray_ISNOTSWAPPED(array)):
-        return -1
+        return UNREADABLE
     if number == cnp.NPY_DOUBLE or number == cnp.NPY_FLOAT:
         return FLOAT64 if size == 8 else FLOAT32
     if number == cnp.NPY_BOOL or cnp.PyTypeNum_ISINTEGER(number):
+        # The kinds of 1, 2, 4 and 8 bytes follow each other.
         return (INT8 if cnp.PyTypeNum_ISSIGNED(number) else UINT8) + (size > 1) + (size > 2) + (size > 4)
-    return -1
+    return UNREADABLE
 
 
 @cython.final
 cdef class Design:
-    """The columns of one model, over arrays of `nrows` rows, of which it uses `rows` (by default all)."""
+    """The columns of one model, over arrays of `nrows` rows, of which it uses `rows` (by default all).
+
+    A block is an array, or has `factors` to multiply. It may also have `codes`, or the `starts` of sparse rows.
+    """
 
     def __cinit__(self, blocks, Py_ssize_t nrows, response=None, weights=None, bint intercept=True, rows=None,
                   counts=None, offset=None):
@@ -52,6 +60,7 @@ cdef class Design:
         self.c.nrows, self.c.intercept, self.c.every = nrows, intercept, 1
         for given in blocks:
             nfactors += 1 if cnp.PyArray_Check(given) else len(given.factors)
+        # One allocation holds the factors' descriptors and then the blocks'. It is never empty.
         self.values = <Values*>PyMem_Calloc(1, nfactors * sizeof(Values) + nblocks * sizeof(Block) + 1)
         if self.values == NULL:
             raise MemoryError
@@ -59,24 +68,9 @@ cdef class Design:
         block = <Block*>(factor + nfactors)
         self.c.blocks = block
         for given in blocks:
-            block.factors, block.width, block.codes.data = factor, 1, NULL
-            block.sparse = Compressed(NULL, NULL, NULL, 0, 0, False)
-            if cnp.PyArray_Check(given):
-                factor[0], block.nfactors = self.describe(given), 1
-                if cnp.PyArray_NDIM(given) == 2:
-                    block.width = cnp.PyArray_DIM(given, 1)
-            else:
-                block.nfactors = len(given.factors)
-                for f, array in enumerate(given.factors):
-                    factor[f] = self.describe(array)
-                if hasattr(given, "starts"):
-                    block.sparse, block.width = compressed(self, given), given.width
-                if hasattr(given, "codes"):
-                    block.codes, block.width = self.describe(given.codes), given.width
-                    block.columns = <const int32_t*>indices(self, given.columns, np.int32, -1, block.width)
-                    block.ncodes = len(given.columns)
+            describe_block(self, given, block, factor)
             factor += block.nfactors
-            if block.width:
+            if block.width:  # The next block takes the place of one with no columns.
                 self.c.ncols += block.width
                 self.c.nblocks += 1
                 block += 1
@@ -100,7 +94,7 @@ cdef class Design:
         cdef int kind = kind_of(array)
         if not 1 <= array.ndim <= 2 or array.shape[0] != self.length:
             raise ValueError(f"a design of {self.length} rows cannot hold an array of shape {given.shape}")
-        if kind < 0:
+        if kind == UNREADABLE:
             array, kind = given.astype(np.float64), FLOAT64
         self.owners.append(array)
         return Values(array.data, array.strides[0], array.strides[1] if array.ndim == 2 else 0, <Kind>kind)
@@ -192,7 +186,29 @@ cdef class Design:
         return matrix
 
 
+cdef int describe_block(Design design, given, Block* block, Values* factors) except -1:
+    """Fill in a block, and the descriptors of its factors."""
+    block.factors, block.width, block.codes.data = factors, 1, NULL
+    block.sparse = Compressed(NULL, NULL, NULL, 0, 0, False)
+    if cnp.PyArray_Check(given):
+        factors[0], block.nfactors = design.describe(given), 1
+        if cnp.PyArray_NDIM(given) == 2:
+            block.width = cnp.PyArray_DIM(given, 1)
+        return 0
+    block.nfactors = len(given.factors)
+    for f, array in enumerate(given.factors):
+        factors[f] = design.describe(array)
+    if hasattr(given, "starts"):
+        block.sparse, block.width = compressed(design, given), given.width
+    if hasattr(given, "codes"):
+        block.codes, block.width = design.describe(given.codes), given.width
+        block.columns = <const int32_t*>indices(design, given.columns, np.int32, -1, block.width)
+        block.ncodes = len(given.columns)
+    return 0
+
+
 cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t high) except NULL:
+    """The data of an array whose values are checked to lie in [low, high). The design keeps it alive."""
     cdef cnp.ndarray array = np.ascontiguousarray(given, dtype)
     if len(array) and not low <= array.min() <= array.max() < high:
         raise ValueError(f"an index lies outside [{low}, {high})")
@@ -201,6 +217,7 @@ cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t
 
 
 cdef Compressed compressed(Design design, block) except *:
+    """The descriptor of a sparse block."""
     cdef cnp.ndarray values = np.ascontiguousarray(block.values, np.float64)
     lengths = np.diff(block.starts)
     if len(lengths) != design.length or len(block.indices) != len(values) or lengths.min(initial=0) < 0:
@@ -210,15 +227,15 @@ cdef Compressed compressed(Design design, block) except *:
         <const int64_t*>indices(design, block.starts, np.int64, 0, len(values) + 1),
         <const int32_t*>indices(design, block.indices, np.int32, 0, block.width),
         <const double*>values.data,
-        max(1, lengths.sum() // max(design.length, 1)),
-        lengths.max(initial=1),
+        max(1, lengths.sum() // max(design.length, 1)),  # the entries of an average row
+        lengths.max(initial=1),  # and of the longest
         block.values.dtype == np.float32,
     )
 
 
 cdef Py_ssize_t vector_length(given) noexcept:
     """The length of a plain vector of numbers that can be read where it lies, or -1."""
-    if not cnp.PyArray_CheckExact(given) or cnp.PyArray_NDIM(given) != 1 or kind_of(given) < 0:
+    if not cnp.PyArray_CheckExact(given) or cnp.PyArray_NDIM(given) != 1 or kind_of(given) == UNREADABLE:
         return -1
     return cnp.PyArray_DIM(given, 0)
 
@@ -230,7 +247,7 @@ def plain_length(given):
 
 def plain_width(X, y, weights=None):
     """The columns of X, if it is a matrix of numbers, and y and any weights are vectors with its rows; else 0."""
-    if not cnp.PyArray_CheckExact(X) or cnp.PyArray_NDIM(X) != 2 or kind_of(X) < 0:
+    if not cnp.PyArray_CheckExact(X) or cnp.PyArray_NDIM(X) != 2 or kind_of(X) == UNREADABLE:
         return 0
     cdef Py_ssize_t nrows = cnp.PyArray_DIM(X, 0)
     if nrows == 0 or vector_length(y) != nrows or (weights is not None and vector_length(weights) != nrows):
@@ -270,7 +287,7 @@ def finite_rows(Design design not None, threads=None):
     cdef cnp.ndarray out = np.empty(design.c.nrows, bool), zeros = np.zeros(design.c.ncols + 1)
     cdef Screen screen
     screen.zeros, screen.out = <double*>zeros.data, out.data
-    cdef Pass task = Pass(mark_finite, &screen, NULL, 0, 0, 4)
+    cdef Pass task = Pass(mark_finite, &screen, NULL, 0, 0, SCREEN_CYCLES)
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)
     with job, nogil:
         sweep(&design.c, &task, NULL, NULL, &job.work)

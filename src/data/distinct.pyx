@@ -2,13 +2,11 @@
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
 
+from fastreg.kernels.runtime.platform cimport prefetch
+
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
     FIRST_BITS = 10

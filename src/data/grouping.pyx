@@ -36,6 +36,11 @@ cdef struct Request:
     Py_ssize_t ncodes
 
 
+cdef inline double scatter_cycles(Py_ssize_t width) noexcept:
+    """Roughly what it costs to find a row's place in a table of this width, and to add it there."""
+    return 20 + 3 * width
+
+
 cdef void add_by_code(Tile* tile, const Values* codes, Py_ssize_t ncodes, const double* v, bint response,
                       double* table) noexcept nogil:
     cdef int64_t* target = <int64_t*>borrow(tile)
@@ -56,7 +61,7 @@ def sums(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     cdef Py_ssize_t width = design.c.ncols + 2
     cdef Request request
     request.codes, request.ncodes = design.describe(codes), ncodes
-    cdef Pass task = Pass(add_weighted, &request, NULL, 0, ncodes * width, 20 + 3 * width)
+    cdef Pass task = Pass(add_weighted, &request, NULL, 0, ncodes * width, scatter_cycles(width))
     table = np.empty((ncodes, width))
     cdef double[:, ::1] out = table
     cdef Job job = Job(threads, design.c.nrows, width)
@@ -71,6 +76,7 @@ cdef struct Layers:
 
 
 cdef void add_by_layer(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """`hi` has a row for each level of each layer, and a last one for the sums of squares."""
     cdef const Layers* request = <const Layers*>args
     cdef const Layer* layer
     cdef double* product = borrow(tile)
@@ -101,7 +107,8 @@ def layer_sums(Design design not None, layers, threads=None):
     cdef const unsigned char[::1] described = held
     cdef Py_ssize_t width = design.c.ncols + 2, total = sum([layer[1] for layer in layers])
     cdef Layers request = Layers(<const Layer*>&described[0], len(layers))
-    cdef Pass task = Pass(add_by_layer, &request, NULL, EXPAND, (total + 1) * width, (20 + 3 * width) * len(layers))
+    cdef double cycles = scatter_cycles(width) * request.count
+    cdef Pass task = Pass(add_by_layer, &request, NULL, EXPAND, (total + 1) * width, cycles)
     table = np.empty((total + 1, width))
     cdef double[:, ::1] out = table
     cdef Job job = Job(threads, design.c.nrows, width)
@@ -116,9 +123,15 @@ def tally(const code[:] codes not None, Py_ssize_t ncodes):
     cdef int64_t[::1] out = counts
     cdef Py_ssize_t i
     with nogil:
-        for i in range(codes.shape[0]):
+        for i in range(codes.shape[0]):  # Read as unsigned, a negative code is too large as well.
             out[min(<size_t><Py_ssize_t>codes[i], <size_t>ncodes)] += 1
     return counts[:ncodes]
+
+
+cdef struct Level:
+    double origin  # its first value, and at the end its mean
+    double excess  # the sum of the values' differences from the first
+    double count
 
 
 def origins(const int32_t[::1] codes not None, Py_ssize_t ncodes, const double[:] values not None):
@@ -126,17 +139,19 @@ def origins(const int32_t[::1] codes not None, Py_ssize_t ncodes, const double[:
     if codes.shape[0] != values.shape[0] or ncodes < 1:
         raise ValueError("the values and the codes do not have the same rows")
     table = np.zeros((ncodes, 3))
-    cdef double[:, ::1] out = table  # the first value, the sum of the differences from it, and the count
+    cdef double[:, ::1] out = table
+    cdef Level* levels = <Level*>&out[0, 0]
+    cdef Level* level
     cdef Py_ssize_t i
-    cdef double* own
     with nogil:
         for i in range(codes.shape[0]):
             if 0 <= codes[i] < ncodes:
-                own = &out[codes[i], 0]
-                own[0] = own[0] if own[2] else values[i]
-                own[1], own[2] = own[1] + (values[i] - own[0]), own[2] + 1
+                level = &levels[codes[i]]
+                level.origin = level.origin if level.count else values[i]
+                level.excess += values[i] - level.origin
+                level.count += 1
         for i in range(ncodes):
-            out[i, 0] += out[i, 1] / max(out[i, 2], 1)
+            levels[i].origin += levels[i].excess / max(levels[i].count, 1)
     return table[:, 0]
 
 
@@ -153,7 +168,7 @@ cdef void add_by_group(const void* args, Tile* tile, double* hi, double* lo) noe
     group.rows, group.first, tile.design = rows, 0, &group
     for g in range(request.ncodes):
         found = 0
-        for i in range(count):
+        for i in range(count):  # Each row is written, but kept only if it is the group's: no branch is needed.
             rows[found] = first + i
             found += codes[i] == g
         if design.rows != NULL:
@@ -171,7 +186,7 @@ def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
         raise ValueError("there are no codes")
     cdef Py_ssize_t g, side = design.c.ncols + 2, size = CENSUS + side * side
     cdef double[::1] shift = np.empty(side)
-    cdef double[:, :, ::1] out = np.zeros((2, ncodes, size))
+    cdef double[:, ::1] hi = np.zeros((ncodes, size)), lo = np.zeros((ncodes, size))
     cdef Request request
     cdef Moments state
     request.codes, request.ncodes = design.describe(codes), ncodes
@@ -179,9 +194,9 @@ def moments(Design design not None, codes, Py_ssize_t ncodes, threads=None):
     cdef Job job = Job(threads, design.c.nrows, side)
     with job, nogil:
         if choose_shift(&design.c, &shift[0], &job.work) != NO_MEMORY:
-            sweep(&design.c, &task, &out[0, 0, 0], &out[1, 0, 0], &job.work)
+            sweep(&design.c, &task, &hi[0, 0], &lo[0, 0], &job.work)
     rounding = rounding_of(design)
-    states = [Moments(side - 2, np.concatenate([shift, out[0, g], out[1, g]]), rounding) for g in range(ncodes)]
+    states = [Moments(side - 2, np.concatenate([shift, hi[g], lo[g]]), rounding) for g in range(ncodes)]
     for state in states:
         symmetrize(state.c.hi, state.c.lo, side)
     return states
@@ -206,25 +221,25 @@ def order(const code[:] codes not None, Py_ssize_t ncodes):
         return None, offsets
     # Zeros and checks, because another thread could be writing to the user's codes.
     positions = np.zeros(offsets[ncodes], np.int64)
-    cdef int64_t[::1] rows = positions, free = offsets.copy()
+    cdef int64_t[::1] rows = positions, next_place = offsets.copy()
     with nogil:
         for i in range(codes.shape[0]):
             at = codes[i]
-            if 0 <= at < ncodes and free[at] < rows.shape[0]:
-                rows[free[at]] = i
-                free[at] += 1
+            if 0 <= at < ncodes and next_place[at] < rows.shape[0]:
+                rows[next_place[at]] = i
+                next_place[at] += 1
     return positions, offsets
 
 
 def nested(codes, Py_ssize_t ninner, const code[:] outer not None):
     """Whether the rows of each inner code all have one outer code."""
     cdef const int32_t[:] inner = codes.astype(np.int32, copy=False)
-    cdef int64_t[::1] home = np.full(ninner, -1, np.int64)
+    cdef int64_t[::1] outer_of = np.full(ninner, -1, np.int64)
     cdef Py_ssize_t i, at
     for i in range(min(inner.shape[0], outer.shape[0])):
         at = inner[i]
         if 0 <= at < ninner:
-            if (home[at] >= 0) & (home[at] != outer[i]):
+            if (outer_of[at] >= 0) & (outer_of[at] != outer[i]):
                 return False
-            home[at] = outer[i]
+            outer_of[at] = outer[i]
     return True

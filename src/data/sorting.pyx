@@ -3,15 +3,12 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
+from fastreg.kernels.runtime.platform cimport prefetch
 from fastreg.kernels.runtime.work cimport Job, run, take
 
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
     AHEAD = 24  # rows, which covers the wait for memory

@@ -35,11 +35,21 @@ from fastreg.kernels.runtime.work cimport (
     take,
     zeros,
 )
-from fastreg.kernels.solvers.ols cimport ACCEPT, allow_for_recurrence, factor_regressors, open_skip, solve_response
+from fastreg.kernels.solvers.ols cimport (
+    ACCEPT,
+    Verdict,
+    allow_for_recurrence,
+    factor_regressors,
+    open_skip,
+    solve_response,
+)
 
 # The rows that wait, in all groups together, should still be in the cache when they are loaded.
 cdef Py_ssize_t WAITING_ROWS = 1 << 14, SHORTEST_QUEUE = 32
+# A queue holds whole vectors of this many rows.
+cdef Py_ssize_t VECTOR_ROWS = 8
 # A part of the pass has about this many rows of each group at most, since rounding grows with them.
+# Parts come in fours, so that two or four threads share them evenly.
 cdef Py_ssize_t PART_ROWS = 8192, FEWEST_PARTS = 4
 # A group's shift comes from its first rows: this many, if they are among the first 2·that for each group.
 cdef Py_ssize_t SHIFT_ROWS = 8
@@ -61,12 +71,17 @@ cdef struct Queues:
     int64_t* lengths
 
 
+cdef inline Py_ssize_t round_down(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return count - count % unit
+
+
 cdef Queues open_queues(const Plan* plan, Py_ssize_t capacity, Work* work) noexcept nogil:
     cdef int64_t* rows = <int64_t*>take(work, plan.ngroups * capacity * sizeof(int64_t))
     return Queues(capacity, rows, <int64_t*>zeros(work, plan.ngroups))
 
 
 cdef inline Columns queued(const Plan* plan, const Queues* queues, Py_ssize_t g) noexcept nogil:
+    """The design on the rows in a group's queue."""
     cdef Columns group = plan.design[0]
     group.rows, group.first, group.nrows = queues.rows + g * queues.capacity, 0, queues.lengths[g]
     return group
@@ -94,6 +109,7 @@ cdef void choose_shifts(const Plan* plan, Work* work) noexcept nogil:
 
 
 cdef void add_queue(const Plan* plan, Queues* queues, Py_ssize_t g, Tile* tile, double* sums) noexcept nogil:
+    """Add a group's waiting rows to its moments, and empty its queue."""
     cdef Columns group = queued(plan, queues, g)
     tile.design, tile.shift = &group, plan.shifts + g * (group.ncols + 2)
     load(tile, 0, group.nrows)
@@ -102,6 +118,7 @@ cdef void add_queue(const Plan* plan, Queues* queues, Py_ssize_t g, Tile* tile, 
 
 
 cdef void add_part(const Plan* plan, Py_ssize_t part, Work* work) noexcept nogil:
+    """Deal one stretch of the rows into the groups' queues, each of which is summed whenever it is full."""
     cdef const Columns* design = plan.design
     cdef Py_ssize_t i, g, count, start = part * design.nrows // plan.nparts
     cdef Py_ssize_t stop = (part + 1) * design.nrows // plan.nparts
@@ -109,7 +126,8 @@ cdef void add_part(const Plan* plan, Py_ssize_t part, Work* work) noexcept nogil
     cdef int64_t codes[TILE_ROWS]
     cdef Tile tile
     open_tile(&tile, design, NULL, 0, work)
-    cdef Py_ssize_t capacity = min(tile.capacity, max(WAITING_ROWS // plan.ngroups & ~7, SHORTEST_QUEUE))
+    cdef Py_ssize_t share = round_down(WAITING_ROWS // plan.ngroups, VECTOR_ROWS)
+    cdef Py_ssize_t capacity = min(tile.capacity, max(share, SHORTEST_QUEUE))
     cdef Queues queues = open_queues(plan, capacity, work)
     memset(sums, 0, plan.ngroups * plan.size * sizeof(double))
     while start < stop and not work.failed:
@@ -159,14 +177,15 @@ cdef void solve_groups(const Plan* plan, Work* work) noexcept nogil:
     cdef double* buffer = doubles(work, state_doubles(design.ncols))
     cdef Estimate fit
     cdef State state
+    cdef Verdict verdict
     open_fit(&fit, m, work)
     fit.input_rounding = input_rounding(design, work)
     open_state(&state, design.ncols, buffer)
     for g in range(0 if work.failed else plan.ngroups):
         plan.out.status[g] = NOT_CONVERGED
         if collect(plan, g, &state) and state.census.positive > m and factor_regressors(&state, skip, &fit, reach):
-            if allow_for_recurrence(solve_response(&state, skip, &fit, reach), design, &state, skip, &fit, reach,
-                                    work) == ACCEPT:
+            verdict = solve_response(&state, skip, &fit, reach)
+            if allow_for_recurrence(verdict, design, &state, skip, &fit, reach, work) == ACCEPT:
                 record(plan.out, g, OK, &fit, False, 0)
 
 
@@ -183,7 +202,7 @@ def fit(Design design not None, codes, Py_ssize_t ngroups, threads=None):
     cdef Plan plan
     plan.design, plan.codes, plan.out, plan.work = &design.c, design.describe(codes), &results.c, &job.work
     plan.ngroups, plan.size = ngroups, CENSUS + side * side
-    plan.nparts = max(design.c.nrows // (PART_ROWS * ngroups) & ~3, FEWEST_PARTS)
+    plan.nparts = max(round_down(design.c.nrows // (PART_ROWS * ngroups), FEWEST_PARTS), FEWEST_PARTS)
     with job, nogil:
         plan.shifts = doubles(plan.work, ngroups * side)
         plan.sums = doubles(plan.work, plan.nparts * ngroups * plan.size)

@@ -49,6 +49,8 @@ from fastreg.kernels.solvers.ols cimport (
 
 cdef enum:
     TOGETHER = 32  # responses in one pass
+    # With fewer rows than this, one response's pass is too short to be worth sharing among the threads.
+    THREADED_ROWS = 10_000
 
 cdef struct Plan:
     const Columns* design
@@ -120,14 +122,15 @@ cdef void fit_alone(const Plan* plan, Columns design, Py_ssize_t response, Work*
 
 
 cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Work* work) noexcept nogil:
+    """One set of responses. Each is solved with the shared factor if that is precise enough, and else alone."""
     cdef Columns design = plan.design[0]
-    cdef Py_ssize_t r, m = design.ncols + 1, q = m + 1, first = item * TOGETHER
+    cdef Py_ssize_t r, m = design.ncols + 1, side = m + 1, first = item * TOGETHER
     cdef Py_ssize_t count = min(<Py_ssize_t>TOGETHER, plan.out.count - first)
     cdef Estimate shared
     cdef State state
     cdef Verdict verdict
     cdef double* meat = open_fit(&shared, m, work)
-    cdef double* shift = doubles(work, q + count)
+    cdef double* shift = doubles(work, side + count)
     cdef double* buffer = doubles(work, state_doubles(m - 1))
     cdef double* sums = NULL
     if plan.factored != NULL and not work.failed:
@@ -140,9 +143,10 @@ cdef void fit_responses(const Plan* plan, Py_ssize_t item, Py_ssize_t worker, Wo
         if work.failed:
             plan.out.status[first + r] = NO_MEMORY
             continue
-        design.response.data, verdict = plan.responses.data + (first + r) * plan.responses.column_stride, ESCALATE
-        if sums != NULL and not unusable_square(sums[r * q + m]):
-            memcpy(state.hi + m * q, sums + r * q, q * sizeof(double))
+        design.response.data = plan.responses.data + (first + r) * plan.responses.column_stride
+        verdict = ESCALATE
+        if sums != NULL and not unusable_square(sums[r * side + m]):
+            memcpy(state.hi + m * side, sums + r * side, side * sizeof(double))
             state.shift[m] = shift[m + r]
             verdict = solve_response(&state, plan.skip, &shared, plan.reach)
             verdict = allow_for_recurrence(verdict, &design, &state, plan.skip, &shared, plan.reach, work)
@@ -161,6 +165,18 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
     close_private(&work, buffer)
 
 
+cdef bint factor_design(const Plan* plan, State* state, Estimate* fit, double* reach, Work* work) noexcept nogil:
+    """Factorise XᵀWX. False unless all the responses have the same one, and float64 will do for it."""
+    cdef const Columns* design = plan.design
+    if not is_least_squares(&plan.recipe.method.model.family) or not design.nrows or chooses_rows(plan.recipe):
+        return False
+    if choose_shift(design, state.shift, work) != OK or measure(design, state, False, work) != OK:
+        return False
+    if not factor_regressors(state, plan.skip, fit, reach):
+        return False
+    return design.intercept or not may_span_constant(state, fit, reach + design.ncols + 1)
+
+
 cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
     cdef const Columns* design = plan.design
     cdef Py_ssize_t item, m = design.ncols + 1, items = (plan.out.count + TOGETHER - 1) // TOGETHER
@@ -175,14 +191,12 @@ cdef void fit_all(Plan* plan, Work* work) noexcept nogil:
     if work.failed:
         return
     open_state(&state, design.ncols, buffer)
-    if (is_least_squares(&plan.recipe.method.model.family) and design.nrows and not chooses_rows(plan.recipe)
-            and choose_shift(design, state.shift, work) == OK and measure(design, &state, False, work) == OK
-            and factor_regressors(&state, plan.skip, &factored, reach)
-            and (design.intercept or not may_span_constant(&state, &factored, reach + m))):
+    if factor_design(plan, &state, &factored, reach, work):
         plan.factored = &factored
-    if items >= 2 * work.threads or design.nrows < 10_000:
+    if items >= 2 * work.threads or design.nrows < THREADED_ROWS:
         run(work, work.threads, run_task, plan, items, False)
         return
+    # Few long responses take turns, and each of their passes has all the threads.
     mark = work.top
     for item in range(items):
         if not work.stopped:

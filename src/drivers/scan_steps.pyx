@@ -31,6 +31,7 @@ from fastreg.kernels.families.family cimport derivatives, empty_tally
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.simd cimport Matrix, Tally, leaves
 from fastreg.kernels.runtime.work cimport COLLINEAR, OK, SEPARATED, doubles, take, zeros
+from fastreg.kernels.scores.corrections cimport residual_factor
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC0, HC1
 
 import numpy as np
@@ -190,7 +191,7 @@ cdef void conclude(const Null* null, const Sums* sums, Start* start) noexcept no
         if not (sums.meat * MOST_CANCELLATION > start.information * mean_weight(null)
                 and sqrt(sums.lumps) < MOST_IN_A_ROW * start.information):
             return
-        variance *= sums.meat * variance * (nobs / df if null.errors == HC1 else 1)
+        variance *= sums.meat * variance * (residual_factor(nobs, df) if null.errors == HC1 else 1)
     start.bse, start.nobs = sqrt(variance), nobs
 
 

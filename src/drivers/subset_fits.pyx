@@ -18,6 +18,7 @@ from fastreg.kernels.estimates.solution cimport Estimate
 from fastreg.kernels.families.arrays cimport Likelihood
 from fastreg.kernels.families.family cimport is_least_squares
 from fastreg.kernels.runtime.work cimport COLLINEAR, NO_MEMORY, OK, TOO_FEW_ROWS, Mark, Status, doubles, release
+from fastreg.kernels.scores.corrections cimport cluster_factor, usual_lags
 from fastreg.kernels.scores.small_sandwiches cimport (
     clustered_errors,
     has_full_rank_twice,
@@ -99,9 +100,9 @@ cdef Status add_clustered_errors(Subset* s, Work* work) noexcept nogil:
         return NO_MEMORY
     if s.clusters < 2:
         return TOO_FEW_ROWS
-    cdef double factor = s.clusters / (s.clusters - 1.0)
-    if is_least_squares(&s.recipe.method.model.family):
-        factor *= (nobs - 1) / (nobs - parameters)
+    if not is_least_squares(&s.recipe.method.model.family):
+        parameters = 1
+    cdef double factor = cluster_factor(s.clusters, nobs, parameters)
     return clustered_errors(&s.design, &s.fit, ways, s.recipe.nways, factor, s.meat, work)
 
 
@@ -123,7 +124,7 @@ cdef bint may_be_confined(const Subset* s, Work* work) noexcept nogil:
 cdef Status add_robust_errors(Subset* s, Work* work) noexcept nogil:
     cdef const Recipe* recipe = s.recipe
     cdef double nobs = s.fit.stats.nobs
-    cdef Py_ssize_t j, lags = recipe.lags if recipe.lags >= 0 else <Py_ssize_t>(4 * (nobs / 100) ** (2 / 9.0))
+    cdef Py_ssize_t j, lags = recipe.lags if recipe.lags >= 0 else usual_lags(nobs)
     cdef double* classical = doubles(work, s.fit.m)
     cdef Status status
     if work.failed:

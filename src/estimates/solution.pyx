@@ -130,6 +130,16 @@ cdef class Solution:
         other.c.shift[self.c.m] = 0
         return other
 
+    def with_blanks(self, hidden):
+        """A copy that reports NaN for the coefficients in a mask, but still predicts with them."""
+        cdef Solution other = Solution(self.c.m - 1, self.family, self.intercept, self.buffer, self.status)
+        cdef Py_ssize_t j, first = 1 - self.intercept
+        if len(hidden) != self.c.m - first:
+            raise ValueError("the mask and the solution have different columns")
+        for j in np.flatnonzero(hidden):
+            other.c.params[first + j] = other.c.bse[first + j] = NAN
+        return other
+
     def with_family(self, Likelihood family):
         """A copy that is read as a fit of another family."""
         return Solution(self.c.m - 1, family, self.intercept, self.buffer, self.status)

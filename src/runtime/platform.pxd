@@ -1,4 +1,4 @@
-# What the kernels need of the operating system.
+# What the kernels need of the operating system and the compiler.
 
 cdef extern from "runtime/platform.h" nogil:
     # A clock that never goes back.
@@ -9,3 +9,7 @@ cdef extern from "runtime/platform.h" nogil:
     void nap "fastreg_nap"(int microseconds)
     # A hint, for a block of several megabytes. It does nothing where the system has no such thing.
     void ask_for_huge_pages "fastreg_ask_for_huge_pages"(void* block, size_t size)
+
+cdef extern from * nogil:
+    # Start to bring an address into the caches: all of them if `locality` is 3, and all but the nearest if it is 2.
+    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept

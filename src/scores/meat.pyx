@@ -16,6 +16,7 @@ from fastreg.kernels.families.family cimport Outcomes, derivatives, empty_tally,
 from fastreg.kernels.linalg.blas cimport apply_root, invert_factor, whiten_square
 from fastreg.kernels.linalg.simd cimport BINOMIAL, Tally
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, TOO_FEW_ROWS, Job, Mark, doubles, release
+from fastreg.kernels.scores.corrections cimport residual_factor
 
 import numpy as np
 
@@ -62,7 +63,7 @@ cpdef int leverage_power(Errors errors) noexcept nogil:
 
 cpdef double small_sample_factor(Errors errors, double nobs, double df_resid) noexcept nogil:
     """What multiplies the meat. With no degrees of freedom left, the residuals say nothing."""
-    return NAN if not df_resid > 0 else nobs / df_resid if errors == HC1 else 1
+    return residual_factor(nobs, df_resid) if errors == HC1 or not df_resid > 0 else 1
 
 
 cdef inline double discount(double leverage, int power) noexcept nogil:

@@ -4,6 +4,7 @@ from fastreg.kernels.data.moments cimport State, choose_shift, measure, open_sta
 from fastreg.kernels.data.subsets cimport crossed, keep_rows
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, Mark, doubles, release, zeros
+from fastreg.kernels.scores.corrections cimport residual_factor
 from fastreg.kernels.scores.meat cimport row_scores, standard_error, whiten_products
 
 # A pivot below this share of the matrix's scale is next to zero.
@@ -144,5 +145,5 @@ cdef Status serial_errors(const Columns* design, Estimate* fit, Py_ssize_t lags,
             total += (column[t] if t < nrows else 0) - (column[t - lags - 1] if t > lags else 0)
             sums[j * count + t] = total
     set_products(fit, sums, count, meat)
-    set_errors(fit, fit.stats.nobs / (fit.stats.nobs - fit.stats.rank) / (lags + 1), meat)
+    set_errors(fit, residual_factor(fit.stats.nobs, fit.stats.nobs - fit.stats.rank) / (lags + 1), meat)
     return OK

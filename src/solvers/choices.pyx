@@ -26,9 +26,8 @@ from fastreg.kernels.runtime.work cimport (
 from fastreg.kernels.solvers.choice_sums cimport choice_cycles, evaluate_choice
 from fastreg.kernels.solvers.likelihood cimport HESSIAN, MOVED, Sums
 from fastreg.kernels.solvers.newton cimport CLOSE, EXACT, GIVEN, ROUGH, Aim, Search, climb, mean_weight, open_search
+from fastreg.kernels.solvers.starts cimport scale_up_hessian, subsample_spacing
 
-# A subsample has at least this many rows, and this many for each coefficient. It takes one tile in 4 to 16.
-cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COEFFICIENT = 40, DENSEST = 4, SPARSEST = 16
 # The information, in average rows, that a score needs for no converged step to turn it: 4 times the squared
 # decrement at which a climb ends, with a margin.
 cdef double FAR_FLOOR = 1e-14
@@ -99,19 +98,16 @@ cdef Status climb_from_subsample(Problem* problem, const Columns* design, Aim ai
     """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
     cdef Search* s = &problem.search
     cdef Columns subsample = design[0]
-    cdef Py_ssize_t j, m = s.fit.m, rows = design.nrows // design.every
-    cdef Py_ssize_t every = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COEFFICIENT * m), SPARSEST)
+    cdef Py_ssize_t rows = design.nrows // design.every, spacing = subsample_spacing(rows, s.fit.m)
     cdef Status status = NOT_CONVERGED
-    if every >= DENSEST:
-        subsample.every *= every
+    if spacing:
+        subsample.every *= spacing
         status = climb_from_subsample(problem, &subsample, ROUGH, work)
     use_rows(problem, design)
     if status >= NONFINITE:
         return status
     if status == OK:
-        for j in range(m * m):
-            s.fit.root[j] /= sqrt(every)
-        s.staleness = sqrt(<double>m * every / rows)
+        scale_up_hessian(s, rows, spacing)
         status = climb(s, CLOSE, aim, work)
         if status != NOT_CONVERGED and status != NONFINITE:
             return status

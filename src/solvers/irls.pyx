@@ -42,11 +42,8 @@ from fastreg.kernels.solvers.newton cimport (
     take_information,
 )
 from fastreg.kernels.solvers.ols cimport least_squares, open_skip
-from fastreg.kernels.solvers.starts cimport choose_start
+from fastreg.kernels.solvers.starts cimport choose_start, scale_up_hessian, subsample_spacing
 from fastreg.kernels.solvers.theta cimport climb_with_theta, publish_theta
-
-# A subsample has at least this many rows, and this many for each column. It takes one tile in 4 to 16.
-cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COLUMN = 40, DENSEST = 4, SPARSEST = 16
 
 cdef struct Problem:
     Search search
@@ -100,19 +97,16 @@ cdef Status climb_from_subsample(Problem* problem, const Columns* design, Aim ai
     """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
     cdef Search* s = &problem.search
     cdef Columns subsample = design[0]
-    cdef Py_ssize_t j, m = s.fit.m, rows = design.nrows // design.every
-    cdef Py_ssize_t every = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COLUMN * m), SPARSEST)
+    cdef Py_ssize_t rows = design.nrows // design.every, spacing = subsample_spacing(rows, s.fit.m)
     cdef Status status = NOT_CONVERGED
-    if every >= DENSEST:
-        subsample.every *= every
+    if spacing:
+        subsample.every *= spacing
         status = climb_from_subsample(problem, &subsample, ROUGH, work)
     use_rows(s, design)
     if status >= NONFINITE:
         return status
     if status == OK:
-        for j in range(m * m):
-            s.fit.root[j] /= sqrt(every)
-        s.staleness = sqrt(<double>m * every / rows)
+        scale_up_hessian(s, rows, spacing)
         status = climb_model(problem, CLOSE, aim, work)
         # At the subsample's estimate, the mean of an outlier that it lacks may overflow.
         if status != NOT_CONVERGED and status != NONFINITE:

@@ -1,4 +1,4 @@
-from libc.math cimport exp, fabs, isfinite, log, log1p
+from libc.math cimport exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.estimates.solution cimport Estimate
@@ -23,6 +23,20 @@ cdef double LARGEST_RSQUARED = 0.9
 cdef double LINK_SLACK = 1.01
 # A start whose means are not all valid is multiplied by 4, at most this often.
 cdef int MAX_RAISES = 40
+# A subsample has at least this many rows, and this many for each coefficient. It takes one tile in 4 to 16.
+cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COEFFICIENT = 40, DENSEST = 4, SPARSEST = 16
+
+
+cdef Py_ssize_t subsample_spacing(Py_ssize_t rows, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t spacing = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COEFFICIENT * m), SPARSEST)
+    return spacing if spacing >= DENSEST else 0
+
+
+cdef void scale_up_hessian(Search* s, Py_ssize_t rows, Py_ssize_t spacing) noexcept nogil:
+    cdef Py_ssize_t j, m = s.fit.m
+    for j in range(m * m):
+        s.fit.root[j] /= sqrt(spacing)
+    s.staleness = sqrt(<double>m * spacing / rows)
 
 
 cdef double binomial_null_deviance(double successes, double trials) noexcept nogil:
