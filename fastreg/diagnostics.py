@@ -158,6 +158,7 @@ def vif(fit: Fit) -> Table:
     fit with a constant. A collinear term has an infinite factor.
     """
     fit.estimate.refuse_instruments("variance inflation")
+    fit.estimate.refuse_classes("variance inflation")
     solution, first = fit.estimate.solution, int(not fit.spec.intercept)
     if not (fit.spec.intercept or fit.absorbed):
         raise DataError("variance inflation is measured about the means, so the model needs an intercept")

@@ -111,7 +111,7 @@ class Estimate(NamedTuple):
     def refuse_classes(self, what: str) -> None:
         """For what takes one mean for each row."""
         if self.model.classes:
-            raise DataError(f"{what} does not apply to a {self.model.name} fit, which has several classes")
+            raise DataError(f"{what} does not apply to {self.model.name}, which fits several classes")
 
     def refuse_instruments(self, what: str) -> None:
         """For what holds of least squares, and neither of two stages nor of a mean of fits."""

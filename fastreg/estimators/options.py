@@ -96,9 +96,7 @@ class Options(NamedTuple):
         if lags is not None and kind not in ("HAC", "DK"):
             raise ValueError('lags goes with vcov="HAC" or "DK"')
         if self.model.classes and kind in ("HC2", "HC3"):
-            raise ValueError(
-                f'a row of a {self.model.name} fit has no single leverage for {kind}; use vcov="HC1"'
-            )
+            raise ValueError(f'in {self.model.name} a row has no single leverage for {kind}; use vcov="HC1"')
         if kind == "DK" and self.time is None:
             raise ValueError('vcov="DK" needs time=, the period of each row')
         if lags is not None and (not is_whole(lags) or lags < 0):

@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.core.errors import DataError
 from fastreg.formula.spec import Spec, Term
 from fastreg.frames.columns import NUMBER, Column, is_temporal
-from fastreg.frames.factors import Declared, Labels, compact, objects
+from fastreg.frames.factors import Declared, Labels, Ranked, compact, objects
 from fastreg.frames.levels import level_name, listing, plain, recode
 from fastreg.frames.spelling import check_labels
 
@@ -25,10 +25,10 @@ def code_classes(
     if known:
         labels = recode(labels, {level: code for code, level in enumerate(known)}, objects(known))
     else:
-        if ordered and not _has_order(labels):
+        if ordered and not _has_order(column):
             raise DataError(
                 f"the response {name!r} holds text ({listing(labels.levels)}), which has no certain order; "
-                "make it a categorical with its levels from lowest to highest, or number the classes"
+                "make it an ordered categorical with its levels from lowest to highest, or number the classes"
             )
         check_labels(labels)
     codes = labels.codes
@@ -38,8 +38,12 @@ def code_classes(
 
 
 def _has_order(labels: Labels) -> bool:
-    numbers = all(isinstance(level, (*NUMBER, np.bool_)) for level in labels.levels)
-    return numbers or isinstance(labels, Declared) or is_temporal(labels)
+    """Categories that are merely sorted text have an order that nobody may have meant."""
+    levels = labels.levels.tolist()
+    if isinstance(labels, Declared):
+        alphabetical = all(isinstance(level, str) for level in levels) and levels == sorted(levels)
+        return isinstance(labels, Ranked) or not alphabetical
+    return is_temporal(labels) or all(isinstance(level, (*NUMBER, np.bool_)) for level in levels)
 
 
 @dataclass(frozen=True)

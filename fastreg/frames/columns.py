@@ -15,6 +15,7 @@ from fastreg.frames.factors import (
     Declared,
     Labels,
     LongNumbers,
+    Ranked,
     factorize,
     hash_labels,
     is_missing,
@@ -206,7 +207,8 @@ def _from_pandas(series: Any, name: str) -> Column:
     array = getattr(series, "array", series) if not isinstance(series, pd.MultiIndex) else series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
         levels = array.categories
-        return Declared(array.codes, arrow_text(levels) if is_arrow_text(levels) else levels.to_numpy(), name)
+        kind = Ranked if dtype.ordered else Declared
+        return kind(array.codes, arrow_text(levels) if is_arrow_text(levels) else levels.to_numpy(), name)
     if isinstance(dtype, pd.DatetimeTZDtype):
         codes, levels = pd.factorize(array, sort=True)
         return Labels(codes, np.asarray(levels, object), name)
@@ -240,7 +242,7 @@ def _from_polars(series: Any, name: str) -> Column:
     if dtype == pl.String:
         return _polars_text(series, name)
     if dtype in (pl.Enum, pl.Categorical):
-        return Declared(*_polars_categories(series, name))
+        return (Ranked if dtype == pl.Enum else Declared)(*_polars_categories(series, name))
     if zone := getattr(dtype, "time_zone", None):
         return _zoned(
             series.to_physical().cast(pl.Datetime(dtype.time_unit)).to_numpy(),
@@ -331,7 +333,8 @@ def _arrow_dictionary(array: Any, name: str) -> Declared:
         declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
         entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
     codes = [translate(_arrow_codes(c), entries.codes[span]) for c, span in zip(chunks, spans, strict=True)]
-    return Declared(codes[0] if len(codes) == 1 else np.concatenate(codes), entries.levels, name)
+    kind = Ranked if array.type.ordered else Declared
+    return kind(codes[0] if len(codes) == 1 else np.concatenate(codes), entries.levels, name)
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}

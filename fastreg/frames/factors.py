@@ -34,6 +34,12 @@ class Declared(Labels):
     __slots__ = ()
 
 
+class Ranked(Declared):
+    """The labels of a categorical type which says that its levels run from low to high."""
+
+    __slots__ = ()
+
+
 def objects(values: Sequence[Any]) -> np.ndarray:
     """A 1-D object array, even if the values are tuples."""
     return np.fromiter(values, object, len(values))

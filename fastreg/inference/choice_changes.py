@@ -53,7 +53,7 @@ def _determined(estimate: Estimate, equations: Equations, on_matrix: np.ndarray)
     each = null_space.determines(
         on_matrix.reshape(-1, equations.width), np.append(equations.solution.column_shift, 0)
     )
-    return each.reshape(-1, equations.count).all(axis=1)
+    return np.logical_and.reduce(each.reshape(-1, equations.count), axis=1)
 
 
 class _Rows:

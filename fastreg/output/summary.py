@@ -134,7 +134,10 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if estimate.spec.outcomes:
         failure, success = map(level_name, estimate.spec.outcomes)
         yield f"The response is 1 where {estimate.spec.response} = {success}, and 0 where it is {failure}."
-    if isinstance(spec := estimate.spec, FormulaSpec) and spec.base_levels:
+    if (
+        isinstance(spec := estimate.choices.design if estimate.model.classes else estimate.spec, FormulaSpec)
+        and spec.base_levels
+    ):
         levels = [
             f"{name} = {' and '.join(map(level_name, spec.references(name)))}" for name in spec.base_levels
         ]

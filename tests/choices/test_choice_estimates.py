@@ -277,7 +277,10 @@ def test_refusals(model):
     with pytest.raises(fr.FormulaError, match="fixed effects"):
         model("y ~ x | y", {"y": y, "x": X[:, 0]})
     if model is not fr.mlogit:
-        with pytest.raises(fr.DataError, match="no certain order"):
-            model(X, np.array(list("abcd"))[y])
+        text = np.array(list("abcd"))[y]
+        for response in text, pd.Categorical(text):
+            with pytest.raises(fr.DataError, match="no certain order"):
+                model(X, response)
+        assert model(X, pd.Categorical(text, ordered=True)).classes == list("abcd")
         with pytest.raises(fr.FormulaError, match="cut points"):
             model("y ~ 0 + x", {"y": y, "x": X[:, 0]})
