@@ -36,3 +36,8 @@ def test_an_accumulator_keeps_labels_that_differ_invisibly(version):
 def test_other_rows_are_refused_by_a_firth_fit_with_fractional_counts():
     with pytest.raises(fr.DataError, match="not the data of the saved fit"):
         fr.load(FOLDER / "format1-firth.json", DATA.assign(x=np.roll(DATA["x"], 1)), weights="w")
+
+
+def test_such_a_fit_keeps_its_p_values_when_it_is_given_its_rows():
+    path = FOLDER / "format1-firth.json"
+    assert_allclose(fr.load(path, DATA, weights="w").pvalues, fr.load(path).pvalues)

@@ -14,7 +14,9 @@ class BinaryFit(GLMFit):
 
     def __init__(self, estimate: Estimate) -> None:
         if estimate.method.firth and estimate.profile is None and estimate.has_rows:
-            estimate = estimate._replace(profile=Profile())
+            # Format 1's fractional counts come back as weights, whose penalised likelihood is another.
+            fractional = estimate.provenance.weighting.counts and estimate.training.sample.counts is None
+            estimate = estimate._replace(profile=None if fractional else Profile())
         self.estimate = estimate
 
     @property
