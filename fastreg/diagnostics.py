@@ -5,6 +5,7 @@ Tests of serial correlation take the rows in order.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
     14.09
     """
     rows, residuals = _observed(fit)
-    sample = replace(fit.estimate.training.sample, rows=rows, weights=None, labels={}, effects=())
+    sample = fit.estimate.training.sample.copy()
+    sample.rows, sample.weights, sample.labels, sample.effects = rows, None, {}, ()
     auxiliary = _auxiliary(fit, sample, True, [], _spread(fit, rows, residuals**2))
     statistic = fit.nobs * auxiliary.rsquared if studentize else ratio(auxiliary.ess, 2 * fit.scale_ml**2)
     return _variance_result("Breusch-Pagan test", statistic, auxiliary.df_model)
@@ -87,7 +89,7 @@ def durbin_watson(fit: LinearFit, alternative: str = "greater") -> TestResult:
         raise ValueError(f'alternative must be "greater", "less" or "two-sided", not {alternative!r}')
     fit = _repeated(fit)
     rows, residuals = _observed(fit)
-    steps = np.diff(residuals)
+    steps = residuals[1:] - residuals[:-1]
     return DurbinWatson(
         fit.estimate, rows, float(ratio(np.einsum("i,i", steps, steps), fit.ssr)), alternative
     )
@@ -100,7 +102,8 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     if not is_whole(order) or not 1 <= order < fit.df_resid:
         raise ValueError(f"order must be a whole number, at least 1 and below {fit.df_resid}; not {order!r}")
     check_width(len(fit.names) + order)
-    sample = fit.estimate.training.sample
+    sample = fit.estimate.training.sample.copy()
+    sample.rows = rows
     padded, weights = np.concatenate([np.zeros(order), residuals]), sample.weights
     # The auxiliary fit weights its columns again.
     roots = 1.0 if weights is None else np.sqrt(weights if rows is None else weights[rows], dtype=np.float64)
@@ -108,7 +111,7 @@ def breusch_godfrey(fit: LinearFit, order: int = 1) -> TestResult:
     response, *extra = (
         _spread(fit, rows, column if weights is None else column / roots) for column in lagged
     )
-    auxiliary = _auxiliary(fit, replace(sample, rows=rows), fit.spec.intercept, extra, response)
+    auxiliary = _auxiliary(fit, sample, fit.spec.intercept, extra, response)
     statistic = fit.nobs * max(1 - ratio(auxiliary.ssr, fit.ssr), 0) if fit.ssr else np.nan
     return chi2_result("Breusch-Godfrey test", statistic, order, f"no serial correlation up to lag {order}")
 
@@ -117,7 +120,8 @@ def jarque_bera(fit: LinearFit) -> TestResult:
     """Test the residuals' skewness and kurtosis against the normal distribution's."""
     rows, residuals = _observed(fit)
     counts = _counts(fit, rows)
-    z = (residuals - np.average(residuals, weights=counts)) * ratio(1, np.sqrt(fit.scale_ml) or np.nan)
+    mean = (residuals if counts is None else residuals * counts).sum() / fit.nobs
+    z = (residuals - mean) * ratio(1, np.sqrt(fit.scale_ml) or np.nan)
     squares = z * z
     counted = squares if counts is None else squares * counts
     second = counted.sum() / fit.nobs
@@ -133,7 +137,7 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     """
     if not is_whole(power) or not 2 <= power <= 10:
         raise ValueError(f"power must be a whole number from 2 to 10, not {power!r}")
-    sample, fitted = _checked(fit).estimate.training.sample, fit.fittedvalues
+    sample, fitted = _checked(fit).estimate.checked_training().sample, fit.fittedvalues
     # With a constant in the model, centred powers span the same space.
     fitted = fitted - fitted.mean() * bool(fit.absorbed or fit.estimate.solution.stats["centred"])
     fitted = _spread(fit, sample.rows, fitted / (np.abs(fitted).max() or 1))
@@ -164,7 +168,7 @@ def vif(fit: Fit) -> Table:
         raise DataError("variance inflation is measured about the means, so the model needs an intercept")
     kept = np.flatnonzero(np.diag(solution.root)[1:]) + 1
     root = solution.root[np.ix_(kept, kept)]
-    factor = linalg.solve_triangular(root, np.eye(len(kept)), lower=True)  # of the centred cross-products
+    factor = linalg.lapack.dtrtri(root, lower=True)[0] if len(kept) else root  # of the centred cross-products
     place, values = {column - first: i for i, column in enumerate(kept.tolist())}, []
     for term in fit.spec.terms:
         own = [place[j] for j in term.columns if j in place]
@@ -185,16 +189,16 @@ def _checked(fit: Any) -> LinearFit:
     if fit.estimate.provenance.weighting.counted_shares:
         raise DataError("this test needs each observation's residual, so it cannot take shares of counts")
     fit.estimate.refuse_instruments("this test of least squares")
-    fit.estimate.checked_training()
     return fit
 
 
 def _observed(fit: LinearFit) -> tuple[np.ndarray | None, np.ndarray]:
     """The input rows that are observations (None for all), and their weighted residuals."""
     rows = _checked(fit).estimate.training
+    residuals = fit.estimate.rowwise("residual")  # afresh, since the pass also notices changed data
     if (total := rows.weights) is None:
-        return rows.sample.rows, fit.resid
-    residuals = fit.resid if (each := rows.weights_each) is None else fit.resid * np.sqrt(each)
+        return rows.sample.rows, residuals
+    residuals = residuals if (each := rows.weights_each) is None else residuals * np.sqrt(each)
     return rows.observed, residuals[total > 0]
 
 
@@ -206,9 +210,9 @@ def _counts(fit: LinearFit, rows: np.ndarray | None) -> np.ndarray | None:
 
 def _repeated(fit: LinearFit) -> LinearFit:
     """The same fit on rows that are written out, since a row's repeats follow each other in time."""
-    rows = _checked(fit).estimate.training
-    if rows.sample.counts is None:
+    if not _checked(fit).estimate.provenance.weighting.counts:
         return fit
+    rows = fit.estimate.checked_training()
     repeated = rows.repeated()
     return fit_sample(Method(OLS, threads=rows.threads), repeated.sample.copy_of(repeated.rows), warn=False)
 
@@ -220,6 +224,11 @@ def _spread(fit: Fit, rows: np.ndarray | None, values: np.ndarray) -> np.ndarray
     column = np.zeros(fit.estimate.training.sample.nrows)
     column[rows] = values
     return column
+
+
+@lru_cache(maxsize=16)
+def _numbered_spec(width: int, intercept: bool) -> ArraySpec:
+    return ArraySpec(tuple(f"column {j}" for j in range(width)), intercept)
 
 
 def _auxiliary(
@@ -236,8 +245,9 @@ def _auxiliary(
     )
     if width > fit.nobs:
         raise DataError(f"the test needs a regression on {width} columns, and there are only {fit.nobs} rows")
-    spec = ArraySpec(tuple(f"column {j}" for j in range(width)), intercept)
-    sample = replace(sample, spec=spec, blocks=sample.blocks + extra, response=response, sources=None)
+    sample = sample.copy()
+    sample.spec, sample.blocks = _numbered_spec(width, intercept), sample.blocks + extra
+    sample.response, sample.sources = response, None
     return fit_sample(
         method._replace(threads=fit.estimate.training.threads, singletons="keep"), sample, warn=False
     )

@@ -85,10 +85,12 @@ def completed(method: Method, results: Results, sample: Sample, sample_of: Calla
         refusals = [_errors_singly(method, fits, i, sample_of(i)) for i in np.flatnonzero(doubtful).tolist()]
         if refusals and all(refusals) and not _kernel_has_errors(method, sample):
             raise DataError(f"no fit has this covariance; in the first, {refusals[0]}")
-    if not method.model.least_squares and drops_separated(family):
+    if method.model.least_squares or not np.count_nonzero(fits.status):
+        return with_redundant(fits, sample, method.threads)
+    if drops_separated(family):
         unsettled = (fits.status == Status.SEPARATED) | (fits.status == Status.NOT_CONVERGED)
         fits = _estimate_singly(method, fits, unsettled, sample_of) if unsettled.any() else fits
-    elif not method.model.least_squares and family.can_separate and not method.firth:
+    elif family.can_separate and not method.firth:
         # The kernel only suspects separation there.
         for i in np.flatnonzero(fits.status == Status.NOT_CONVERGED).tolist():
             if is_separated(Training(sample_of(i), method.threads), family):

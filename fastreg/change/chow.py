@@ -170,7 +170,7 @@ def chow(
         test = _f_test(
             ols.solve(functools.reduce(operator.add, split.moments), sample.spec.intercept).stats, parts
         )
-    if not np.ravel(test.df)[0]:
+    if not (test.df[0] if isinstance(test.df, tuple) else test.df):
         raise DataError(
             "no tested coefficient can be estimated in two groups, so there is nothing to compare"
         )

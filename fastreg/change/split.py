@@ -141,6 +141,8 @@ class Split:
 
 def with_own_effects(sample: Sample, codes: np.ndarray, count: int) -> Sample:
     """The sample with each set of fixed effects crossed with the groups."""
+    if not sample.effects:
+        return sample
     groups = Labels(codes, np.arange(count), "group")
     crossed = {effect_key(j): cross(factor, groups) for j, factor in enumerate(sample.effect_labels)}
-    return replace(sample, labels={**sample.labels, **crossed}) if crossed else sample
+    return replace(sample, labels={**sample.labels, **crossed})

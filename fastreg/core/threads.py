@@ -19,6 +19,8 @@ MAX_BLAS_THREADS = 64
 
 def checked(threads: Any) -> int:
     """The `threads` argument as an int."""
+    if type(threads) is int and 1 <= threads <= MAX_THREADS:
+        return threads
     if not is_whole(threads) or threads < 1:
         raise ValueError(f"threads must be a positive integer or None, not {threads!r}")
     return min(operator.index(threads), MAX_THREADS)

@@ -40,6 +40,11 @@ def formula_offsets(spec: Spec) -> list[str]:
     return [atom.label for atom in spec.parsed.offsets] if isinstance(spec, FormulaSpec) else []
 
 
+def has_offset(spec: Spec, names: OffsetNames) -> bool:
+    """Whether a fit has one, in its formula or from a keyword."""
+    return bool(names or (isinstance(spec, FormulaSpec) and spec.parsed.offsets))
+
+
 def describe_offset(spec: Spec, names: OffsetNames) -> str:
     """The whole offset as text, which is empty if there is none."""
     own = (f"log({name or key})" if key == "exposure" else name or "an array" for key, name in names)

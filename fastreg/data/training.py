@@ -72,7 +72,9 @@ class Training:
 
     def restricted(self, rows: np.ndarray) -> "Training":
         """The same columns on these input rows."""
-        return Training(replace(self.sample, rows=rows), self.threads, self.centres)
+        sample = self.sample.copy()
+        sample.rows = rows
+        return Training(sample, self.threads, self.centres)
 
     @property
     def rows(self) -> np.ndarray:
@@ -191,6 +193,8 @@ def check_binary(sample: Sample) -> None:
     if y.dtype == bool:
         return
     wrong = (y < 0) | (y > 1)
+    if not np.count_nonzero(wrong):
+        return
     rows = np.flatnonzero(wrong) if sample.rows is None else sample.rows[wrong[sample.rows]]
     if len(rows):
         found = np.unique(

@@ -60,7 +60,7 @@ def _has_shares(sample: Sample) -> bool:
         return False
     inside = y > 0
     inside &= y < 1
-    if not inside.any():
+    if not np.count_nonzero(inside):
         return False
     if (weights := sample.total_weights) is not None:
         inside &= weights > 0

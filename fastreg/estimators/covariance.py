@@ -1,6 +1,6 @@
 """Which covariance a fit has."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ CLUSTERED = ("cluster", *FEW_CLUSTERS)
 VANISHED = 1e-20
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
+class Covariance(NamedTuple):
     """V = rootᵀ·meat·root on the working columns, with the solution's root."""
 
     kind: str  # one of VCOVS, or "cluster"
@@ -36,7 +35,11 @@ class Covariance:
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""
         assert self.meat is not None
-        return max(VANISHED * scale, 1e-15 * np.trace(self.meat))
+        return max(VANISHED * scale, 1e-15 * self.meat.trace())
+
+    def __reduce__(self) -> Any:
+        # The shared one is told by its identity, so it pickles as its name.
+        return "CLASSICAL" if self is CLASSICAL else (Covariance, tuple(self))
 
 
 CLASSICAL = Covariance("classical", "classical")

@@ -53,6 +53,9 @@ class Profile:
     intervals: dict[float, np.ndarray] = field(default_factory=dict)  # by alpha
 
 
+WHOLE = Provenance()  # every row was used, and none has a weight
+
+
 class Estimate(NamedTuple):
     """A fitted model. It is immutable: another covariance makes another estimate.
 
@@ -63,7 +66,7 @@ class Estimate(NamedTuple):
     spec: Spec
     solution: Solution
     rows: Training | Arrays | None = None  # None if the fit was streamed or loaded
-    provenance: Provenance = Provenance()
+    provenance: Provenance = WHOLE
     covariance: Covariance = CLASSICAL
     absorbed: Absorbed | None = None
     null_space: NullSpace | None = None  # if some columns are collinear
@@ -128,13 +131,13 @@ class Estimate(NamedTuple):
 
     @property
     def nobs(self) -> float:
-        nobs = self.stats["nobs"]
+        nobs = self.solution.stats["nobs"]
         return int(nobs) if nobs.is_integer() else nobs
 
     @property
     def rank(self) -> int:
         """How many coefficients were estimated, absorbed ones included."""
-        return int(self.stats["rank"]) + (self.absorbed.rank if self.absorbed else 0)
+        return int(self.solution.stats["rank"]) + (self.absorbed.rank if self.absorbed else 0)
 
     @property
     def df_resid(self) -> float:
@@ -148,22 +151,23 @@ class Estimate(NamedTuple):
     @property
     def df_inference(self) -> float:
         """Of tests and intervals. Infinite stands for the normal distribution."""
-        if not self.model.family.has_dispersion:
+        if not self.method.model.family.has_dispersion:
             return math.inf
         return self.df_resid if self.covariance.df is None else self.covariance.df
 
     @property
     def scale(self) -> float:
         """The dispersion: Pearson's χ², which for least squares is the RSS, over n − k; or 1 if it is fixed."""
-        if not self.model.family.has_dispersion:
+        model = self.method.model
+        if not model.family.has_dispersion:
             return 1.0
         df = self.df_resid
-        return self.stats["ssr" if self.model.least_squares else "pearson"] / df if df > 0 else math.nan
+        return self.solution.stats["ssr" if model.least_squares else "pearson"] / df if df > 0 else math.nan
 
     @property
     def meat_scale(self) -> float:
         """How large a robust meat should be, for judging its rounding. It grows with the weights."""
-        if self.model.family.has_dispersion:
+        if self.method.model.family.has_dispersion:
             return self.scale
         stats = self.stats
         if (
@@ -210,25 +214,25 @@ class Estimate(NamedTuple):
 
     def checked_training(self) -> Training:
         """The rows that were fitted, after a pass to make sure that they have not changed."""
-        self.rowwise(None)
-        return self.training
-
-    def rowwise(self, what: str | None) -> np.ndarray:
-        """Each row's "linear" predictor, "mean" or "residual", from a pass that notices changed data."""
         rows = self.training
-        if what:
-            self.refuse_classes(f"one {what.replace('linear', 'linear predictor')} for each row")
+        self._checked_pass(rows, None)
+        return rows
+
+    def _checked_pass(self, rows: Training, what: str | None) -> np.ndarray:
         values, digest = rowwise_of(self.solution)(rows.design, self.solution, what, True, rows.threads)
         if self.instruments is not None:  # The fit hashed the instruments along with these columns.
             check_unchanged(self.instruments)
-        elif digest != self.stats["digest"]:
+        elif digest != self.solution.stats["digest"]:
             raise DataError(CHANGED)
-        if (
-            what
-            and self.null_space is not None
-            and self.absorbed is None
-            and rows.sample.total_weights is not None
-        ):
+        return values
+
+    def rowwise(self, what: str) -> np.ndarray:
+        """Each row's "linear" predictor, "mean" or "residual", from a pass that notices changed data."""
+        rows = self.training
+        if self.method.model.classes:
+            self.refuse_classes(f"one {what.replace('linear', 'linear predictor')} for each row")
+        values = self._checked_pass(rows, what)
+        if self.null_space is not None and self.absorbed is None and rows.sample.total_weights is not None:
             self.null_space.blank_undetermined(rows.design, values, rows.threads)  # in rows of weight 0
         return frozen(values)
 

@@ -32,6 +32,8 @@ class Coding:
     def factor(self, codes: np.ndarray, slopes: Mapping[str, np.ndarray]) -> Factor:
         """The columns of rows with these codes, which must be int32."""
         count = len(self.levels)
+        if not self.effect.slopes:
+            return (Layer(codes, count),)
         with np.errstate(invalid="ignore", over="ignore"):
             centred = [
                 slopes[name] - origins.take(codes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastreg.core.errors import DataError
 from fastreg.data.offsets import OffsetNames, describe_offset
@@ -32,6 +32,10 @@ class Model:
     classes: str = (
         ""  # "nominal" or "ordered", if the response has several; the family then gives only the link
     )
+
+    def __reduce__(self) -> Any:
+        registered = MODELS.get(self.name) is self
+        return (_registered, (self.name,)) if registered else (Model, tuple(vars(self).values()))
 
     @property
     def linear(self) -> bool:
@@ -80,6 +84,10 @@ class Method(NamedTuple):
                 'counts=, or name a covariance such as vcov="HC1" if each row is one observation'
             )
         return self if self.robust else self._replace(vcov="HC1")
+
+
+def _registered(name: str) -> Model:
+    return MODELS[name]
 
 
 def _least_squares(design: Design, method: Method, threads: int | None) -> Solution:

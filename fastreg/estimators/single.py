@@ -8,11 +8,12 @@ import numpy as np
 from fastreg.core.status import Status
 from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training, check_binary, check_solution
-from fastreg.data.weighting import weighting_of
+from fastreg.data.weighting import UNWEIGHTED, weighting_of
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.choices import estimate_choices
 from fastreg.estimators.collinearity import warn_of_omissions
-from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.covariance import CLASSICAL
+from fastreg.estimators.estimate import WHOLE, Estimate, Provenance
 from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.instrumented import fit_joint, stages_of
 from fastreg.estimators.joint.estimator import maximise_jointly, warn_of_bias
@@ -67,16 +68,14 @@ def _estimate_jointly(method: Method, sample: Sample, warn: bool) -> Estimate:
 
 def _assembled(method: Method, rows: Training, solution: Solution, absorbed: Absorbed | None) -> Estimate:
     sample, model = rows.sample, method.model
-    weighting = weighting_of(sample, solution.shares or model.probability)
-    provenance = Provenance.of(sample.ndropped, weighting)
-    if sample.removed:
-        provenance = provenance._replace(dropped={**provenance.dropped, **sample.removed})
-    estimate = Estimate(
-        method.suited_to(weighting), sample.spec, solution, rows, provenance, absorbed=absorbed
-    )
-    return (
-        estimate._replace(covariance=classical_covariance(solution)) if model.name == "negbin" else estimate
-    )
+    weighting, provenance = weighting_of(sample, solution.shares or model.probability), WHOLE
+    if sample.ndropped or sample.removed or weighting is not UNWEIGHTED:
+        provenance = Provenance(
+            {**Provenance.of(sample.ndropped, weighting).dropped, **sample.removed}, weighting
+        )
+        method = method.suited_to(weighting)
+    covariance = classical_covariance(solution) if model.name == "negbin" else CLASSICAL
+    return Estimate(method, sample.spec, solution, rows, provenance, covariance, absorbed)
 
 
 def count_outside(estimate: Estimate, source: Source) -> Estimate:
@@ -84,16 +83,17 @@ def count_outside(estimate: Estimate, source: Source) -> Estimate:
 
     Where a row holds the successes and failures of a count, their spread about its share joins the RSS.
     """
-    count, within = source.reduce(partial(_outside, estimate._replace(rows=None)), operator.add)
+    count, within = source.reduce(partial(_outside, estimate.solution), operator.add)
     if within:
         estimate = estimate._replace(solution=estimate.solution.with_ssr(estimate.stats["ssr"] + within))
     return estimate._replace(n_outside=int(count))
 
 
-def _outside(estimate: Estimate, rows: Training) -> np.ndarray:
+def _outside(solution: Solution, rows: Training) -> np.ndarray:
     check_binary(rows.sample)
-    fitted = rowwise(rows.design, estimate.solution, "mean", False, rows.threads)[0]
-    fitted += rows.absorbed_response
+    fitted = rowwise(rows.design, solution, "mean", False, rows.threads)[0]
+    if rows.centres is not None:
+        fitted += rows.absorbed_response
     outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
     weights, counts = rows.weights, rows.counts
     if weights is not None:

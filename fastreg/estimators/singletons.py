@@ -42,7 +42,7 @@ def find_singletons(projection: Projection, counts: np.ndarray | None = None) ->
     else:
         repeats = np.minimum(counts if observed is None else counts[observed], 2)
         sizes = [np.bincount(layer.codes, repeats, layer.nlevels).astype(np.int64) for layer in dummies]
-    if not any((size == 1).any() for size in sizes):
+    if not any(np.count_nonzero(size == 1) for size in sizes):
         return None
     firsts = _firsts(dummies)
     codes = np.empty((len(dummies), len(dummies[0].codes)), np.int32)

@@ -35,6 +35,8 @@ class ArraySpec:
     @property
     def structural(self) -> "ArraySpec":
         excluded, endogenous = self.instrumented
+        if not excluded:
+            return self
         end = len(self.names) - endogenous
         names = self.names[: end - excluded] + self.names[end:]
         return replace(self, names=names, instrumented=Instrumented(0, endogenous))

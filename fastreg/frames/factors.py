@@ -71,7 +71,7 @@ def occurring(labels: Labels, keep: np.ndarray | None = None) -> np.ndarray:
 def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
     """Remove the levels that no kept row has. Other rows that had them get the code -1."""
     seen = occurring(labels, keep)
-    if seen.all():
+    if np.count_nonzero(seen) == len(seen):
         return labels
     table = np.where(seen, np.cumsum(seen) - 1, -1)
     return labels._replace(codes=translate(labels.codes, table), levels=labels.levels[seen])
@@ -140,6 +140,13 @@ def hash_labels(values: Sequence[Any] | np.ndarray, name: str) -> Labels:
     return sort_levels(codes, list(position), name)
 
 
+def _extent(column: np.ndarray) -> tuple[Any, Any]:
+    """The least value and the greatest, or NaN. A reduction takes longer to start than a short search."""
+    if len(column) < HASHED_ROWS:
+        return column.item(column.argmin()), column.item(column.argmax())
+    return column.min().item(), column.max().item()
+
+
 def factorize(column: np.ndarray | Labels, name: str) -> Labels:
     """Codes for a column of numbers, bools or dates. Some of the levels may not occur."""
     if isinstance(column, Labels):
@@ -151,7 +158,7 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
     if kind == "b":
         return Labels(column.astype(np.int8), np.array([False, True]), name)
     if kind in "iuf" and len(column):
-        low, high = column.min().item(), column.max().item()
+        low, high = _extent(column)
         # Whole numbers in a small range are their own codes. NaN fails the comparisons.
         if high - low <= 2 * len(column) + 256 and max(-low, high) < 2**53:
             if kind != "f" and (low or column.dtype != np.intp) and high - low < 2**31:

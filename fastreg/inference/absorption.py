@@ -150,6 +150,6 @@ def _nested_factors(estimate: Estimate) -> list[bool]:
         return grouping.nested(inner, len(factor.levels), outer)
 
     return [
-        any(way is factor or nested(factor, way) for way in ways if len(way.levels) <= nlevels)
+        any(way.codes is factor.codes or nested(factor, way) for way in ways if len(way.levels) <= nlevels)
         for factor, nlevels in zip(rows.sample.effect_labels, estimate.absorbed.nlevels, strict=True)
     ]

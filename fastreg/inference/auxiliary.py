@@ -95,8 +95,7 @@ def rotated(covariance: Covariance, rotation: np.ndarray, scale: float) -> Covar
     meat = covariance.meat if covariance.unclipped is None else covariance.unclipped
     assert meat is not None
     meat = rotation @ meat @ rotation.T
-    covariance = replace(
-        covariance,
+    covariance = covariance._replace(
         description=covariance.description.removesuffix(CLIPPED),
         meat=(meat + meat.T) / 2,
         unclipped=None,

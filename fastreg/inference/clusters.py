@@ -1,6 +1,5 @@
 """Clustered covariances: the scores are summed within each cluster before they are squared."""
 
-from dataclasses import replace
 from functools import reduce
 from operator import itemgetter
 
@@ -15,6 +14,7 @@ from fastreg.frames.factors import Labels, cross
 from fastreg.inference.absorption import clustered_parameters
 from fastreg.inference.steady import steady
 from fastreg.inference.totals import groupings, score_totals
+from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import cross_products
 from fastreg.kernels.estimates.solution import Solution
@@ -39,13 +39,16 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     ways = [(name, count) for order, name, count, _ in terms if order == 1]
     name, fewest = min(ways, key=itemgetter(1))
     check_count(name, fewest)
-    products = sum(term if order % 2 else -term for order, _, _, term in terms)
+    products = terms[0][-1]
+    for order, _, _, term in terms[1:]:
+        products = products + term if order % 2 else products - term
     counted = estimate.model.least_squares and estimate.df_resid > 0
     correction = cluster_factor(fewest, estimate.nobs, clustered_parameters(estimate) if counted else 1)
     description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
-    matrix = meat.whitened(np.asarray(products), solution) * correction
+    matrix = meat.whitened(products, solution) * correction
     covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
-    covariance = clipped(covariance, estimate.meat_scale)
+    if len(ways) > 1 and has_singular_meat(estimate._replace(covariance=covariance)):
+        covariance = clipped(covariance, estimate.meat_scale)
     check_scores_remain(estimate, covariance, ways[0][0])
     return covariance
 
@@ -66,7 +69,7 @@ def check_scores_remain(estimate: Estimate, covariance: Covariance, name: str) -
         estimate.df_resid > 0
         and estimate.df_model
         and covariance.unclipped is None
-        and np.trace(covariance.meat) < VANISHED * estimate.meat_scale
+        and covariance.meat.trace() < VANISHED * estimate.meat_scale
     ):
         raise DataError(
             f"each cluster of {name!r} has coefficients of its own, so its scores sum to zero and leave "
@@ -81,8 +84,7 @@ def clipped(covariance: Covariance, scale: float) -> Covariance:
     values, vectors = np.linalg.eigh(covariance.meat)
     if not values[0] < -max(1e-10 * values[-1], VANISHED * scale):
         return covariance
-    return replace(
-        covariance,
+    return covariance._replace(
         description=covariance.description + CLIPPED,
         meat=(vectors * np.maximum(values, 0)) @ vectors.T,
         unclipped=covariance.meat,

@@ -36,13 +36,20 @@ TRIAL_ROWS = 16, 128
 Roles = tuple[str, ...]  # of the labels that group the rows
 
 
-@steady
 def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None:
     """An orthonormal basis of the confined combinations in the whitened space, or None if there is none."""
     # Driscoll and Kraay's covariance sums the scores within periods, as if they were clusters.
     kind = estimate.covariance.kind
     roles = CLUSTER_KEYS if kind in CLUSTERED else ("time",) if kind == "DK" else ()
-    found = _among_columns(estimate, source, roles) if _may_be_confined(estimate, source, roles) else None
+    if _shows_in_meat(estimate, source, roles):
+        return _search(estimate, source, roles, True) if has_singular_meat(estimate) else None
+    spread = isinstance(source, Training) and _has_full_rank_twice(source, roles)
+    return None if spread and estimate.absorbed is None else _search(estimate, source, roles, not spread)
+
+
+@steady
+def _search(estimate: Estimate, source: Source, roles: Roles, among_columns: bool) -> np.ndarray | None:
+    found = _among_columns(estimate, source, roles) if among_columns else None
     if estimate.absorbed is not None and isinstance(source, Training):
         for way in _ways(source, roles):
             for coefficients in hidden_combinations(estimate, source, way.codes, found):
@@ -86,30 +93,38 @@ def _whitened_basis(
     return linalg.orth(whitened[:, lengths > 0] / lengths[lengths > 0], 1e-6) if lengths.any() else None
 
 
-def _may_be_confined(estimate: Estimate, source: Source, roles: Roles) -> bool:
-    """A quick test that rules out nearly every design."""
-    if estimate.absorbed is None and not estimate.method.firth and estimate.covariance.ways == 1:
-        return has_singular_meat(estimate)
-    # The meat hides it if absorbing spreads the column, a penalty moves the scores, or other ways add theirs.
-    return not (isinstance(source, Training) and _has_full_rank_twice(source, roles))
+def _shows_in_meat(estimate: Estimate, source: Source, roles: Roles) -> bool:
+    """Whether a confined combination would make the meat singular.
+
+    It would not if a penalty moved the scores, if other ways added theirs, or if absorbing spread the column to
+    other clusters, as all effects may but the clusters' own.
+    """
+    if estimate.method.firth or estimate.covariance.ways > 1:
+        return False
+    if estimate.absorbed is None or not isinstance(source, Training):
+        return estimate.absorbed is None
+    ways, factors = _ways(source, roles), source.sample.effect_labels
+    return len(ways) == len(factors) == 1 and ways[0].codes is factors[0].codes
 
 
 def _has_full_rank_twice(rows: Training, roles: Roles) -> bool:
     """A confined combination vanishes on any sample that lacks its cluster, so on one of two that share none."""
-    sample, width = rows.sample, len(rows.sample.spec.names)
+    sample, nrows, ways = rows.sample, rows.design.nrows, _ways(rows, roles)
+    observed = None if sample.weights is None else sample.weights != 0
+
+    def has_full_rank(some: np.ndarray) -> bool:
+        design = Design(sample.blocks, sample.nrows, None, observed, True, some, sample.counts)
+        return len(some) > 0 and ols.fit(design, 1).status == Status.OK
+
     for each in TRIAL_ROWS:
-        count = min(each * (width + 4), rows.design.nrows)
-        trial = np.arange(count) * rows.design.nrows // count
+        count = min(each * (len(sample.spec.names) + 4), nrows)
+        trial = np.arange(count) if count == nrows else np.arange(0, count * nrows, nrows) // count
         trial = trial if sample.rows is None else sample.rows[trial]
-        sides = [way.codes[trial] for way in _ways(rows, roles)] or [np.arange(count)]
-        halves = (trial[side % 2 == half] for side in sides for half in (0, 1))
-        if all(len(half) and _has_full_rank(rows.restricted(half)) for half in halves):
+        sides = [way.codes[trial] for way in ways] or [np.arange(count)]
+        odd = ((side & 1).astype(bool) for side in sides)
+        if all(has_full_rank(trial[mask]) and has_full_rank(trial[~mask]) for mask in odd):
             return True
     return False
-
-
-def _has_full_rank(rows: Training) -> bool:
-    return ols.fit(_plain_design(rows, None), 1).status == Status.OK
 
 
 def _ways(rows: Training, roles: Roles) -> list[Labels]:

@@ -7,6 +7,12 @@ import numpy as np
 
 # Below this a p-value begins to lose digits, so its logarithm is computed directly.
 SMALLEST_P = 1e-290
+# Python answers for one number several times sooner than NumPy.
+_NUMBERS = (float, int)
+
+
+def _is_infinite(df: Any) -> bool:
+    return math.isinf(df) if isinstance(df, _NUMBERS) else bool(np.isinf(df).all())
 
 
 def two_sided(statistic: Any, df: Any) -> Any:
@@ -14,7 +20,7 @@ def two_sided(statistic: Any, df: Any) -> Any:
     from scipy import special
 
     tail = -np.abs(statistic)
-    return 2 * (special.ndtr(tail) if np.all(np.isinf(df)) else special.stdtr(df, tail))
+    return 2 * (special.ndtr(tail) if _is_infinite(df) else special.stdtr(df, tail))
 
 
 def neg_log10_two_sided(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
@@ -50,13 +56,15 @@ def critical(alpha: float, df: Any) -> Any:
     from scipy import special
 
     check_alpha(alpha)
-    return -(special.ndtri(alpha / 2) if np.all(np.isinf(df)) else special.stdtrit(df, alpha / 2))
+    return -(special.ndtri(alpha / 2) if _is_infinite(df) else special.stdtrit(df, alpha / 2))
 
 
 def chi2_tail(statistic: Any, df: Any) -> Any:
     """P(χ² > statistic)."""
     from scipy import special
 
+    if isinstance(df, _NUMBERS) and df > 0:
+        return special.chdtrc(df, statistic)
     return np.where(df > 0, special.chdtrc(df, statistic), np.nan)[()]
 
 
@@ -64,7 +72,7 @@ def f_tail(statistic: Any, numerator: Any, denominator: Any) -> Any:
     """P(F > statistic)."""
     from scipy import special
 
-    if np.all(np.isinf(denominator)):
+    if _is_infinite(denominator):
         return chi2_tail(statistic * numerator, numerator)
     return special.fdtrc(numerator, denominator, statistic)
 
@@ -77,6 +85,8 @@ def check_alpha(alpha: float) -> None:
 
 def ratio(top: Any, bottom: Any) -> Any:
     """top/bottom, which is infinite or NaN, silently, where a fit is perfect."""
+    if isinstance(top, _NUMBERS) and isinstance(bottom, _NUMBERS) and bottom:
+        return np.float64(float(top) / float(bottom))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.divide(top, bottom)
 

@@ -16,7 +16,6 @@ from fastreg.data.training import Training
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.null_space import NullSpace
-from fastreg.inference.variances import has_singular_meat
 from fastreg.kernels.estimates.leverage import forms
 from fastreg.kernels.estimates.residuals import rowwise
 
@@ -63,9 +62,6 @@ def _whitened(estimate: Estimate, rows: Training) -> np.ndarray:
 
 def _is_spread_out(estimate: Estimate, rows: Training, codes: np.ndarray) -> bool:
     """A quick test that rules out nearly every design."""
-    first, *others = rows.sample.effect_labels
-    if not others and estimate.covariance.ways == 1 and first.codes is codes:
-        return not has_singular_meat(estimate)  # The clusters' own effects spread no column to another.
     count, nrows = TRIAL_ROWS * (len(estimate.solution.coef) + 4), rows.design.nrows
     if 4 * count > nrows:
         return False

@@ -1,7 +1,6 @@
 """Tests of a model against a larger one that nests it."""
 
 import math
-from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from fastreg.inference.distributions import ratio
 from fastreg.inference.goodness import llf, ssr
 from fastreg.inference.hypotheses import TestResult, chi2_result, f_of_wald, f_result, wald
 from fastreg.inference.residuals import fitted_values
-from fastreg.kernels.data.designs import Design
+from fastreg.kernels.data.designs import Design, column_addresses
 from fastreg.kernels.scores.effects import column_means
 
 # The share of a vector's squares that may lie outside a span that holds it: float32 inputs lose about this.
@@ -37,20 +36,22 @@ def check_nested(small: Estimate, big: Estimate) -> None:
         raise DataError(
             f"the fits have {small.nobs:g} and {big.nobs:g} observations; use the same rows and weights"
         )
-    for what, same in _same_data(small, big).items():
+    rows = (small.checked_training(), big.checked_training()) if small.has_rows and big.has_rows else None
+    for what, same in (_same_rows(*rows) if rows else _same_moments(small, big)).items():
         if not same:
             raise DataError(f"the fits have different {what}; fit both on the same data")
     if small.df_resid <= big.df_resid:
         raise DataError("the first fit must have fewer coefficients than the second")
     if _fits_better(small, big) and not big.method.firth:
         raise DataError("the smaller fit has the higher likelihood, so it is not nested in the larger")
-    _check_span(small, big)
+    _check_span(small, big, rows)
 
 
 def _fits_better(small: Estimate, big: Estimate) -> bool:
     if big.model.generalized and big.model.family.has_dispersion:
         return _gain(small, big) < -1e-9 * big.nobs
-    return llf(small) > llf(big) + 1e-9 * (abs(llf(big)) + big.nobs)
+    highest = llf(big)
+    return llf(small) > highest + 1e-9 * (abs(highest) + big.nobs)
 
 
 def _gain(small: Estimate, big: Estimate) -> float:
@@ -58,10 +59,12 @@ def _gain(small: Estimate, big: Estimate) -> float:
     return float(ratio(small.stats["deviance"] - big.stats["deviance"], big.scale))
 
 
-def _check_span(small: Estimate, big: Estimate) -> None:
+def _check_span(small: Estimate, big: Estimate, rows: tuple[Training, Training] | None) -> None:
     """Refuse a smaller model that can fit something that the larger cannot."""
-    if small.has_rows and big.has_rows:
-        nested = _shares_columns(small, big) or _spans(small, big)
+    if rows:
+        nested = (small.absorbed is None and _shares_columns(rows[0].sample, rows[1].sample)) or _spans(
+            small, big
+        )
         advice = "its columns and effects do not span those of the smaller"
     else:
         nested = _lists_columns(small, big)
@@ -73,26 +76,14 @@ def _check_span(small: Estimate, big: Estimate) -> None:
         raise DataError(f"the first fit is not nested in the second: {advice}")
 
 
-def _shares_columns(small: Estimate, big: Estimate) -> bool:
+def _shares_columns(small: Sample, big: Sample) -> bool:
     """The common case, which needs no pass: the smaller model's columns are the very arrays of the larger."""
-    if (
-        small.absorbed is not None
-        or small.training.sample.spec.intercept > big.training.sample.spec.intercept
-    ):
-        return False
-    ours, theirs = (list(_addresses(estimate.training.sample)) for estimate in (small, big))
-    return None not in ours and set(ours) <= set(theirs)
-
-
-def _addresses(sample: Sample) -> Iterator[Hashable]:
-    for block in sample.blocks:
-        if not isinstance(block, np.ndarray):
-            yield None
-            continue
-        start, width = block.__array_interface__["data"][0], block.shape[1] if block.ndim == 2 else 1
-        yield from (
-            (start + j * block.strides[-1], block.strides[0], len(block), block.dtype) for j in range(width)
-        )
+    ours = column_addresses(small.blocks)
+    return (
+        small.spec.intercept <= big.spec.intercept
+        and None not in ours
+        and ours <= column_addresses(big.blocks)
+    )
 
 
 def _spans(small: Estimate, big: Estimate) -> bool:
@@ -144,24 +135,30 @@ def _response_moments(estimate: Estimate) -> tuple[float, float, float, float]:
     return weight, mean, square if stats["centred"] or not square else square - mean**2, square
 
 
-def _same_data(a: Estimate, b: Estimate) -> dict[str, bool]:
-    if not (a.has_rows and b.has_rows):
-        both = np.array([_response_moments(a), _response_moments(b)])
-        weight, mean, _, square = np.abs(both).max(axis=0)
-        # A comparison with NaN, for a mean that is not known, finds no difference.
-        differ = np.abs(both[0] - both[1])[:3] > 1e-9 * np.array([weight, mean + math.sqrt(square), square])
-        offsets = a.method.offset_of(a.spec) == b.method.offset_of(b.spec)
-        return {"weights": not differ[0], "responses": not differ[1:].any(), "offsets": offsets}
-    first, second = a.checked_training(), b.checked_training()
-    weights = [np.ones(1) if rows.weights is None else rows.weights for rows in (first, second)]
-    same_frame = first.sample.nrows == second.sample.nrows
-    sized = first.design.nrows == second.design.nrows
+def _same_moments(a: Estimate, b: Estimate) -> dict[str, bool]:
+    both = np.array([_response_moments(a), _response_moments(b)])
+    weight, mean, _, square = np.abs(both).max(axis=0)
+    # A comparison with NaN, for a mean that is not known, finds no difference.
+    differ = np.abs(both[0] - both[1])[:3] > 1e-9 * np.array([weight, mean + math.sqrt(square), square])
+    offsets = a.method.offset_of(a.spec) == b.method.offset_of(b.spec)
+    return {"weights": not differ[0], "responses": not differ[1:].any(), "offsets": offsets}
+
+
+def _same_rows(first: Training, second: Training) -> dict[str, bool]:
+    a, b = first.sample, second.sample
+    if first.design.nrows != second.design.nrows:
+        return {"rows": False}
+    weights = [1.0 if own is None else own for own in (first.weights, second.weights)]
     return {
-        "rows": sized and (not same_frame or np.array_equal(first.rows, second.rows)),
-        "weights": sized and bool((weights[0] == weights[1]).all()),
-        "responses": np.array_equal(first.response, second.response),
-        "offsets": sized and np.allclose(_offset(first), _offset(second), 1e-12, 1e-12),
+        "rows": a.nrows != b.nrows or a.rows is b.rows or _equal(first.rows, second.rows),
+        "weights": _equal(*weights),
+        "responses": _equal(first.response, second.response),
+        "offsets": a.offset is b.offset is None or np.allclose(_offset(first), _offset(second), 1e-12, 1e-12),
     }
+
+
+def _equal(a: Any, b: Any) -> bool:
+    return a is b or not np.count_nonzero(a != b)
 
 
 def _offset(rows: Training) -> np.ndarray | float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.centres import combine
-from fastreg.data.offsets import new_offset
+from fastreg.data.offsets import has_offset, new_offset
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.projection import Factor, Projection
 from fastreg.formula.unseen import tolerates_unseen, without_unseen
@@ -47,7 +47,7 @@ def predict(
     if (
         interval is absorbed is offsets is None
         and type(new) is dict
-        and not (estimate.model.generalized and estimate.method.offset_of(estimate.spec))
+        and not (estimate.method.model.generalized and has_offset(estimate.spec, estimate.method.offsets))
         and (row := estimate.spec.encode_row(new)) is not None
     ):
         eta = solution.predictor(row)
@@ -65,8 +65,10 @@ def predict(
     else:
         known = without_unseen(estimate.spec, new, tolerant)
         (blocks, nrows), rows = estimate.spec.encode(known), None
-        offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
-    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=rows, offset=offset)
+        offset = None
+        if offsets or has_offset(estimate.spec, estimate.method.offsets):
+            offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
+    design = Design(blocks, nrows, None, None, estimate.spec.intercept, rows, None, offset)
     as_mean = not (linear or interval)
     predicted, _ = rowwise(
         design, solution, "mean" if as_mean and absorbed is None else "linear", False, threads

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -48,12 +47,13 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
     else:
         covariance = _heteroskedastic(estimate, method.vcov, source)
     assert covariance.meat is not None
+    estimate = estimate._replace(covariance=covariance)
     if estimate.df_resid <= 0:  # The residuals are zero by construction, and say nothing.
         covariance.meat[:] = np.nan
-    estimate = estimate._replace(covariance=covariance)
-    if estimate.df_resid <= 0 or (confined := confined_directions(estimate, source)) is None:
         return estimate
-    return estimate._replace(covariance=replace(covariance, confined=confined))
+    if (confined := confined_directions(estimate, source)) is None:
+        return estimate
+    return estimate._replace(covariance=covariance._replace(confined=confined))
 
 
 def _with_instruments(estimate: Estimate, source: Source) -> Estimate:

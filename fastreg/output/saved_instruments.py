@@ -30,7 +30,7 @@ def dump_instruments(estimate: Estimate) -> dict[str, Any]:
 
 
 def _dump_test(covariance: Covariance) -> dict[str, Any]:
-    fields = vars(covariance)
+    fields = covariance._asdict()
     matrices = {name: dump_array(fields[name]) for name in MATRICES if fields[name] is not None}
     return fields | matrices | {"size": len(fields["meat"])}
 

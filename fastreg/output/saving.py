@@ -194,7 +194,9 @@ def _load_null_space(saved: dict[str, Any], m: int) -> NullSpace:
 
 
 def _dump_covariance(covariance: Covariance) -> dict[str, Any]:
-    return {name: dump_array(v) if isinstance(v, np.ndarray) else v for name, v in vars(covariance).items()}
+    return {
+        name: dump_array(v) if isinstance(v, np.ndarray) else v for name, v in covariance._asdict().items()
+    }
 
 
 def _load_covariance(saved: dict[str, Any], m: int) -> Covariance:

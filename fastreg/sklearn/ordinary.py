@@ -65,9 +65,9 @@ class Estimator(BaseEstimator):
         names = getattr(self, "feature_names_in_", None)
         return None if names is None else named_spec(tuple(names), self.fit_intercept, "y")
 
-    def _with_intercept(self, params: np.ndarray) -> np.ndarray:
-        """The coefficients, with 0 for a collinear column and for no intercept."""
-        params = np.where(np.isnan(params), 0, params)
+    def _with_intercept(self, params: np.ndarray, whole: bool = False) -> np.ndarray:
+        """The coefficients, with 0 for no intercept and for a collinear column. `whole` says that none is."""
+        params = params.copy() if whole else np.where(np.isnan(params), 0, params)
         return params if self.fit_intercept else np.append(0, params)
 
     def _ordinary_fit(self, options: Options, X: Any, y: np.ndarray, weights: Any) -> tuple[Any, np.ndarray]:
@@ -78,7 +78,8 @@ class Estimator(BaseEstimator):
         method, sample = options.method(), options.sample(X, y)
         sample.spec = self._spec() or sample.spec
         fit = fit_sample(method, sample)
-        return fit, self._with_intercept(fit.estimate.solution.params)
+        solution = fit.estimate.solution
+        return fit, self._with_intercept(solution.params, not solution.status)
 
     def _linear(self, X: Any) -> np.ndarray:
         """One column for each row of `coef_`, if it has rows."""
@@ -92,7 +93,11 @@ class Estimator(BaseEstimator):
 
 
 def row_weights(sample_weight: Any, X: Any) -> Any:
-    return np.full(X.shape[0], sample_weight) if np.isscalar(sample_weight) else sample_weight
+    return (
+        np.full(X.shape[0], sample_weight)
+        if sample_weight is not None and np.isscalar(sample_weight)
+        else sample_weight
+    )
 
 
 class LinearRegression(RegressorMixin, Estimator):
@@ -155,12 +160,7 @@ class Classifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model to two classes, of which the second in sorted order is the success."""
         X, y = self._matrix(X, reset=True), self._response(y)
-        if (
-            y.dtype.kind in "fiub"
-            and len(y)
-            and (success := y == 1).any()
-            and 0 < (y == 0).sum() == (~success).sum()
-        ):
+        if y.dtype.kind in "fiub" and 0 < np.count_nonzero(success := y == 1) == np.count_nonzero(y) < len(y):
             classes = np.array([0, 1], y.dtype)
         else:
             check_classification_targets(y)

@@ -2,7 +2,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastreg.kernels.data.products cimport combine
 from fastreg.kernels.data.sweep cimport Pass, sweep
@@ -210,7 +210,17 @@ cdef int describe_block(Design design, given, Block* block, Values* factors) exc
 cdef const void* indices(Design design, given, dtype, Py_ssize_t low, Py_ssize_t high) except NULL:
     """The data of an array whose values are checked to lie in [low, high). The design keeps it alive."""
     cdef cnp.ndarray array = np.ascontiguousarray(given, dtype)
-    if len(array) and not low <= array.min() <= array.max() < high:
+    cdef Py_ssize_t i, count = cnp.PyArray_SIZE(array)
+    cdef const int64_t* wide = <const int64_t*>array.data
+    cdef const int32_t* narrow = <const int32_t*>array.data
+    cdef uint64_t first = low, last = high - 1, outside = 0  # its top bit is set by an index beyond either end
+    if cnp.PyArray_ITEMSIZE(array) == 8:
+        for i in range(count):
+            outside |= (<uint64_t>wide[i] - first) | (last - <uint64_t>wide[i])
+    else:
+        for i in range(count):
+            outside |= (<uint64_t><int64_t>narrow[i] - first) | (last - <uint64_t><int64_t>narrow[i])
+    if outside >> 63:
         raise ValueError(f"an index lies outside [{low}, {high})")
     design.owners.append(array)
     return array.data
@@ -261,6 +271,22 @@ def plain_columns(columns, tuple names not None):
     for column in found:
         if vector_length(column) < 0 or cnp.PyArray_TYPE(column) == cnp.NPY_BOOL:
             return None
+    return found
+
+
+def column_addresses(blocks):
+    """A set that says where each column lies and how it is read, with None for any that is not an array's."""
+    cdef cnp.ndarray array
+    cdef Py_ssize_t j
+    found = set()
+    for block in blocks:
+        if not cnp.PyArray_Check(block) or kind_of(block) < 0:
+            found.add(None)
+            continue
+        array = block
+        for j in range(array.shape[1] if array.ndim == 2 else 1):
+            start = array.data + j * array.strides[array.ndim - 1]
+            found.add((<size_t>start, array.strides[0], array.shape[0], kind_of(array)))
     return found
 
 
