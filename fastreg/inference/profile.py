@@ -45,7 +45,7 @@ def profile_pvalues(estimate: Estimate) -> np.ndarray:
     assert profile is not None
     if profile.pvalues is None:
         surface, drops = _Surface(estimate), np.full(len(estimate.names), np.nan)
-        for j in np.flatnonzero(~np.isnan(estimate.params)):
+        for j in np.flatnonzero(~np.isnan(estimate.params)).tolist():
             drops[j] = surface.drop_at_zero(j)
         profile.pvalues = frozen(chi2_tail(2 * np.maximum(drops, 0), 1))
     return profile.pvalues.copy()
@@ -63,7 +63,7 @@ def profile_intervals(estimate: Estimate, alpha: float) -> np.ndarray:
                 "fastreg.load(path, data=...)"
             )
         surface, limits = _Surface(estimate), np.full((len(estimate.names), 2), np.nan)
-        for j in np.flatnonzero(~np.isnan(estimate.params)):
+        for j in np.flatnonzero(~np.isnan(estimate.params)).tolist():
             limits[j] = surface.limit(j, -1, z), surface.limit(j, 1, z)
         profile.intervals[alpha] = frozen(limits)
     return profile.intervals[alpha].copy()
