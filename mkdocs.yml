@@ -31,6 +31,7 @@ nav:
   - instruments.md
   - binary.md
   - glm.md
+  - choices.md
   - weights.md
   - change.md
   - penalties.md

@@ -72,7 +72,8 @@ class _ChoiceProgramme(Programme):
             if self.equations.solution.ordered:
                 yield working, np.array([(own + 1) * (own < last), 0 * own]), np.array([0 * own, own])
             else:
-                yield working, *np.broadcast_arrays(own, np.arange(last + 1)[:, None])
+                raised, lowered = np.broadcast_arrays(own, np.arange(last + 1)[:, None])
+                yield working, raised, lowered
 
     def violated(self, trial: Solution) -> np.ndarray:
         matrix = np.pad(self.equations.matrix(trial.coef), [(1, 0), (0, 0)])

@@ -5,7 +5,7 @@ of each class against the first. An ordered model's are cⱼ − zᵀβ, one for
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from fastreg.kernels.estimates.solution import Solution
 CHUNK_VALUES = 1 << 17
 
 
-class Equations(NamedTuple):
+@dataclass(frozen=True)
+class Equations:
     """Vectors of coefficients here are the solution's, whose first entry is not fitted."""
 
     solution: ChoiceSolution

@@ -116,7 +116,11 @@ def _sequential_in_equations(estimate: Estimate) -> list[tuple[int, float, float
     for term in terms:
         own = np.isin(order, term.columns)
         tests.append(
-            (int(own.sum()), values[own] @ values[own], whitened_wald(estimate, basis[:, own], values[own]))
+            (
+                int(own.sum()),
+                float(values[own] @ values[own]),
+                whitened_wald(estimate, basis[:, own], values[own]),
+            )
         )
     return tests
 

@@ -97,6 +97,7 @@ def marginal_effects(
         if held and not finite_rows(group.design(), group.threads).all():
             raise DataError(f"the formula is undefined at {held}")
         changes = [_change(estimate, own, sample.nrows, name, steps.get(name), slope) for name in wanted]
+        determined: np.ndarray | bool
         if estimate.model.classes:
             effect, gradient, determined = class_effects(estimate, group, changes, central)
         else:

@@ -123,6 +123,7 @@ def effect(
     Along a number it is a line with a band. Along a factor it is a point with an interval at each level, and a
     factor's own effects are its contrasts with its base.
     """
+    fit.estimate.refuse_classes("one curve of effects")
     variables, along = fit.spec.variables, variable if along is None else along
     for name in variable, along:
         require(name, variables, "variable")

@@ -93,6 +93,8 @@ def curve(
     an "offset" or an "exposure".
     """
     labelled = labelled_fits(fits)
+    for fit in labelled.values():
+        fit.estimate.refuse_classes("one fitted curve")
     first, ax = next(iter(labelled.values())), open_axes(ax)
     values, y = values_of(first, x), first.estimate.training.response
     grid, groups = np.linspace(values.min(), values.max(), 200), _groups(first, by)

@@ -143,5 +143,6 @@ def test_output(model, data):
         ratios = fit.odds_ratios()
         assert_allclose(ratios["estimate"], np.exp([fit.params[name] for name in ratios["term"]]))
         assert not any("|" in name for name in ratios["term"])
-    with pytest.raises(fr.DataError, match="several classes"):
-        fit.influence()
+    for refused in fr.Fit.influence, fr.diagnostics.vif, lambda fit: fr.plot.effect(fit, "yrsmarr"):
+        with pytest.raises(fr.DataError, match="several classes"):
+            refused(fit)
