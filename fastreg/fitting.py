@@ -80,7 +80,7 @@ class _Route(NamedTuple):
 def _route(model: Model, vcov: str | None, weighted: bool) -> _Route:
     weighting = WEIGHTED if weighted else UNWEIGHTED
     method = Options(model, vcov=vcov).method().suited_to(weighting)
-    more = method.robust or model.name == "negbin"
+    more = method.robust or model.has_theta
     return _Route(method, Provenance.of(0, weighting), None if more else kind_of(model))
 
 

@@ -133,7 +133,7 @@ class BatchResult(Printable):
     @property
     def theta(self) -> np.ndarray:
         """Each negative binomial fit's θ. It is infinite where the counts are not overdispersed."""
-        if self.model != "negbin" or self._fits.parameter is None:
+        if not self._method.model.has_theta or self._fits.parameter is None:
             raise AttributeError(f"a {self.model} batch has no theta")
         return self._shaped(self._fits.parameter)
 

@@ -16,7 +16,7 @@ from fastreg.core.errors import DataError, is_whole, suggest
 from fastreg.core.keywords import takes_formula
 from fastreg.data.roles import by_labels, key_labels
 from fastreg.data.sample import Sample
-from fastreg.data.weighting import weighting_of
+from fastreg.data.weighting import Weighting, weighting_of
 from fastreg.estimators.families import named_model
 from fastreg.estimators.model import Method
 from fastreg.estimators.options import read_call
@@ -53,7 +53,6 @@ class ChowResult(TestResult):
         return {self.split.keys[code]: self.split.fit(code, self.method) for code in self.split.solutions}
 
     def _page(self, digits: int, elide: bool) -> Page:
-
         split = self.split
         shown = dict(list(split.solutions.items())[: SHOWN_GROUPS if elide else None])
         columns = [split.params(code) for code in shown]
@@ -143,33 +142,7 @@ def chow(
     if len(split.solutions) < 2:
         raise DataError("all the rows used are in one group, so there is nothing to compare")
 
-    everything, parts = len(tested) == len(spec.names), [s.stats for s in split.solutions.values()]
-    short = method.model.least_squares and any(part["nobs"] == part["rank"] for part in parts)
-    if short and method.robust:
-        raise DataError(
-            "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
-            "variance; the predictive test needs classical errors"
-        )
-    # The groups' own fits give the test only if it is one of their likelihoods.
-    shared = method.model.generalized and not method.model.binomial  # a dispersion, or rows that are dropped
-    own_likelihoods = not shared and not (
-        method.model.is_quasi(weighting) or (method.model.probability and weighting.counted_shares)
-    )
-    free = with_own_effects(split.sample, codes, len(split.keys))
-    if instrumented:
-        test = instrumented_test(free, codes, len(split.keys), tested, method)
-    elif not everything or method.robust or not own_likelihoods or sample.effects:
-        test = separate_test(split, tested, method) or interacted_test(
-            free, codes, len(split.keys), tested, method
-        )
-    elif not method.model.least_squares:
-        pooled = fit_sample(method, split.sample, warn=False)
-        gain = 2 * (sum(part["llf"] for part in parts) - pooled.llf)
-        test = chi2_result("", max(gain, 0), int(sum(part["rank"] for part in parts)) - pooled.rank)
-    else:
-        test = _f_test(
-            ols.solve(functools.reduce(operator.add, split.moments), sample.spec.intercept).stats, parts
-        )
+    test, short = _test(split, tested, method, weighting), _has_short_group(split)
     if not (test.df[0] if isinstance(test.df, tuple) else test.df):
         raise DataError(
             "no tested coefficient can be estimated in two groups, so there is nothing to compare"
@@ -177,12 +150,44 @@ def chow(
     name = "Chow test" + " (predictive)" * short + f" ({test.name})" * bool(test.name)
     what = (
         f"all {'slopes' if sample.effects else 'coefficients'}"
-        if everything
+        if len(tested) == len(spec.names)
         else ", ".join(spec.names[j] for j in tested)
     )
     where = f"before row {at} and from it on" if by is None else f"for each {', '.join(columns)}"
     summary = test.statistic, test.pvalue, test.df, test.distribution
     return ChowResult(name, *summary, f"{what} the same {where}", method=method, split=split)
+
+
+def _has_short_group(split: Split) -> bool:
+    """Whether least squares fits some group exactly, which makes the test the predictive one."""
+    parts = (solution.stats for solution in split.solutions.values())
+    return split.method.model.least_squares and any(part["nobs"] == part["rank"] for part in parts)
+
+
+def _test(split: Split, tested: list[int], method: Method, weighting: Weighting) -> TestResult:
+    """The simplest form of the test that is valid."""
+    sample, codes, ngroups, model = split.sample, split.codes, len(split.keys), method.model
+    if method.robust and _has_short_group(split):
+        raise DataError(
+            "a group has no more rows than coefficients, so its residuals are zero and say nothing of its "
+            "variance; the predictive test needs classical errors"
+        )
+    # The groups' own fits give the test only if it is one of their likelihoods.
+    shared = model.generalized and not model.binomial  # a dispersion, or rows that are dropped
+    quasi = model.is_quasi(weighting) or (model.probability and weighting.counted_shares)
+    everything = len(tested) == len(sample.spec.structural.names)
+    free = with_own_effects(sample, codes, ngroups)
+    if model.instrumented:
+        return instrumented_test(free, codes, ngroups, tested, method)
+    if not everything or method.robust or shared or quasi or sample.effects:
+        return separate_test(split, tested, method) or interacted_test(free, codes, ngroups, tested, method)
+    parts = [solution.stats for solution in split.solutions.values()]
+    if model.least_squares:
+        moments = functools.reduce(operator.add, split.moments)
+        return _f_test(ols.solve(moments, sample.spec.intercept).stats, parts)
+    pooled = fit_sample(method, sample, warn=False)
+    gain = 2 * (sum(part["llf"] for part in parts) - pooled.llf)
+    return chi2_result("", max(gain, 0), int(sum(part["rank"] for part in parts)) - pooled.rank)
 
 
 def _tested(spec: Spec, terms: Sequence[str] | None) -> list[int]:

@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
 
 def separate_test(split: Split, tested: list[int], method: Method) -> TestResult | None:
     """None if the test needs the fit with all the interactions."""
-    if len(split.solutions) <= FEW_GROUPS or method.model.name == "negbin":  # Its groups share θ.
+    if len(split.solutions) <= FEW_GROUPS or method.model.has_theta:  # Its groups share θ.
         return None
     if not (
         method.vcov.startswith("HC") or (method.vcov == "cluster" and _clusters_are_nested(split, tested))
@@ -54,7 +54,7 @@ def separate_test(split: Split, tested: list[int], method: Method) -> TestResult
         with pinned():
             groups = [_evidence(split, code, tested, method) for code in split.solutions]
     except DataError:
-        if len(split.solutions) * len(split.sample.spec.names) <= QUICK_WIDTH:
+        if _is_quick(split):
             return None
         raise
     wald, count = _disagreement(groups, method.threads)
@@ -73,6 +73,10 @@ def separate_test(split: Split, tested: list[int], method: Method) -> TestResult
     )
 
 
+def _is_quick(split: Split) -> bool:
+    return len(split.solutions) * len(split.sample.spec.names) <= QUICK_WIDTH
+
+
 def _clusters_are_nested(split: Split, tested: list[int]) -> bool:
     sample = split.sample
     if CLUSTER_KEYS[1] in sample.labels:
@@ -81,6 +85,8 @@ def _clusters_are_nested(split: Split, tested: list[int]) -> bool:
     untested = len(sample.spec.names) - len(tested)
     fewest = sum(max(own.stats["rank"] - untested, 0) for own in split.solutions.values()) - len(tested)
     if fewest >= len(way.levels):
+        if _is_quick(split):  # The fit with all the interactions can say more exactly what is wrong.
+            return False
         raise DataError(
             f"the covariance from {len(way.levels):,} clusters has too low a rank to test {fewest:,.0f} "
             "restrictions together; use fewer groups, or test fewer terms"

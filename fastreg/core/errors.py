@@ -5,7 +5,7 @@ import inspect
 import re
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 CHANGED = "the data has changed since the fit; fit it again, or fit a copy"
@@ -66,6 +66,11 @@ def _is_slip(typed: str, known: str) -> bool:
     return similarity >= 0.7 if typed[0] == known[0] else similarity >= 0.8 and len(typed) > 4
 
 
+def abridged(items: Any, most: int, name: Callable[[Any], str] = str) -> str:
+    """The names of the first few items of a sequence or an array, for a message."""
+    return ", ".join(map(name, items[:most])) + ", …" * (len(items) > most)
+
+
 def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
     """The end of a message about an unknown name: a likely known one, or else the first few."""
     known = list(known)
@@ -76,7 +81,7 @@ def suggest(name: str, known: Iterable[str], shown: int = 10) -> str:
             return f"did you mean {folded[nearest]!r}?"
     if _ARITHMETIC.search(typed) and not folded.keys().isdisjoint(re.findall(r"\w+", typed)):
         return "this must be a name and not an expression, so compute the values first"
-    return f"the names are {', '.join(map(repr, known[:shown]))}{', …' if len(known) > shown else ''}"
+    return f"the names are {abridged(known, shown, repr)}"
 
 
 def is_whole(value: Any) -> bool:

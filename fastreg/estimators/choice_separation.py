@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg.core.errors import ConvergenceError, SeparationError
+from fastreg.core.errors import ConvergenceError, SeparationError, abridged
 from fastreg.data.training import Training
 from fastreg.estimators.equations import Equations
 from fastreg.estimators.separation import MAX_NAMED, Programme, batch_size
@@ -29,7 +29,7 @@ def refuse_separation(spec: ChoiceSpec, rows: Training, failed: ChoiceSolution) 
         return
     slopes = [j - 1 for j in found if spec.columns[j - 1] or not spec.design.intercept]
     names = [repr(spec.names[j]) for j in slopes]
-    listed = ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
+    listed = abridged(names, MAX_NAMED)
     raise SeparationError(
         f"some classes of {spec.response!r} are told apart perfectly, in all rows or in some, by {listed} "
         "(separation), so the maximum-likelihood estimate does not exist; merge rare classes or levels, "

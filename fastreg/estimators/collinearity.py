@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.core.errors import CollinearityWarning, SeparationWarning, warn
+from fastreg.core.errors import CollinearityWarning, SeparationWarning, abridged, warn
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.null_space import NullSpace
 
@@ -66,4 +66,4 @@ def _collinear(estimate: Estimate) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:MAX_NAMED])) + ", …" * (len(names) > MAX_NAMED)
+    return abridged(names, MAX_NAMED, repr)

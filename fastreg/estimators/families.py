@@ -50,7 +50,16 @@ def _model(family: str, link: str | None, parameter: float | None) -> Model:
     title = f"{_TITLES.get(family, family.title())} ({link} link{shape})"
     # Real counts are overdispersed, and Poisson's likelihood has no dispersion to take that up.
     vcov = "HC1" if family == "poisson" else "classical"
-    return replace(LOGIT, name=family, title=title, family=likelihood, binomial=False, vcov=vcov)
+    return replace(
+        LOGIT,
+        name=family,
+        title=title,
+        family=likelihood,
+        binomial=False,
+        vcov=vcov,
+        has_theta=family == "negbin",
+        slow_likelihood=family == "tweedie",
+    )
 
 
 def family_keywords(model: Model) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastreg.core.errors import DataError
 from fastreg.data.offsets import OffsetNames, describe_offset
@@ -29,13 +29,12 @@ class Model:
     instrumented: bool = False  # two stages of least squares, which have no likelihood
     averaged: bool = False  # the mean of many least-squares fits, which has none either
     generalized: bool = False  # it is one of `fastreg.glm`, and so takes an offset
-    classes: str = (
-        ""  # "nominal" or "ordered", if the response has several; the family then gives only the link
+    has_theta: bool = (
+        False  # the negative binomial's, which all rows share and whose estimate widens the errors
     )
-
-    def __reduce__(self) -> Any:
-        registered = MODELS.get(self.name) is self
-        return (_registered, (self.name,)) if registered else (Model, tuple(vars(self).values()))
+    slow_likelihood: bool = False  # it takes longer than the fit, so it is summed only when asked for
+    # "nominal" or "ordered", if the response has several classes. The family then gives only the link.
+    classes: str = ""
 
     @property
     def linear(self) -> bool:

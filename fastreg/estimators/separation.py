@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.core.errors import ConvergenceError, SeparationError
+from fastreg.core.errors import ConvergenceError, SeparationError, abridged
 from fastreg.core.status import Status
 from fastreg.data.training import Source, Training
 from fastreg.formula.spec import Spec
@@ -46,7 +46,7 @@ def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firt
 def predicted_perfectly(spec: Spec, columns: list[int]) -> str:
     """Say which of the model's columns separate."""
     names = _culprits(spec, columns)
-    listed = ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
+    listed = abridged(names, MAX_NAMED)
     return f"{spec.response!r} is predicted perfectly, in all rows or in some, by {listed} (separation)"
 
 

@@ -74,7 +74,7 @@ def _assembled(method: Method, rows: Training, solution: Solution, absorbed: Abs
             {**Provenance.of(sample.ndropped, weighting).dropped, **sample.removed}, weighting
         )
         method = method.suited_to(weighting)
-    covariance = classical_covariance(solution) if model.name == "negbin" else CLASSICAL
+    covariance = classical_covariance(solution) if model.has_theta else CLASSICAL
     return Estimate(method, sample.spec, solution, rows, provenance, covariance, absorbed)
 
 

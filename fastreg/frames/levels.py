@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.errors import DataError
+from fastreg.core.errors import DataError, abridged
 from fastreg.frames.factors import Labels, occurring, translate
 from fastreg.frames.times import TIMES, FineTime, plain_time
 
@@ -60,7 +60,7 @@ def find_level(levels: Sequence[Any], wanted: Any) -> int | None:
 
 def listing(levels: Sequence[Any] | np.ndarray) -> str:
     """The first few levels, for a message."""
-    return ", ".join(repr(plain(level)) for level in levels[:8]) + ", …" * (len(levels) > 8)
+    return abridged(levels, 8, lambda level: repr(plain(level)))
 
 
 def _code(known: dict[Any, int], level: Any) -> int:

@@ -1,24 +1,30 @@
 """Marginal effects: which changes to imagine, on which rows. `changes` computes each with its gradient."""
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.core.errors import DataError, suggest
-from fastreg.data.sample import Sample
+from fastreg.core.errors import DataError
 from fastreg.estimators.collinearity import null_space_of
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.fixed_effects import Solved
+from fastreg.estimators.null_space import NullSpace
 from fastreg.formula.spec import override
 from fastreg.frames.columns import Column, numeric
-from fastreg.frames.factors import Labels, compact, factorize, objects
-from fastreg.frames.frame import Frame, is_scalar, listed_columns
-from fastreg.frames.keys import group_rows, joint_codes
+from fastreg.frames.factors import objects
 from fastreg.frames.levels import level_name, plain
 from fastreg.inference.absorption import absorbed_variables, offset_with_effects
+from fastreg.inference.cases import (
+    MAX_SETTINGS,
+    OWN_COLUMNS,
+    groups_of,
+    heading,
+    held_values,
+    require_variable,
+    settings_of,
+)
 from fastreg.inference.changes import Change, Population, at_centre, averaged
 from fastreg.inference.choice_changes import class_effects, with_classes
 from fastreg.inference.coefficients import std_errors
@@ -29,20 +35,8 @@ from fastreg.inference.freedom import t_df
 from fastreg.inference.steady import steady
 from fastreg.inference.testable import Testable
 from fastreg.kernels.data.designs import finite_rows
-from fastreg.kernels.scores.effects import column_means, indicators
+from fastreg.kernels.scores.effects import indicators
 
-MAX_SETTINGS = 100_000
-OWN_COLUMNS = (
-    "term",
-    "contrast",
-    "estimate",
-    "std_error",
-    "statistic",
-    "p_value",
-    "conf_low",
-    "conf_high",
-    "df",
-)
 NO_ERRORS = (
     "No standard errors: they would leave out the uncertainty of the fixed effects. "
     "For errors, write the factor as C(...) among the terms."
@@ -51,6 +45,33 @@ UNBOUNDED = "NaN: a derivative is not finite in some row, as that of sqrt is at 
 NOT_POSITIVE = "NaN: in some row the fitted mean is not positive, or a derivative is not finite."
 # At this η, the mean and its slope are zero under every link that can separate.
 VANISHED = -1e4
+
+
+class _Question(NamedTuple):
+    """Which effects are asked for. It is the same for every group and setting."""
+
+    wanted: list[str]
+    steps: Mapping[str, tuple[Any, ...]]  # the values of the discrete variables
+    slope: str
+    central: bool  # at the means, and not averaged
+    curved: bool  # the effect of a column varies with η
+    absorbed: list[str]  # the variables of which fixed effects take up a part
+    null_space: NullSpace | None
+
+    @property
+    def logged(self) -> bool:
+        """Whether the effects are on the logarithm of the mean."""
+        return self.slope.startswith("ey")
+
+
+class _Case(NamedTuple):
+    """The effects in one group, at one setting."""
+
+    key: dict[str, Any]
+    effects: np.ndarray
+    errors: np.ndarray
+    whitened: np.ndarray  # a gradient in each column
+    unbounded: bool  # some derivative is not finite
 
 
 @np.errstate(invalid="ignore")  # An infinite derivative gets a note.
@@ -62,106 +83,139 @@ def marginal_effects(
     check_alpha(alpha)
     if slope not in SLOPES:
         raise ValueError(f"slope must be one of {', '.join(map(repr, SLOPES))}, not {slope!r}")
-    rows, spec, logged = estimate.checked_training(), estimate.spec, slope.startswith("ey")
-    curved = estimate.model.family.link != ("log" if logged else "identity")
-    sample, central = rows.sample, isinstance(at, str)
-    weights = averaging_weights(estimate)
+    rows, spec = estimate.checked_training(), estimate.spec
+    sample, weights = rows.sample, averaging_weights(estimate)
     whole = Population(sample.blocks, sample.nrows, weights, sample.rows, rows.threads, sample.offset)
     reads_columns = at is not None or slope != "dydx" or len(spec.plain) < len(spec.variables)
     columns = sample.unchanged_columns() if reads_columns else None
-    steps = _discrete_steps(estimate, whole)
-    wanted = _wanted(estimate, variables, steps, slope)
-    if rests_on_effects := curved and estimate.absorbed is not None:
-        whole = _with_effects(estimate, whole, central or logged)
-    settings, groups = _settings(estimate, at), list(_groups(estimate, by, whole))
-    if len(settings) * len(groups) > MAX_SETTINGS:
-        raise DataError(
-            f"at= and by= make {len(settings) * len(groups):,} cases; the limit is {MAX_SETTINGS:,}"
-        )
-
-    each = len(estimate.choices.classes) if estimate.model.classes else 1
-    labels = [
-        (name, contrast)
-        for name in wanted
-        for contrast in _contrasts(steps.get(name), slope)
-        for _ in range(each)
+    question = _question(estimate, whole, variables, slope, central=isinstance(at, str))
+    if _rests_on_effects(estimate, question):
+        whole = _with_effects(estimate, whole, question.central or question.logged)
+    settings, groups = settings_of(estimate, at), list(groups_of(estimate, by, whole))
+    if (count := len(settings) * len(groups)) > MAX_SETTINGS:
+        raise DataError(f"at= and by= make {count:,} cases; the limit is {MAX_SETTINGS:,}")
+    labels = _terms_and_contrasts(estimate, question)
+    cases = [
+        _case(estimate, question, labels, columns, key, group, setting)
+        for (key, group), setting in itertools.product(groups, settings)
     ]
-    null_space = null_space_of(estimate)
-    absorbed = absorbed_variables(estimate, wanted)
-    estimates, errors, gradients, keys, unbounded = [], [], [], [], False
-    for (key, group), setting in itertools.product(groups, settings):
-        held = {name: _mean(name, sample.columns, group) if _is_mean(estimate, name, value) else value
-                for name, value in setting.items()}  # fmt: skip
-        own = override(columns, sample.nrows, held) if columns and held else columns
-        group = group._replace(blocks=spec.blocks(own, sample.nrows)) if own and held else group
-        if held and not finite_rows(group.design(), group.threads).all():
-            raise DataError(f"the formula is undefined at {held}")
-        changes = [_change(estimate, own, sample.nrows, name, steps.get(name), slope) for name in wanted]
-        determined: np.ndarray | bool
-        if estimate.model.classes:
-            effect, gradient, determined = class_effects(estimate, group, changes, central)
-        else:
-            method = averaged if curved and not central else at_centre
-            effect, gradient = (
-                of_log_mean(estimate, group, changes, central) if logged else method(estimate, group, changes)
-            )
-            determined = null_space is None or null_space.determines(gradient, estimate.solution.shift)
-        # The derivative of a step is zero wherever it exists, which says nothing of the step.
-        absent = np.repeat(
-            [_is_flat(change) for change in changes], [c.neffects * each for c in changes]
-        ).astype(bool)
-        absent |= np.array([name in absorbed for name, _ in labels], bool)
-        absent |= np.logical_not(determined)
-        unbounded |= not np.isfinite(effect).all()
-        absent |= ~np.isfinite(effect)
-        estimates.append(np.where(absent, np.nan, effect))
-        gradients.append(estimate.solution.root @ gradient.T)
-        errors.append(np.where(absent | rests_on_effects, np.nan, std_errors(estimate, gradients[-1])))
-        keys.append(key | ({} if central else {heading(name, "at"): value for name, value in held.items()}))
-    names, contrasts = np.array(labels * len(keys), object).reshape(-1, 2).T
-    table = {"term": names, "contrast": contrasts}
-    table |= {name: np.repeat([key[name] for key in keys], len(labels)) for name in keys[0]}
-    whitened = np.hstack(gradients)
-    df = t_df(estimate, whitened)
-    table |= estimate_columns(np.concatenate(estimates), np.concatenate(errors), df, alpha)
-    notes = _notes(estimate, wanted, steps, absorbed, central, undetermined=np.isnan(table["estimate"]).any())
-    if rests_on_effects:
-        notes.append(NO_ERRORS)
-        if estimate.provenance.dropped.get("separated") and not (central or logged):
-            notes.append("Separated rows count in the averages, with effects of zero.")
-    if unbounded:
-        notes.append(NOT_POSITIVE if logged else UNBOUNDED)
-    if variables is None and (skipped := [name for name in spec.variables if name not in wanted]):
+    whitened = np.hstack([case.whitened for case in cases])
+    table = _columns(cases, labels, t_df(estimate, whitened), alpha)
+    notes = _notes(estimate, question, cases)
+    if variables is None and (skipped := [name for name in spec.variables if name not in question.wanted]):
         notes.append(f"Factors and 0/1 variables have no elasticity: {', '.join(skipped)}.")
     table = with_classes(estimate, table, at) if estimate.model.classes else table
     what = SLOPES[slope][1]
-    title = f"{what.capitalize()} at the means" if central else f"Average {what}"
-    return Testable(
-        table, title, notes, Origin(estimate, alpha, _row_names(estimate, table, wanted, steps), whitened)
-    )
+    title = f"{what.capitalize()} at the means" if question.central else f"Average {what}"
+    names = _row_names(estimate, table, question.wanted, question.steps)
+    return Testable(table, title, notes, Origin(estimate, alpha, names, whitened))
 
 
-def _notes(
+def _question(estimate: Estimate, whole: Population, variables: Any, slope: str, central: bool) -> _Question:
+    steps = _discrete_steps(estimate, whole)
+    wanted = _wanted(estimate, variables, steps, slope)
+    curved = estimate.model.family.link != ("log" if slope.startswith("ey") else "identity")
+    absorbed = absorbed_variables(estimate, wanted)
+    return _Question(wanted, steps, slope, central, curved, absorbed, null_space_of(estimate))
+
+
+def _rests_on_effects(estimate: Estimate, question: _Question) -> bool:
+    return question.curved and estimate.absorbed is not None
+
+
+def _outcomes(estimate: Estimate) -> int:
+    """How many means a change moves."""
+    return len(estimate.choices.classes) if estimate.model.classes else 1
+
+
+def _terms_and_contrasts(estimate: Estimate, question: _Question) -> list[tuple[str, str]]:
+    return [
+        (name, contrast)
+        for name in question.wanted
+        for contrast in _contrasts(question.steps.get(name), question.slope)
+        for _ in range(_outcomes(estimate))
+    ]
+
+
+def _case(
     estimate: Estimate,
-    wanted: list[str],
-    steps: Mapping[str, Any],
-    absorbed: list[str],
-    central: bool,
-    undetermined: Any,
-) -> list[str]:
+    question: _Question,
+    labels: list[tuple[str, str]],
+    columns: Mapping[str, Column] | None,
+    key: dict[str, Any],
+    group: Population,
+    setting: Mapping[str, Any],
+) -> _Case:
+    sample = estimate.training.sample
+    held = held_values(estimate, setting, group)
+    if columns and held:
+        columns = override(columns, sample.nrows, held)
+        group = group._replace(blocks=estimate.spec.blocks(columns, sample.nrows))
+    if held and not finite_rows(group.design(), group.threads).all():
+        raise DataError(f"the formula is undefined at {held}")
+    changes = [
+        _change(estimate, columns, sample.nrows, name, question.steps.get(name), question.slope)
+        for name in question.wanted
+    ]
+    effects, gradients, determined = _effects(estimate, question, group, changes)
+    # The derivative of a step is zero wherever it exists, which says nothing of the step.
+    sizes = [change.neffects * _outcomes(estimate) for change in changes]
+    absent = np.repeat([_is_flat(change) for change in changes], sizes).astype(bool)
+    absent |= np.array([name in question.absorbed for name, _ in labels], bool)
+    absent |= np.logical_not(determined) | ~np.isfinite(effects)
+    whitened = estimate.solution.root @ gradients.T
+    errors = np.where(absent | _rests_on_effects(estimate, question), np.nan, std_errors(estimate, whitened))
+    if not question.central:
+        key = key | {heading(name, "at"): value for name, value in held.items()}
+    return _Case(key, np.where(absent, np.nan, effects), errors, whitened, not np.isfinite(effects).all())
+
+
+def _effects(
+    estimate: Estimate, question: _Question, group: Population, changes: list[Change]
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """The effects, their gradients, and whether the data determines each."""
+    if estimate.model.classes:
+        return class_effects(estimate, group, changes, question.central)
+    if question.logged:
+        effects, gradients = of_log_mean(estimate, group, changes, question.central)
+    elif question.curved and not question.central:
+        effects, gradients = averaged(estimate, group, changes)
+    else:
+        effects, gradients = at_centre(estimate, group, changes)
+    null_space = question.null_space
+    return effects, gradients, null_space is None or null_space.determines(gradients, estimate.solution.shift)
+
+
+def _columns(
+    cases: list[_Case], labels: list[tuple[str, str]], df: Any, alpha: float
+) -> dict[str, np.ndarray]:
+    names, contrasts = np.array(labels * len(cases), object).reshape(-1, 2).T
+    keys = {name: np.repeat([case.key[name] for case in cases], len(labels)) for name in cases[0].key}
+    effects = np.concatenate([case.effects for case in cases])
+    errors = np.concatenate([case.errors for case in cases])
+    return {"term": names, "contrast": contrasts} | keys | estimate_columns(effects, errors, df, alpha)
+
+
+def _notes(estimate: Estimate, question: _Question, cases: list[_Case]) -> list[str]:
     notes = [
         f"{name} enters through a step, which a derivative leaves out; make the step a variable of its own."
-        for name in wanted
-        if name in estimate.spec.stepped and name not in steps
+        for name in question.wanted
+        if name in estimate.spec.stepped and name not in question.steps
     ]
-    if undetermined and estimate.collinear:
+    if estimate.collinear and any(np.isnan(case.effects).any() for case in cases):
         notes.append(
             "NaN: the data does not identify the effect, because a column that it needs is collinear."
         )
-    if absorbed:
-        notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(absorbed)}.")
+    if question.absorbed:
+        notes.append(f"NaN: the fixed effects take up part of the effect of {', '.join(question.absorbed)}.")
     if offset := estimate.method.offset_of(estimate.spec):
-        notes.append(f"The offset, {offset}, is held {'at its mean' if central else 'as it is'}.")
+        notes.append(f"The offset, {offset}, is held {'at its mean' if question.central else 'as it is'}.")
+    if _rests_on_effects(estimate, question):
+        notes.append(NO_ERRORS)
+        if estimate.provenance.dropped.get("separated") and not (question.central or question.logged):
+            notes.append("Separated rows count in the averages, with effects of zero.")
+    if any(case.unbounded for case in cases):
+        notes.append(NOT_POSITIVE if question.logged else UNBOUNDED)
     return notes
 
 
@@ -173,7 +227,7 @@ def _wanted(estimate: Estimate, variables: Any, steps: Mapping[str, Any], slope:
         return [name for name in estimate.spec.variables if slope == "dydx" or name not in steps]
     wanted = [variables] if isinstance(variables, str) else list(variables)
     for name in wanted:
-        _require(estimate, name, "variables")
+        require_variable(estimate, name, "variables")
         if slope != "dydx" and name in steps:
             raise DataError(
                 f'{name!r} is a factor or a 0/1 variable, so it has no elasticity; use slope="dydx"'
@@ -189,7 +243,7 @@ def _row_names(
     for name in wanted:
         factor = estimate.spec.variables[name] is not None
         names += [f"{name}[{level_name(level)}]" for level in steps[name][1:]] if factor else [name]
-    each, keys = len(estimate.choices.classes) if estimate.model.classes else 1, table.keys() - OWN_COLUMNS
+    each, keys = _outcomes(estimate), table.keys() - OWN_COLUMNS
     if not keys:
         return objects(names)
     settings = {key: list(map(plain, column)) for key, column in table.items() if key in keys}
@@ -223,17 +277,6 @@ def averaging_weights(estimate: Estimate) -> np.ndarray | None:
 
 def _is_flat(change: Change) -> bool:
     return change.plain is None and not change.discrete and not change.entries
-
-
-def _require(estimate: Estimate, name: str, keyword: str) -> None:
-    if name not in estimate.spec.variables:
-        hint = suggest(str(name), estimate.spec.variables)
-        raise DataError(f"{keyword}= names {name!r}, which the model does not use; {hint}")
-
-
-def heading(name: str, keyword: str) -> str:
-    """A variable's column in a table, which must not be one of the table's own."""
-    return f"{keyword}_{name}" if name in OWN_COLUMNS else name
 
 
 def _discrete_steps(estimate: Estimate, whole: Population) -> dict[str, tuple[Any, ...]]:
@@ -271,66 +314,3 @@ def _change(
         change = Change(spec.derivative(columns, nrows, name), 1)
         return times(change, numeric(columns[name], name)) if slope.endswith("ex") else change
     return Change(spec.scenarios(columns, nrows, name, values), len(values), None, spec.columns_of(name))
-
-
-def _settings(estimate: Estimate, at: Any) -> list[dict[str, Any]]:
-    variables = estimate.spec.variables
-    if at is None:
-        return [{}]
-    if isinstance(at, str) and at == "mean":
-        return [{name: "mean" for name, levels in variables.items() if levels is None}]
-    if not isinstance(at, Mapping):
-        raise ValueError(f'at must be "mean" or a dict such as {{"exper": [5, 10]}}, not {at!r}')
-    grid = {name: [values] if is_scalar(values) else list(values) for name, values in at.items()}
-    for name, values in grid.items():
-        _require(estimate, name, "at")
-        numbers = [
-            value for value in values if variables[name] is None and not _is_mean(estimate, name, value)
-        ]
-        if not values or not all(
-            isinstance(v, int | float | np.number | np.bool_) and math.isfinite(v) for v in numbers
-        ):
-            raise DataError(f"at[{name!r}] must hold finite numbers, or a factor's levels, not {at[name]!r}")
-    if (count := math.prod(map(len, grid.values()))) > MAX_SETTINGS:
-        raise DataError(f"at= makes {count:,} combinations; the limit is {MAX_SETTINGS:,}")
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-
-
-def _is_mean(estimate: Estimate, name: str, value: Any) -> bool:
-    return isinstance(value, str) and value == "mean" and estimate.spec.variables[name] is None
-
-
-def _mean(name: str, columns: Mapping[str, Column], group: Population) -> float:
-    design = group._replace(blocks=[numeric(columns[name], name)]).design()
-    return float(column_means(design, None, group.threads)[1])
-
-
-def _groups(estimate: Estimate, by: Any, whole: Population) -> Iterator[tuple[dict[str, Any], Population]]:
-    if by is None:
-        yield {}, whole
-        return
-    observed = np.arange(whole.nrows) if whole.rows is None else whole.rows
-    observed = observed if whole.weights is None else observed[whole.weights[observed] > 0]
-    codes, keys = joint_codes(
-        [_labels(estimate.training.sample, way, observed) for way in listed_columns(by)]
-    )
-    groups = group_rows(codes, keys, None)
-    if (count := len(groups.offsets) - 1) > MAX_SETTINGS:
-        raise DataError(f"by= makes {count:,} groups; the limit is {MAX_SETTINGS:,}")
-    for i in range(count):
-        key = {heading(name, "by"): levels[i] for name, levels in keys.items()}
-        yield key, whole._replace(rows=observed[groups.rows_of(i)])
-
-
-def _labels(sample: Sample, by: Any, observed: np.ndarray) -> Labels:
-    if isinstance(by, str) and by in sample.columns:
-        column, name = sample.columns[by], by
-    else:
-        frame = sample.unchanged_frame() if isinstance(by, str) else Frame()
-        frame.nrows, frame.index = sample.nrows, sample.index
-        column, name = frame.argument(by, "by")
-    labels = factorize(column, name)
-    labels = compact(Labels(labels.codes[observed], labels.levels, name))
-    if labels.codes.min() < 0:
-        raise DataError(f"the by label {name!r} is missing in row {observed[labels.codes.argmin()]}")
-    return labels

@@ -17,7 +17,7 @@ from fastreg.kernels.estimates.solution import Solution
 
 def likelihoods(estimate: Estimate) -> Solution:
     """The solution, with Tweedie's likelihoods if they are not yet known and the rows are at hand."""
-    if estimate.model.name == "tweedie" and estimate.has_rows and math.isnan(estimate.stats["llf"]):
+    if estimate.model.slow_likelihood and estimate.has_rows and math.isnan(estimate.stats["llf"]):
         return with_series_likelihood(estimate.solution, estimate.checked_training(), estimate.scale)
     return estimate.solution
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastreg.core.errors import DataError
+from fastreg.core.errors import DataError, abridged
 from fastreg.estimators.estimate import Estimate
 from fastreg.formula.spec import Term
 from fastreg.inference.coefficients import std_errors
@@ -212,7 +212,7 @@ def f_of_wald(name: str, estimate: Estimate, statistic: float, R: np.ndarray, nu
 def _described(name: str, restrictions: Restrictions) -> tuple[str, str]:
     """The name of a test, and its null in words."""
     labels = restrictions.labels
-    null = ", ".join(labels[:10]) + ", …" * (len(labels) > 10)
+    null = abridged(labels, most=10)
     return name if restrictions.linear else f"{name}, by the delta method", null
 
 

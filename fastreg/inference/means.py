@@ -21,10 +21,11 @@ from fastreg.frames.factors import objects
 from fastreg.frames.frame import is_scalar
 from fastreg.frames.levels import find_level, level_name, listing
 from fastreg.inference.absorption import absorbed_variables, effects_by_row
+from fastreg.inference.cases import heading
 from fastreg.inference.coefficients import std_errors
 from fastreg.inference.derived import Origin
 from fastreg.inference.distributions import check_alpha, estimate_columns
-from fastreg.inference.effects import NO_ERRORS, averaging_weights, heading
+from fastreg.inference.effects import NO_ERRORS, averaging_weights
 from fastreg.inference.freedom import t_df
 from fastreg.inference.prediction import interval_table
 from fastreg.inference.steady import steady

@@ -192,7 +192,7 @@ def _likelihood_ratio(small: Estimate, big: Estimate) -> TestResult:
         )
     count = round(small.df_resid - big.df_resid)
     # Tweedie's two likelihoods are at Pearson's dispersions, which maximise neither.
-    gain = _gain(small, big) if big.model.name == "tweedie" else 2 * (llf(big) - llf(small))
+    gain = _gain(small, big) if big.model.slow_likelihood else 2 * (llf(big) - llf(small))
     return chi2_result("Likelihood-ratio test", max(gain, 0), count, "the smaller model")
 
 

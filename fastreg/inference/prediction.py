@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
 from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.tables.table import Table
+
+
+class _Rows(NamedTuple):
+    """The rows to predict: `chosen`, or all, of the `nrows` that the blocks have."""
+
+    blocks: Any
+    nrows: int
+    chosen: np.ndarray | None
+    offset: np.ndarray | None
 
 
 def predict(
@@ -55,59 +64,77 @@ def predict(
             return np.array([eta if linear else solution.family.one_mean(eta)])
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
-    if new is None:
-        training = estimate.checked_training()
-        blocks, nrows, rows = training.sample.blocks, training.sample.nrows, training.sample.rows
-        offset = training.sample.offset
-        if offsets is not None:
-            raise TypeError("offset= and exposure= are for new rows; pass the data too")
-        weights = training.weights_each if weights is None else weights
-    else:
-        known = without_unseen(estimate.spec, new, tolerant)
-        (blocks, nrows), rows = estimate.spec.encode(known), None
-        offset = None
-        if offsets or has_offset(estimate.spec, estimate.method.offsets):
-            offset = new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
-    design = Design(blocks, nrows, None, None, estimate.spec.intercept, rows, None, offset)
-    as_mean = not (linear or interval)
-    predicted, _ = rowwise(
-        design, solution, "mean" if as_mean and absorbed is None else "linear", False, threads
-    )
+    blocks, nrows, chosen, offset = rows = _read(estimate, new, tolerant, offsets)
+    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=chosen, offset=offset)
+    as_mean, factors = not (linear or interval), []
+    kind = "mean" if as_mean and absorbed is None else "linear"
+    predicted, _ = rowwise(design, solution, kind, False, threads)
     if absorbed is not None:
         if new is None:
-            factors = [tuple(layer.on(rows) for layer in own) for own in solved_projection(estimate).factors]
+            fitted = solved_projection(estimate).factors
+            factors = [tuple(layer.on(chosen) for layer in own) for own in fitted]
         else:
             factors = absorbed.factors_of(new, absorb, nrows, tolerant or np.isnan(predicted))
-        predicted += absorbed.values(factors)
-        if as_mean and solution.family.link != "identity":
-            predicted = solution.family.means(predicted)[0] + 0 * predicted
-    if null_space is not None and absorbed is None:
+        predicted = _with_effects(estimate, predicted, rows, factors, as_mean, threads)
+    elif null_space is not None:
         null_space.blank_undetermined(design, predicted, threads)
-    elif null_space is not None and null_space.effects is not None:
-        sums = np.zeros(nrows)
-        sums[slice(None) if rows is None else rows] = combine(
-            Projection(factors, None, None, None).layers, null_space.effects
-        )
-        null_space.beside_effects().blank_undetermined(
-            Design([*blocks, sums], nrows, rows=rows), predicted, threads
-        )
     if interval is None:
         return predicted
-    if weights is not None:
-        weights = numeric(column_beside(new, len(predicted), weights, "weights"), "weights").astype(
-            np.float64
-        )
-        raise_negative(weights, None)
+    weights = _precisions(estimate, new, weights, len(predicted))
     if absorbed is None:
         variance = variances(estimate, design, threads)
     else:
-        centres = centres_in(estimate, factors) if new is not None else training.centres
+        centres = estimate.training.centres if new is None else centres_in(estimate, factors)
         assert centres is not None
         variance = _variances_with_effects(estimate, centres.subtract_from(design), factors, threads)
     variance[np.isnan(predicted)] = np.nan
-    return interval_table(
-        estimate, predicted, variance, interval, alpha, linear, weights, row_df(estimate, design)
+    df = row_df(estimate, design)
+    return interval_table(estimate, predicted, variance, interval, alpha, linear, weights, df)
+
+
+def _read(estimate: Estimate, new: Any, tolerant: bool, offsets: Mapping[str, Any] | None) -> _Rows:
+    """The new rows, or else the fit's own."""
+    if new is None:
+        sample = estimate.checked_training().sample
+        if offsets is not None:
+            raise TypeError("offset= and exposure= are for new rows; pass the data too")
+        return _Rows(sample.blocks, sample.nrows, sample.rows, sample.offset)
+    blocks, nrows = estimate.spec.encode(without_unseen(estimate.spec, new, tolerant))
+    return _Rows(
+        blocks, nrows, None, new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
     )
+
+
+def _with_effects(
+    estimate: Estimate,
+    eta: np.ndarray,
+    rows: _Rows,
+    factors: list[Factor],
+    as_mean: bool,
+    threads: int | None,
+) -> np.ndarray:
+    """Add the fixed effects to the slopes' part of η. The result is NaN where the data does not determine it."""
+    assert estimate.absorbed is not None
+    family, null_space = estimate.solution.family, estimate.null_space
+    eta += estimate.absorbed.values(factors)
+    predicted = family.means(eta)[0] + 0 * eta if as_mean and family.link != "identity" else eta
+    if null_space is not None and null_space.effects is not None:
+        sums, layers = np.zeros(rows.nrows), Projection(factors, None, None, None).layers
+        sums[slice(None) if rows.chosen is None else rows.chosen] = combine(layers, null_space.effects)
+        design = Design([*rows.blocks, sums], rows.nrows, rows=rows.chosen)
+        null_space.beside_effects().blank_undetermined(design, predicted, threads)
+    return predicted
+
+
+def _precisions(estimate: Estimate, new: Any, weights: Any, count: int) -> np.ndarray | None:
+    """The weights that were given, checked. The fit's own rows have their own by default."""
+    if new is None and weights is None:
+        weights = estimate.training.weights_each
+    if weights is None:
+        return None
+    precisions = numeric(column_beside(new, count, weights, "weights"), "weights").astype(np.float64)
+    raise_negative(precisions, None)
+    return precisions
 
 
 def _variances_with_effects(

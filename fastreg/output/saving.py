@@ -111,7 +111,7 @@ def dump_family(model: Model, **fitted: float) -> dict[str, Any] | None:
 
 
 def _dump_family(estimate: Estimate) -> dict[str, Any] | None:
-    fitted = {"fitted_theta": estimate.solution.family.parameter} if estimate.model.name == "negbin" else {}
+    fitted = {"fitted_theta": estimate.solution.family.parameter} if estimate.model.has_theta else {}
     return dump_family(estimate.model, **fitted)
 
 

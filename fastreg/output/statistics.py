@@ -82,7 +82,7 @@ _MAXIMUM_LIKELIHOOD: Statistics = _EVERY_MODEL | {
     "null_deviance": lambda estimate: estimate.stats["null_deviance"],
     "pearson_chi2": lambda estimate: estimate.stats["pearson"],
     "scale": lambda estimate: estimate.scale if estimate.model.family.has_dispersion else None,
-    "theta": lambda estimate: estimate.solution.family.parameter if estimate.model.name == "negbin" else None,
+    "theta": lambda estimate: estimate.solution.family.parameter if estimate.model.has_theta else None,
     "theta_se": lambda estimate: error if (error := estimate.stats["theta_se"]) > 0 else None,
 }
 

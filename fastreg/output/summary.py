@@ -79,7 +79,7 @@ def _shown(estimate: Estimate) -> tuple[tuple[str, ...], ...]:
         return _LEAST_SQUARES
     if model.binomial or not model.generalized:
         return _BINARY
-    return _TWEEDIE if model.name == "tweedie" else _GENERALIZED
+    return _TWEEDIE if model.slow_likelihood else _GENERALIZED
 
 
 def _statistics_grid(estimate: Estimate, digits: int) -> Grid:
@@ -92,6 +92,12 @@ def _statistics_grid(estimate: Estimate, digits: int) -> Grid:
 
 
 def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
+    yield from _method_notes(estimate)
+    yield from _design_notes(estimate, elide)
+    yield from _omission_notes(estimate, elide)
+
+
+def _method_notes(estimate: Estimate) -> Iterator[str]:
     source = (
         f", from the {estimate.method.information} information"
         if not estimate.model.family.is_canonical
@@ -117,6 +123,9 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if estimate.method.firth:
         yield "Estimates maximise Firth's penalised likelihood."
         yield from firth_notes(estimate)
+
+
+def _design_notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if estimate.instruments is not None:
         yield from _instrument_notes(estimate, elide)
     if absorbed := estimate.absorbed:
@@ -142,6 +151,9 @@ def _notes(estimate: Estimate, elide: bool) -> Iterator[str]:
             f"{name} = {' and '.join(map(level_name, spec.references(name)))}" for name in spec.base_levels
         ]
         yield f"Base levels: {_listing(levels, elide)}."
+
+
+def _omission_notes(estimate: Estimate, elide: bool) -> Iterator[str]:
     if missing := estimate.provenance.dropped.get("missing"):
         yield f"Dropped {_plural(missing, 'row')} with missing values."
     if separated := estimate.provenance.dropped.get("separated"):

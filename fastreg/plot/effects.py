@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.frames.levels import level_name
-from fastreg.inference.effects import heading
+from fastreg.inference.cases import heading
 from fastreg.output.columns import chosen_rows, listed, series_of
 from fastreg.plot.canvas import draw_line, literal, open_axes, require, with_legend
 from fastreg.plot.fits import MAX_CURVES, default_labels, values_of

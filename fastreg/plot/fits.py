@@ -98,7 +98,8 @@ def curve(
     first, ax = next(iter(labelled.values())), open_axes(ax)
     values, y = values_of(first, x), first.estimate.training.response
     grid, groups = np.linspace(values.min(), values.max(), 200), _groups(first, by)
-    if len(values) > MAX_POINTS and first.model != "ols":  # A density of zeros and ones shows nothing.
+    continuous = first.estimate.model.linear and not first.estimate.model.probability
+    if len(values) > MAX_POINTS and not continuous:  # A density of zeros and ones shows nothing.
         for i, rows in enumerate(groups.values()):
             ax.plot(*binned_means(values[rows], y[rows]), ".", color=GREY if by is None else f"C{i}")
     elif len(values) > MAX_POINTS or by is None:

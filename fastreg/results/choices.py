@@ -57,7 +57,7 @@ class ChoiceFit(LikelihoodFit):
     def odds_ratios(self, alpha: float = 0.05) -> Table:
         """exp(β), with the interval of β and its p-value. It multiplies the odds of a class against the first,
         or in an ordered logit the odds of lying above any cut point."""
-        if self.model == "oprobit":
+        if self.estimate.model.family.link != "logit":
             raise ValueError("under the probit link exp(β) is no ratio of odds; see marginal_effects")
         table, spec = coefficients.ratios(self.estimate, alpha, "Odds ratios"), self.estimate.choices
         slopes = slice(len(spec.design.names) - 1 if spec.ordered else None)

@@ -214,7 +214,7 @@ def _null_fit(rows: Training, family: Likelihood) -> dict[str, float]:
 
 def warn_of_bias(method: Method, nobs: float, absorbed: Absorbed) -> None:
     """Poisson's slopes, like those of least squares, do not suffer from errors in the effects. These do."""
-    if not (method.model.binomial or method.model.name == "negbin"):
+    if not (method.model.binomial or method.model.has_theta):
         return
     widths = [
         count * (1 + len(own.slopes)) for count, own in zip(absorbed.nlevels, absorbed.effects, strict=True)
