@@ -32,6 +32,10 @@ from fastreg.tables.table import Table
 __all__ = ["breusch_godfrey", "breusch_pagan", "durbin_watson", "jarque_bera", "reset", "vif", "white"]
 
 _CLASSICAL = Method(OLS)
+# A product this far below the typical one is rounding, as a column can be within a level.
+ONLY_ROUNDING = 1e-10
+# An eigenvalue below this share of the largest belongs to products that repeat each other.
+REPEATED = 1e-13
 
 
 def breusch_pagan(fit: LinearFit, studentize: bool = True) -> TestResult:
@@ -63,11 +67,9 @@ def white(fit: LinearFit) -> TestResult:
     auxiliary = Design(products, len(squares), squares, intercept=False, counts=counts)
     gram = Moments.of(auxiliary, False, threads).hi[1:, 1:]
     norms = np.sqrt(np.diag(gram)[:-1])
-    norms[norms < 1e-10 * np.median(norms[norms > 0])] = (
-        np.inf
-    )  # A column may be only rounding within a level.
+    norms[norms < ONLY_ROUNDING * np.median(norms[norms > 0])] = np.inf
     sizes, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
-    distinct = sizes > 1e-13 * sizes[-1]  # A dummy's square, for one, repeats the dummy.
+    distinct = sizes > REPEATED * sizes[-1]  # A dummy's square, for one, repeats the dummy.
     if distinct.sum() >= fit.nobs:
         raise DataError(f"the products of the regressors fit all {fit.nobs} rows exactly; use breusch_pagan")
     explained = ((gram[-1, :-1] / norms @ axes[:, distinct]) ** 2 / sizes[distinct]).sum()

@@ -28,6 +28,9 @@ from fastreg.results import fit_of
 from fastreg.results.penalized import load_penalized
 from fastreg.stream.accumulator import load_accumulator
 
+# A second fit of the same rows has the saved standard errors, to this share.
+SAME_ERRORS = 1e-7
+
 
 def _load_batch(saved: files.Saved) -> BatchResult:
     method, spec, fits, keys, kind, cells = load_batch(saved.content)
@@ -171,7 +174,9 @@ def _with_rows(estimate: Estimate, sample: Sample) -> Estimate:
     elif uncounted and estimate.method.firth:
         same = _has_likelihood(estimate, fresh.training)
     else:
-        same = np.allclose(ours.bse, theirs.bse, 1e-7, 0, equal_nan=True) and agree(theirs, ours.params)
+        same = np.allclose(ours.bse, theirs.bse, SAME_ERRORS, 0, equal_nan=True) and agree(
+            theirs, ours.params
+        )
     if not same:
         raise DataError(
             f"this is not the data of the saved fit: its {fresh.nobs:g} rows give other estimates"

@@ -31,6 +31,8 @@ from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
 
 CHANGED = "the data has changed since the batch was fitted; fit it again, or fit a copy"
+# A group that is fitted again agrees with the batch to this share of each coefficient, or of its error.
+SAME_FIT = 1e-7
 
 
 class BatchResult(Printable):
@@ -334,7 +336,7 @@ class BatchResult(Printable):
 
 
 def _agree(params: np.ndarray, others: np.ndarray, errors: np.ndarray) -> bool:
-    close = np.abs(params - others) <= 1e-7 * np.fmax(np.abs(params), errors)
+    close = np.abs(params - others) <= SAME_FIT * np.fmax(np.abs(params), errors)
     return bool((close | (np.isnan(params) & np.isnan(others))).all())
 
 

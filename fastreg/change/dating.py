@@ -32,6 +32,8 @@ MAX_TABLE = 1 << 27
 RIDGE = 1e-24
 # A sum of squares below this share of the pooled one is a perfect fit, which more breaks cannot improve.
 PERFECT = 1e-20
+# A margin this close above a whole number of rows is that number.
+WHOLE_MARGIN = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,7 +86,7 @@ class Breaks(Printable):
             before, after = side_of(early, late), side_of(late, early)
             # An estimate that may be too late puts the true date before it.
             margins.append([reach(after, before, alpha / 2), reach(before, after, alpha / 2)])
-        rows = np.ceil(np.reshape(margins, (-1, 2)) - 1e-9) * [-1, 1]
+        rows = np.ceil(np.reshape(margins, (-1, 2)) - WHOLE_MARGIN) * [-1, 1]
         return np.clip(self.positions[:, None] + rows, 1, len(self.history.order) - 1)
 
     def conf_int(self, alpha: float = 0.05) -> np.ndarray:

@@ -21,6 +21,8 @@ from fastreg.kernels.families.arrays import Likelihood
 T = TypeVar("T")
 # A list of this many rows takes 2 GB.
 MAX_REPEATED = 1 << 28
+# Two fits of the same rows agree to this share of each coefficient, or of its error.
+SAME_FIT = 3e-9
 
 
 class Source(Protocol):
@@ -163,7 +165,7 @@ class Training:
 
 def agree(solution: Solution, params: np.ndarray) -> bool:
     """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
-    close = np.abs(solution.params - params) <= 3e-9 * np.fmax(np.abs(solution.params), solution.bse)
+    close = np.abs(solution.params - params) <= SAME_FIT * np.fmax(np.abs(solution.params), solution.bse)
     return bool((close | (np.isnan(solution.params) & np.isnan(params))).all())
 
 

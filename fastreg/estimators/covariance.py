@@ -4,11 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-VCOVS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR2", "CR3")
+BY_ROW = ("HC0", "HC1", "HC2", "HC3")
 FEW_CLUSTERS = ("CR2", "CR3")
+# Up to HC3, the positions are the kernels' numbers for them: see `Errors` in src/scores/meat.pxd.
+VCOVS = ("classical", *BY_ROW, "HAC", "DK", *FEW_CLUSTERS)
 CLUSTERED = ("cluster", *FEW_CLUSTERS)
 # A robust variance this far below the classical one is rounding: the scores cancel by construction.
 VANISHED = 1e-20
+# Each entry of the meat is rounded by about this share of its trace.
+MEAT_ROUNDING = 1e-15
 
 
 class Covariance(NamedTuple):
@@ -35,7 +39,7 @@ class Covariance(NamedTuple):
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""
         assert self.meat is not None
-        return max(VANISHED * scale, 1e-15 * self.meat.trace())
+        return max(VANISHED * scale, MEAT_ROUNDING * self.meat.trace())
 
     def __reduce__(self) -> Any:
         # The shared one is told by its identity, so it pickles as its name.

@@ -22,6 +22,8 @@ from fastreg.kernels.solvers import ols
 UNIT_ROUNDING = 2.0**-53
 # Under this many rows, double-double moments cost less than judging whether they are needed.
 FEW_ROWS = 2000
+# A term below this share of an instrument is not named among what that depends on.
+NEGLIGIBLE_TERM = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ def _dependences(stages: Stages) -> str:
     norms, phrases = np.sqrt(np.diag(stages.moments.hi)), []
     for column in lost[:10]:
         terms = np.abs(stages.on_instruments(stages.columns([column]))[0].coef) * norms[:-1]
-        noise = max(1e-9, 8 * stages.moments.rounding[column]) * norms[column]
+        noise = max(NEGLIGIBLE_TERM, 8 * stages.moments.rounding[column]) * norms[column]
         others = stages.names((np.flatnonzero(terms[1:] > noise) + 1).tolist())
         reason = f"is collinear with {listing(others)}" if others else "is constant, or is absorbed"
         phrases.append(f"{stages.names([column])[0]!r} {reason}")

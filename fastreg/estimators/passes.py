@@ -30,6 +30,9 @@ from fastreg.formula.spec import Spec
 from fastreg.frames.screening import NoRowsError
 from fastreg.kernels.data.moments import Moments
 
+# Two passes over the same rows give moments that agree to this share, in whatever order they are summed.
+SAME_MOMENTS = 1e-9
+
 
 class Partial(NamedTuple):
     """The result for some chunks."""
@@ -122,8 +125,8 @@ class Passes:
         norms = np.sqrt(np.abs(np.diag(self.moments.hi)))
         gaps = np.abs(moments.shifted(self.moments.shift).hi - self.moments.hi)
         if self.reader.levels is not None:  # A column that the effects explain is all rounding.
-            norms += 1e9 * self.moments.rounding * norms
-        if not (gaps <= 1e-9 * norms * norms[:, None]).all():
+            norms += self.moments.rounding / SAME_MOMENTS * norms
+        if not (gaps <= SAME_MOMENTS * norms * norms[:, None]).all():
             raise DataError("the chunks changed between passes; each pass must give the same rows")
         return value
 

@@ -24,6 +24,10 @@ LANES = 4  # the columns that the kernels solve for at once
 # The error to aim for, beside what is left of a column: at first, and when it is refined.
 TOLERANCE, FINE_TOLERANCE = 2.5e-10, 1e-14
 MAX_REFINEMENTS = 12
+# A refinement that stalls is accepted if its error is within this share of what is left of each column.
+ACCEPTED_ERROR = 1e-9
+# A difference of squares has lost all its digits by a share of 1e-16, so half of them by this one.
+HALF_DIGITS = 1e-8
 
 
 class Projection:
@@ -207,7 +211,7 @@ class Projection:
                 break
             before = np.where(settled, 0, moved)
         errors = np.minimum(errors, moved)
-        if not (errors <= 1e-9 * left + 64 * rounding).all():
+        if not (errors <= ACCEPTED_ERROR * left + 64 * rounding).all():
             raise ConvergenceError(
                 "the fixed effects cannot be found to enough digits; look for a factor or a slope that almost "
                 "repeats another, or for weights of very different sizes"
@@ -263,9 +267,8 @@ class Projection:
         whole[:count] = squares
         others, errors, stiffness = right, np.zeros(LANES), 0.0
         if len(right):
-            # A difference of squares has lost all its digits by a share of 1e-16, so half of them by 1e-8.
             others, errors, stiffness = self._reduced.solve(
-                right, whole - explained, 1e-8 * whole, tolerance, sure
+                right, whole - explained, HALF_DIGITS * whole, tolerance, sure
             )
         panel.complete(sums, others, out)
         sizes = np.sqrt(whole) + 2 * np.sqrt(np.einsum("j,jk,jk->k", panel.squares, others, others))

@@ -28,6 +28,12 @@ ROUND_SECONDS = 5
 # Past this width, a direction that the kernel has verified is not worth shortening.
 MAX_SHORTENED = 60
 MAX_NAMED = 8
+# A column takes part in a direction if its entry is above this share of the largest.
+LEAST_PART = 1e-7
+# The constant is cheap, so that the shortest direction has few regressors.
+CONSTANT_COST = 1e-3
+# How far the programme's answer may break a constraint, and the entries of it that are only rounding.
+FEASIBILITY, ZERO_ENTRY = 1e-9, 1e-13
 
 
 def explain(spec: Spec, source: Source, linear: Solution, failed: Solution, firth: bool) -> ValueError:
@@ -130,8 +136,13 @@ def separating_columns(source: Source, linear: Solution, failed: Solution) -> li
 
 def _support(scaled: np.ndarray) -> list[int]:
     """The regressors that take part, the largest first."""
-    sizes = np.abs(scaled)
-    return [int(j) for j in np.argsort(-sizes, kind="stable") if j and sizes[j] > 1e-7 * sizes.max()]
+    return [j for j in taking_part(scaled) if j]
+
+
+def taking_part(direction: np.ndarray) -> list[int]:
+    """The entries of a separating direction that are more than rounding, the largest first."""
+    sizes = np.abs(direction)
+    return [int(j) for j in np.argsort(-sizes, kind="stable") if sizes[j] > LEAST_PART * sizes.max()]
 
 
 class Programme:
@@ -162,9 +173,9 @@ class Programme:
         free[banned] = False
         if not self.aim[free].any():
             return None
-        cost = np.where(self.constant, 1e-3, 1)[free]
+        cost = np.where(self.constant, CONSTANT_COST, 1)[free]
         aim = self.aim[free] / np.abs(self.aim[free]).max()
-        options = {"time_limit": ROUND_SECONDS, "primal_feasibility_tolerance": 1e-9}
+        options = {"time_limit": ROUND_SECONDS, "primal_feasibility_tolerance": FEASIBILITY}
         for _ in range(MAX_ROUNDS):
             # d = plus − minus, both at least 0
             left, right = np.vstack([self.rows[:, free], aim]), np.append(np.zeros(len(self.rows)), 1)
@@ -174,7 +185,7 @@ class Programme:
             direction = np.zeros(len(free))
             direction[free] = np.subtract(*np.split(answer.x, 2))
             direction /= np.abs(direction).max()
-            direction[np.abs(direction) < 1e-13] = 0
+            direction[np.abs(direction) < ZERO_ENTRY] = 0
             trial = self.linear.with_coef(direction / self.scale)
             wrong = self.violated(trial)
             if not len(wrong):

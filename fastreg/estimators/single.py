@@ -26,6 +26,9 @@ from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.kernels.estimates.solution import Solution
 
+# A fitted value this close to 0 or 1 differs from it only by rounding.
+ON_BOUNDARY = 1e-12
+
 
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
     """`warn` is for collinear columns."""
@@ -94,7 +97,7 @@ def _outside(solution: Solution, rows: Training) -> np.ndarray:
     fitted = rowwise(rows.design, solution, "mean", False, rows.threads)[0]
     if rows.centres is not None:
         fitted += rows.absorbed_response
-    outside = (fitted < -1e-12) | (fitted > 1 + 1e-12)
+    outside = (fitted < -ON_BOUNDARY) | (fitted > 1 + ON_BOUNDARY)
     weights, counts = rows.weights, rows.counts
     if weights is not None:
         outside &= weights > 0

@@ -35,6 +35,9 @@ LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals", "scipy", "dask")
 MAX_RECENT_TEXTS, MAX_RECENT_LENGTH = 16, 1000
 _recent_texts: dict[int, tuple[Any, np.ndarray]] = {}
 
+# So many rows of a text column are quick to hash, and show all but its rare levels.
+SAMPLED_ROWS = 20_000
+
 
 @functools.cache
 def _library(cls: type) -> str:
@@ -272,7 +275,7 @@ def _polars_categories(series: Any, name: str) -> Labels:
 def _polars_text(series: Any, name: str) -> Column:
     pl = sys.modules["polars"]
     # Rows spread over the column usually show every level, which saves hashing it twice.
-    for rows in series.gather_every(len(series) // 20_000 + 1), series:
+    for rows in series.gather_every(len(series) // SAMPLED_ROWS + 1), series:
         coded = series.cast(pl.Enum(rows.unique().drop_nulls().sort()), strict=False)
         if coded.null_count() == series.null_count():
             break

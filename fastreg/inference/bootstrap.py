@@ -35,6 +35,8 @@ BATCH_VALUES = 1 << 17
 TIE = 1e-11
 # The gaps, in standard errors, at which an interval's end is first looked for.
 SEARCH = np.concatenate([np.arange(0, 8, 0.25), 8 * 2 ** np.arange(0, 20, 0.5)])
+# The bisection for an interval's end stops at this relative width.
+LIMIT_TOLERANCE = 1e-12
 
 
 class Draws(NamedTuple):
@@ -54,7 +56,7 @@ class Draws(NamedTuple):
         if last == len(SEARCH) - 1:
             return side * math.inf
         inside, outside = side * SEARCH[last : last + 2]
-        while abs(outside - inside) > 1e-12 * max(abs(outside), 1):
+        while abs(outside - inside) > LIMIT_TOLERANCE * max(abs(outside), 1):
             middle = (inside + outside) / 2
             inside, outside = (middle, outside) if self.pvalue(middle) > alpha else (inside, middle)
         return float(inside)

@@ -33,6 +33,8 @@ from fastreg.kernels.solvers import ols
 BAND_VALUES = 1 << 22
 # Under weights, CR2 decomposes a matrix of twice this side for each cluster, which takes about a second.
 MAX_NESTED_LEVELS = 1000
+# A leverage's error is at least the first, and grows as the second times the root of the variance inflation.
+LEAST_ROUNDING, WHITENING_ROUNDING = 1e-11, 1e-14
 
 
 @dataclass(frozen=True)
@@ -212,4 +214,4 @@ def own_axes(estimate: Estimate, width: int) -> np.ndarray:
 
 def rounding(solution: Solution) -> float:
     """A leverage that is this close to 1 is 1. Whitening loses digits as the columns near collinearity."""
-    return max(1e-11, 1e-14 * solution.stats["inflation"] ** 0.5)
+    return max(LEAST_ROUNDING, WHITENING_ROUNDING * solution.stats["inflation"] ** 0.5)

@@ -24,6 +24,8 @@ from fastreg.kernels.scores.corrections import cluster_factor
 # The most sums held at once for rows in memory.
 BAND_VALUES = 1 << 23
 CLIPPED = ", with negative eigenvalues set to 0"
+# A negative eigenvalue within this share of the largest is rounding.
+NEGATIVE_SHARE = 1e-10
 
 
 @steady
@@ -82,7 +84,7 @@ def clipped(covariance: Covariance, scale: float) -> Covariance:
     if covariance.ways == 1 or covariance.meat is None:
         return covariance
     values, vectors = np.linalg.eigh(covariance.meat)
-    if not values[0] < -max(1e-10 * values[-1], VANISHED * scale):
+    if not values[0] < -max(NEGATIVE_SHARE * values[-1], VANISHED * scale):
         return covariance
     return covariance._replace(
         description=covariance.description + CLIPPED,

@@ -34,6 +34,10 @@ NEGLIGIBLE = 1e-10
 TRIAL_ROWS = 16, 128
 
 Roles = tuple[str, ...]  # of the labels that group the rows
+# Unit vectors that differ by less than this are one direction, found twice.
+SAME_DIRECTION = 1e-6
+# The relative error of float64 moments, with a margin.
+MOMENT_ROUNDING = 1e-14
 
 
 def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None:
@@ -90,7 +94,11 @@ def _whitened_basis(
     whitened[kept] = linalg.solve_triangular(root, coefficients[kept], trans="T", lower=True)
     whitened = whitened if known is None else _side_by_side(known, whitened)
     lengths = np.linalg.norm(whitened, axis=0)
-    return linalg.orth(whitened[:, lengths > 0] / lengths[lengths > 0], 1e-6) if lengths.any() else None
+    return (
+        linalg.orth(whitened[:, lengths > 0] / lengths[lengths > 0], SAME_DIRECTION)
+        if lengths.any()
+        else None
+    )
 
 
 def _shows_in_meat(estimate: Estimate, source: Source, roles: Roles) -> bool:
@@ -190,7 +198,7 @@ def _within_one_row(columns: Solution, rows: Training) -> np.ndarray:
 
 def _rounding(columns: Solution) -> float:
     """Float64 moments lose digits in proportion to the variance inflation."""
-    return max(NEGLIGIBLE, 1e-14 * columns.stats["inflation"])
+    return max(NEGLIGIBLE, MOMENT_ROUNDING * columns.stats["inflation"])
 
 
 def _side_by_side(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ from fastreg.kernels.data.designs import Design
 BATCH_VALUES = 1 << 20
 # A cluster's loadings are this large only if its leverage is near 1. Sums over all pairs would then cancel.
 HEAVY_LOADING = 10.0
+# Contrasts whose least expected variance is below this share of the largest have no degrees of freedom.
+SINGULAR = 1e-12
 
 
 def t_df(estimate: Estimate, whitened: np.ndarray) -> Any:
@@ -85,7 +87,7 @@ def _wishart_df(covariance: Covariance, contrasts: np.ndarray) -> np.ndarray:
 
     own = by_cluster(covariance.expectations, contrasts) @ contrasts[:, None].swapaxes(-1, -2)
     sizes, axes = np.linalg.eigh(own.sum(axis=1))
-    lost = ~(sizes[:, 0] > 1e-12 * sizes[:, -1])
+    lost = ~(sizes[:, 0] > SINGULAR * sizes[:, -1])
     standardise = axes.swapaxes(-1, -2) / np.sqrt(np.where(lost[:, None], 1, sizes))[..., None]
     own, contrasts = (
         standardise[:, None] @ own @ standardise[:, None].swapaxes(-1, -2),

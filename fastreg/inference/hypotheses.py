@@ -24,6 +24,10 @@ from fastreg.tables.printable import Printable
 
 # The gradient of a combination of effects is only rounding if it is below this share of theirs.
 TIED = 1e-10
+# A restriction of size 1 follows from the others if they leave less of it than this.
+IMPLIED = 1e-12
+# It contradicts them if its value differs from the one that they imply by this share.
+CONTRADICTED = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -155,10 +159,10 @@ def _testable(among: Quantities, R: np.ndarray, q: np.ndarray) -> tuple[np.ndarr
     scaled = np.nan_to_num(ratio(R, np.abs(R).max(axis=0)))
     sizes = np.abs(scaled).max(axis=1) + ~R.any(axis=1)
     triangle, order = linalg.qr(scaled.T / sizes, mode="r", pivoting=True)
-    rank = int((np.abs(np.diag(triangle)) > 1e-12).sum())
+    rank = int((np.abs(np.diag(triangle)) > IMPLIED).sum())
     implied = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T
     values = (q / sizes)[order]
-    if (np.abs(implied @ values[:rank] - values[rank:]) > 1e-9 * np.abs(values).max()).any():
+    if (np.abs(implied @ values[:rank] - values[rank:]) > CONTRADICTED * np.abs(values).max()).any():
         raise DataError("the restrictions contradict each other")
     return R[order[:rank]], q[order[:rank]]
 

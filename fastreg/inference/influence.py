@@ -9,6 +9,9 @@ from fastreg.inference.distributions import ratio
 from fastreg.kernels.estimates.leverage import forms
 from fastreg.tables.table import Table
 
+# With nothing absorbed, a leverage this close to 1 is 1.
+UNIT_LEVERAGE = 1e-13
+
 
 def _variances(estimate: Estimate) -> np.ndarray:
     """xᵀ(XᵀWX)⁻¹x for each row, with the absorbed dummies among the columns."""
@@ -26,7 +29,7 @@ def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.nda
     leverage = (_variances(estimate) if variances is None else variances) * (
         1 if weights is None else weights
     )
-    leverage[leverage > 1 - (1e-13 if estimate.absorbed is None else FITTED_EXACTLY)] = 1
+    leverage[leverage > 1 - (UNIT_LEVERAGE if estimate.absorbed is None else FITTED_EXACTLY)] = 1
     return leverage
 
 

@@ -36,6 +36,8 @@ from fastreg.kernels.scores.effects import column_means
 # The most entries in the gradients of one table, which are 160 MB.
 MAX_GRADIENT_VALUES = 20_000_000
 UNDETERMINED = "NaN: the data does not determine it, because a cell is empty or a column is collinear."
+# The most rows in a table, however few the coefficients.
+MAX_ROWS = 100_000
 
 
 class Cells(NamedTuple):
@@ -65,7 +67,7 @@ def name_list(names: Any, keyword: str) -> list[str]:
 
 def check_size(estimate: Estimate, count: int, what: str) -> None:
     """Refuse a table whose gradients would be too large."""
-    if count > (limit := min(MAX_GRADIENT_VALUES // len(estimate.root), 100_000)):
+    if count > (limit := min(MAX_GRADIENT_VALUES // len(estimate.root), MAX_ROWS)):
         raise DataError(
             f"that makes {count:,} {what}, and the limit for this fit is {limit:,}; choose levels with at="
         )

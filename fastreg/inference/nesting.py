@@ -22,6 +22,12 @@ from fastreg.kernels.scores.effects import column_means
 
 # The share of a vector's squares that may lie outside a span that holds it: float32 inputs lose about this.
 OUTSIDE_SPAN = 1e-12
+# Sums over the same rows, such as likelihoods and moments, agree to this share.
+SUM_ROUNDING = 1e-9
+# The RSS that a Wald statistic implies for the smaller model is its own to this share.
+SAME_SSR = 1e-7
+# Offsets, and the fingerprints of columns, are the same if they differ by less than these shares.
+SAME_OFFSET, SAME_COLUMN = 1e-12, 1e-13
 
 
 def check_nested(small: Estimate, big: Estimate) -> None:
@@ -49,9 +55,9 @@ def check_nested(small: Estimate, big: Estimate) -> None:
 
 def _fits_better(small: Estimate, big: Estimate) -> bool:
     if big.model.generalized and big.model.family.has_dispersion:
-        return _gain(small, big) < -1e-9 * big.nobs
+        return _gain(small, big) < -SUM_ROUNDING * big.nobs
     highest = llf(big)
-    return llf(small) > highest + 1e-9 * (abs(highest) + big.nobs)
+    return llf(small) > highest + SUM_ROUNDING * (abs(highest) + big.nobs)
 
 
 def _gain(small: Estimate, big: Estimate) -> float:
@@ -116,7 +122,7 @@ def _lists_columns(small: Estimate, big: Estimate) -> bool:
     statistic, _ = wald(
         big._replace(covariance=CLASSICAL), np.eye(len(big.names))[extra], np.zeros(len(extra))
     )
-    return math.isclose(ssr(big) + statistic * big.scale, ssr(small), rel_tol=1e-7)
+    return math.isclose(ssr(big) + statistic * big.scale, ssr(small), rel_tol=SAME_SSR)
 
 
 def _effects(estimate: Estimate) -> set[str]:
@@ -139,7 +145,9 @@ def _same_moments(a: Estimate, b: Estimate) -> dict[str, bool]:
     both = np.array([_response_moments(a), _response_moments(b)])
     weight, mean, _, square = np.abs(both).max(axis=0)
     # A comparison with NaN, for a mean that is not known, finds no difference.
-    differ = np.abs(both[0] - both[1])[:3] > 1e-9 * np.array([weight, mean + math.sqrt(square), square])
+    differ = np.abs(both[0] - both[1])[:3] > SUM_ROUNDING * np.array(
+        [weight, mean + math.sqrt(square), square]
+    )
     offsets = a.method.offset_of(a.spec) == b.method.offset_of(b.spec)
     return {"weights": not differ[0], "responses": not differ[1:].any(), "offsets": offsets}
 
@@ -153,7 +161,8 @@ def _same_rows(first: Training, second: Training) -> dict[str, bool]:
         "rows": a.nrows != b.nrows or a.rows is b.rows or _equal(first.rows, second.rows),
         "weights": _equal(*weights),
         "responses": _equal(first.response, second.response),
-        "offsets": a.offset is b.offset is None or np.allclose(_offset(first), _offset(second), 1e-12, 1e-12),
+        "offsets": a.offset is b.offset is None
+        or np.allclose(_offset(first), _offset(second), SAME_OFFSET, SAME_OFFSET),
     }
 
 
@@ -203,7 +212,7 @@ def _extra_columns(small: Estimate, big: Estimate) -> list[int]:
         named = all(getattr(estimate.spec, "named", True) for estimate in (small, big))
         return [j for j in estimated if not named or big.names[j] not in small.names]
     ours, theirs = _fingerprints(small), _fingerprints(big)
-    return [j for j in estimated if not np.isclose(ours, theirs[j], 1e-13, 0).any()]
+    return [j for j in estimated if not np.isclose(ours, theirs[j], SAME_COLUMN, 0).any()]
 
 
 def _fingerprints(estimate: Estimate) -> np.ndarray:

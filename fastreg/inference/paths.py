@@ -23,6 +23,8 @@ from fastreg.kernels.solvers.points import add_prediction
 SAME_PENALTY = 1e-12
 # The rows are those of the fit if they give its deviance to this share of the path's first.
 SAME_DEVIANCE = 1e-6
+# The relative error of a linear predictor, with a margin.
+ETA_ROUNDING = 1e-14
 
 
 def predict(
@@ -75,7 +77,8 @@ def _own_predictors(
     weights, deviances = rows.weights, estimate.path.deviance
     total = estimate.model.family.derivatives(eta, rows.response, weights)[2]["deviance"]
     deviance = total / (len(eta) if weights is None else weights.sum())
-    rounding = np.sqrt(deviances[0]) * 1e-14 * np.abs(eta).max() + (1e-14 * np.abs(eta).max()) ** 2
+    error = ETA_ROUNDING * np.abs(eta).max()
+    rounding = np.sqrt(deviances[0]) * error + error**2
     if not abs(deviance - deviances[position]) <= SAME_DEVIANCE * deviances[0] + rounding:
         raise DataError(CHANGED)
     return eta

@@ -23,6 +23,14 @@ MAX_STEPS = 300
 LEAST_GAIN = 1e-13
 # Newton's step to a limit is the last if it is this short, in standard errors. It leaves an error of its square.
 LAST_STEP = 1e-5
+# Added to the information, which may be singular far out on a profile.
+RIDGE = 1e-8
+# The absolute and the relative error of a penalised likelihood.
+HEIGHT_FLOOR, HEIGHT_ROUNDING = 1e-12, 1e-14
+# A climb stalls at this squared step, and is at the top if it expected to gain less than this.
+STALLED_STEP, STALLED_GAIN = 1e-20, 1e-6
+# The narrowest bracket for a limit, in standard errors.
+NARROWEST = 1e-9
 
 
 def uses_profile(estimate: Estimate) -> bool:
@@ -106,10 +114,10 @@ class _Surface:
         """
         if not math.isfinite(point.height):
             return None
-        inverse = np.linalg.inv(point.information + 1e-8 * np.eye(len(direction)))
+        inverse = np.linalg.inv(point.information + RIDGE * np.eye(len(direction)))
         along = inverse @ direction
         inverse -= np.outer(along, along) / (direction @ along)
-        rounding = 1e-12 + 1e-14 * abs(point.height)
+        rounding = HEIGHT_FLOOR + HEIGHT_ROUNDING * abs(point.height)
         for _ in range(MAX_STEPS):
             step = inverse @ point.gradient
             step -= (direction @ step) * direction
@@ -117,8 +125,8 @@ class _Surface:
                 return point
             while not (after := self.evaluate(point.position + step)).height >= point.height - rounding:
                 step /= 2
-                if step @ step < 1e-20:  # Rounding in nearly collinear columns hides any further gain.
-                    return point if gain < 1e-6 else None
+                if step @ step < STALLED_STEP:  # Rounding in nearly collinear columns hides any further gain.
+                    return point if gain < STALLED_GAIN else None
             change = point.gradient - after.gradient
             if (curvature := step @ change) > 0:
                 moved = inverse @ change
@@ -154,7 +162,7 @@ class _Surface:
             if abs(step) < LAST_STEP:
                 return self.estimate.params[j] + side * (distance + step) * error
             inside, outside = (distance, outside) if reached < z else (inside, distance)
-            if outside - inside < 1e-9:  # The profile jumps here, from one summit to another.
+            if outside - inside < NARROWEST:  # The profile jumps here, from one summit to another.
                 return math.nan if top is None else self.estimate.params[j] + side * distance * error
             distance += step
             if not inside < distance < min(outside, 4 * max(inside, z)):

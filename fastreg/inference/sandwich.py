@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.core.errors import DataError
 from fastreg.data.training import Source, Training
-from fastreg.estimators.covariance import FEW_CLUSTERS, VCOVS, Covariance
+from fastreg.estimators.covariance import BY_ROW, FEW_CLUSTERS, VCOVS, Covariance
 from fastreg.estimators.estimate import Estimate
 from fastreg.inference.absorption import shared_variances
 from fastreg.inference.auxiliary import (
@@ -44,8 +44,10 @@ def with_covariance(estimate: Estimate, source: Source) -> Estimate:
         covariance = _serial(estimate, source, method.lags)
     elif method.vcov == "DK":
         covariance = driscoll_kraay(estimate, source, method.lags)
-    else:
+    elif method.vcov in BY_ROW:
         covariance = _heteroskedastic(estimate, method.vcov, source)
+    else:
+        raise NotImplementedError(f"there is no meat for vcov={method.vcov!r}")
     assert covariance.meat is not None
     estimate = estimate._replace(covariance=covariance)
     if estimate.df_resid <= 0:  # The residuals are zero by construction, and say nothing.

@@ -18,6 +18,8 @@ WIDEST = 56.0
 MOST_DF = 1e14
 # The most values in one array.
 BATCH_VALUES = 1 << 19
+# The bisection for a quantile stops at this relative width.
+QUANTILE_TOLERANCE = 1e-11
 
 
 @functools.lru_cache(maxsize=16)
@@ -66,7 +68,7 @@ def range_critical(alpha: float, k: int, df: np.ndarray) -> np.ndarray:
     """The q with P(Q > q) = alpha. It lies between those of one comparison and of Bonferroni's bound."""
     distinct, position = np.unique(np.minimum(df, MOST_DF), return_inverse=True)
     low, high = (math.sqrt(2) * critical(level, distinct) for level in (alpha, 2 * alpha / (k * (k - 1))))
-    while (high > low * (1 + 1e-11)).any():
+    while (high > low * (1 + QUANTILE_TOLERANCE)).any():
         middle = np.sqrt(low * high)
         short = range_tail(middle, k, distinct) > alpha
         low, high = np.where(short, middle, low), np.where(short, high, middle)

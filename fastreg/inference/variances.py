@@ -20,6 +20,8 @@ CANCELLED = 1e-9
 ROUNDING_MARGIN = 100
 # A meat is singular if an eigenvalue is below this share of its trace.
 SINGULAR = 1e-10
+# A covariance whose least eigenvalue is below this share of its largest gives no Wald test.
+UNINVERTIBLE = 1e-13
 
 
 class Doubts(NamedTuple):
@@ -95,7 +97,7 @@ def wald_form(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> floa
     assert covariance.meat is not None
     variances, axes = np.linalg.eigh(np.nan_to_num(basis.T @ covariance.meat @ basis))
     if not len(values) or not variances[0] > max(
-        1e-13 * variances[-1], covariance.noise(estimate.meat_scale)
+        UNINVERTIBLE * variances[-1], covariance.noise(estimate.meat_scale)
     ):
         return np.nan
     if (

@@ -9,6 +9,8 @@ from fastreg.core.errors import DataError, suggest
 
 MAX_POINTS = 5000
 GREY = "0.45"
+# The edges of the bins come from about this many rows.
+QUANTILE_ROWS = 20_000
 
 
 def pyplot() -> Any:
@@ -63,7 +65,7 @@ def cells_of(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def binned_means(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bins = int(np.clip(np.sqrt(len(x)) / 2, 2, 40))
-    cells = np.searchsorted(np.quantile(x[:: len(x) // 20_000 + 1], np.arange(1, bins) / bins), x)
+    cells = np.searchsorted(np.quantile(x[:: len(x) // QUANTILE_ROWS + 1], np.arange(1, bins) / bins), x)
     counts = np.bincount(cells)
     filled = counts > 0
     return np.bincount(cells, x)[filled] / counts[filled], np.bincount(cells, y)[filled] / counts[filled]

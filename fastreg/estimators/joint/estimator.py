@@ -17,7 +17,7 @@ from fastreg.estimators.joint.newton import NoMaximumError
 from fastreg.estimators.joint.screening import Selection, complete_rows, select, without_regressors
 from fastreg.estimators.model import Method
 from fastreg.estimators.null_space import NullSpace
-from fastreg.estimators.separation import no_maximum, predicted_perfectly
+from fastreg.estimators.separation import no_maximum, predicted_perfectly, taking_part
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates.residuals import rowwise
 from fastreg.kernels.estimates.solution import Solution
@@ -99,8 +99,7 @@ def _by_effects_alone(method: Method, selection: Selection, direction: np.ndarra
     separated = _without_separated(method, plain, selection.separated)[0].separated
     if len(separated) > len(selection.separated):
         return separated
-    sizes = np.abs(direction)
-    columns = [int(j) for j in np.argsort(-sizes, kind="stable") if sizes[j] > 1e-7 * sizes.max()]
+    columns = taking_part(direction)
     raise SeparationError(
         f"{predicted_perfectly(selection.rows.sample.spec, columns)}, given the fixed effects, so the "
         "maximum-likelihood estimate does not exist; drop those columns or rows, or absorb coarser factors"

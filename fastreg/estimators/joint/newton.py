@@ -27,6 +27,8 @@ DEVIANCE_ROUNDING, ETA_ROUNDING = 1e-12, 1e-14
 # The start lowers a level's η by at most this; or by the second, where the response may be negative.
 LOG_REACH, CAUTIOUS_REACH = 25.0, 3.0
 MAX_RAISES = 40
+# So short a step gains less than the deviance can show, and is taken without a search.
+TRUSTED_STEP = 1e-6
 
 
 class NoMaximumError(Exception):
@@ -96,8 +98,7 @@ class Climber:
         rounding = ETA_ROUNDING * self.eta_size * math.sqrt(base.information)
         allowed = base.deviance + DEVIANCE_ROUNDING * abs(base.deviance)
         allowed += rounding * (math.sqrt(abs(base.deviance)) + rounding)
-        # So short a step gains less than the deviance can show.
-        trusted = near.decrement < 1e-6 * self.eta_size
+        trusted = near.decrement < TRUSTED_STEP * self.eta_size
         if base.point.family.is_canonical and base.point.family.link == "log" and not (with_theta or trusted):
             sums = self.surface.evaluate(self._curved(near), expected)
             if _is_usable(sums) and sums.deviance < base.deviance and sums.movement <= LONGEST_STEP:
