@@ -154,8 +154,6 @@ def having(*keywords):
 def test_every_keyword_is_explicit_and_has_a_case():
     for name in FUNCTIONS:
         keywords = list(parameters(name).values())[2:]
-        if name in ("stream.lasso", "stream.ridge"):  # They pass all theirs to stream.elastic_net.
-            continue
         assert {keyword.kind for keyword in keywords} == {inspect.Parameter.KEYWORD_ONLY}, name
         assert {keyword.name for keyword in keywords} <= {*CASES, *ELSEWHERE}, name
 

@@ -1,6 +1,6 @@
 """What least squares keeps of the chunks so far. It is immutable, so a refused chunk changes nothing."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,9 +30,11 @@ class State:
     dummies: tuple[Hashable, ...] = ()  # the names of further columns after the spec's own
 
     @classmethod
-    def of(cls, rows: Training, binary: bool = False) -> "State":
-        """The state of one chunk."""
-        while (moments := _measure(rows)).status != Status.OK:
+    def of(
+        cls, rows: Training, binary: bool = False, measure: Callable[[Training], Moments] | None = None
+    ) -> "State":
+        """The state of one chunk. By default its moments are those that least squares needs."""
+        while (moments := (measure or _measure)(rows)).status != Status.OK:
             rows = rows.cleaned()
         sample = rows.sample
         if binary:

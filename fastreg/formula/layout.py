@@ -89,7 +89,8 @@ def lay_out(
 
     `indexed` holds the positions of the levels that have a column, for each i() with references.
     `keep_base` gives every base level a column too. An `absorbed` factor takes the intercept's place.
-    In a penalised model, only the terms that are `unpenalized` leave out a base.
+    In a penalised model, only the terms that are `unpenalized` leave out a base, and only one that the
+    intercept or another such term stands for.
     If `refs_yield`, a level that ref= names is the one to go should an interaction turn out to be collinear.
     """
     builder = _Builder(formula, categorical, dict(level_names), dict(constants), keep_base, unpenalized)
@@ -99,6 +100,7 @@ def lay_out(
     builder.names += [INTERCEPT] * (formula.intercept and not absorbed)
     if formula.intercept or absorbed:
         builder.spanned[frozenset()].add(frozenset())
+        builder.spanned_freely[frozenset()].add(frozenset())
     shown = dict(indexed)
     terms = [builder.add_term(term, shown) for term in formula.exogenous]
     # The instruments and the endogenous terms are each coded as if they alone followed the exogenous ones.
@@ -139,6 +141,7 @@ class _Builder:
         self.absorbed = False
         self.yielding: set[str] = set()  # the factors whose base level was named
         self.spanned: defaultdict[frozenset[Atom], set[frozenset[str]]] = defaultdict(set)
+        self.spanned_freely = self.spanned.copy()  # by the terms without a penalty
         numeric = [atom for atom in formula.atoms if not is_factor(atom, categorical)]
         # The name and the position in `parts` of each numeric column of a member.
         self.numeric: dict[Atom | str, dict[str, int]] = {a: self._add(_parts(a, learned)) for a in numeric}
@@ -164,10 +167,17 @@ class _Builder:
         check_cells({factor: len(self.levels[factor]) for factor in factors}, self.penalized)
         # What i() leaves out does not depend on the other terms.
         fixed: dict[str, Sequence[int]] = {atom.label: indexed[atom] for atom in term if atom in indexed}
-        spanned = self.spanned[frozenset(atom for atom in term if atom in self.numeric or atom in indexed)]
-        start, groups = len(self.names), code_term([f for f in factors if f not in fixed], spanned)
+        slopes = frozenset(atom for atom in term if atom in self.numeric or atom in indexed)
+        coded = [f for f in factors if f not in fixed]
+        start, groups = len(self.names), code_term(coded, self.spanned[slopes])
         own = [member.label if isinstance(member, Atom) else self.shown[member] for member in members]
-        if self.unpenalized is not None and ":".join(own) not in self.unpenalized:
+        if self.unpenalized is not None and (name := ":".join(own)) in self.unpenalized:
+            groups, usual = code_term(coded, self.spanned_freely[slopes]), groups
+            if len(groups) > 1 and groups != usual:
+                raise DataError(
+                    f"the term {name!r} has no penalty, but spans terms that have one; add those to unpenalized="
+                )
+        elif self.penalized:
             fixed = {f: range(len(self.levels[f])) for f in factors if f not in self.numeric} | fixed
             groups = groups and [
                 Cells(tuple(factors), frozenset().union(*(cells.reduced for cells in groups)))

@@ -10,9 +10,11 @@ import numpy as np
 from fastreg.core.errors import DataError
 from fastreg.formula.blocks import Block, Sparse, width_of
 
-# Sparse columns are not centred. One whose mean is this many times its spread would lose digits for it, so it
-# becomes a dense column, which is the smaller form of a column with no zeros anyway.
+# Sparse columns are not centred. One whose usual value is this many times its spread would lose digits for it,
+# so it becomes a dense column, which is the smaller form of a column with few zeros anyway.
 FAR_FROM_ZERO = 100
+# Such a column is looked for in so many rows, and must have an entry in so many of them.
+SAMPLED_ROWS, FEWEST_ENTRIES = 64, 8
 
 
 def sparse_blocks(given: Any) -> list[Block]:
@@ -38,15 +40,24 @@ def _around(matrix: Any, dense: Mapping[int, np.ndarray]) -> list[Block]:
 
 
 def _far_columns(matrix: Any) -> list[int]:
-    starts = matrix.indptr[:9]
-    first_rows = [matrix.indices[start:end] for start, end in itertools.pairwise(starts)]
-    shared = functools.reduce(np.intersect1d, first_rows) if first_rows else []
-    if not len(shared):
+    """Judged by the usual entry, as odd ones may be in rows that are dropped, weightless or held out."""
+    nrows = matrix.shape[0]
+    # Steps of the golden ratio cover the rows evenly, and in step with no period.
+    spread = (np.arange(SAMPLED_ROWS) * (np.sqrt(5) - 1) / 2 % 1 * nrows).astype(np.intp)
+    sampled = matrix[np.unique(spread) if nrows > SAMPLED_ROWS else np.arange(nrows)]
+    columns, counts = np.unique(sampled.indices, return_counts=True)
+    if not len(columns := columns[counts >= min(FEWEST_ENTRIES, nrows)]):
         return []
-    columns = matrix[:, shared]
-    low, high = (np.ravel(extreme(axis=0).toarray()).astype(float) for extreme in (columns.min, columns.max))
-    with np.errstate(invalid="ignore"):
-        return np.asarray(shared)[np.abs(low) / FAR_FROM_ZERO > high - low].tolist()
+    values = sampled[:, columns].toarray().astype(float)
+    stored = np.isfinite(values) & (values != 0)
+    values[~stored] = np.nan
+    median = np.sort(values, axis=0)[stored.sum(axis=0) // 2, np.arange(len(columns))]
+    with np.errstate(over="ignore"):
+        gaps = np.abs(values - median)
+    near = gaps < np.abs(median) / FAR_FROM_ZERO
+    # A dummy's entries are all alike, and lose nothing.
+    is_dummy = ~(near & (gaps > 0)).any(axis=0) & ~near.all(axis=0)
+    return columns[(2 * near.sum(axis=0) > stored.sum(axis=0)) & ~is_dummy].tolist()
 
 
 def as_block(matrix: Any) -> Sparse:

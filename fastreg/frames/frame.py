@@ -32,7 +32,8 @@ def is_frame(value: Any) -> bool:
         return value.dtype.names is not None
     if library(value) == "dask":
         return hasattr(value, "columns") and value.ndim == 2
-    return has_columns(value) or isinstance(value, Mapping)
+    # A sparse matrix in DOK format is a dict.
+    return has_columns(value) or (isinstance(value, Mapping) and library(value) != "scipy")
 
 
 def as_frame(new: Any) -> Any:

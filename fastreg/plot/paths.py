@@ -17,6 +17,7 @@ def path(fit: Any, terms: Sequence[str] | None = None, *, ax: Any = None) -> Any
 
     By default it names those that leave zero first, or for a ridge the largest.
     """
+    own_figure = ax is None
     estimate, names, ax = fit.estimate, fit.estimate.spec.names, open_axes(ax)
     absent = not estimate.spec.intercept
     columns, coef = estimate.path.columns[1:], estimate.path.coef[:, 1:]
@@ -31,7 +32,10 @@ def path(fit: Any, terms: Sequence[str] | None = None, *, ax: Any = None) -> Any
     for name, values in lines.items():
         ax.plot(estimate.penalties, values, label=literal(name), marker="o" if len(values) == 1 else None)
     ax.axhline(0, color="black", linewidth=0.6)
-    return with_legend(_along_penalties(ax, fit, "coefficient"), bool(lines))
+    _along_penalties(ax, fit, "coefficient")
+    if own_figure:  # The paths leave no corner free.
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return with_legend(ax, bool(lines) and not own_figure)
 
 
 def cv_error(fit: Any, *, ax: Any = None) -> Any:

@@ -43,19 +43,70 @@ def elastic_net(
     >>> fit.nobs, fit.cv_error.shape
     (526, (100,))
     """
-    keywords = {
-        name: value for name, value in locals().items() if name not in ("first", "chunks", "progress")
-    }
+    return _fit(**locals())
+
+
+@takes_formula
+def lasso(
+    first: Any,
+    chunks: Any = None,
+    *,
+    penalty: Any = None,
+    cv: int | str | None = 10,
+    standardize: bool = True,
+    unpenalized: Sequence[str | int] | str | None = None,
+    intercept: bool = True,
+    weights: str | None = None,
+    counts: str | None = None,
+    offset: str | None = None,
+    cluster: str | None = None,
+    seed: int = 0,
+    missing: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> PenalizedFit:
+    """Fit `fastreg.lasso` to chunks that are read once. See `elastic_net` for the parameters.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.stream.lasso([([[-1]], [0]), ([[1]], [4])], penalty=1).params.tolist()
+    [2.0, 1.0]
+    """
+    return _fit(l1_ratio=1.0, **locals())
+
+
+@takes_formula
+def ridge(
+    first: Any,
+    chunks: Any = None,
+    *,
+    penalty: Any = None,
+    cv: int | str | None = 10,
+    standardize: bool = True,
+    unpenalized: Sequence[str | int] | str | None = None,
+    intercept: bool = True,
+    weights: str | None = None,
+    counts: str | None = None,
+    offset: str | None = None,
+    cluster: str | None = None,
+    seed: int = 0,
+    missing: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> PenalizedFit:
+    """Fit `fastreg.ridge` to chunks that are read once. See `elastic_net` for the parameters.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> fr.stream.ridge([([[-1]], [0]), ([[1]], [4])], penalty=1).params.tolist()
+    [2.0, 1.0]
+    """
+    return _fit(l1_ratio=0.0, **locals())
+
+
+def _fit(first: Any, chunks: Any, progress: bool, **keywords: Any) -> PenalizedFit:
     options, settings, roles = read_keywords(keywords | {"family": "gaussian", "power": None})
     formula, chunks = formula_and_chunks(first, chunks)
     return fit_chunks(series_of(chunks, formula, roles, progress), formula, options, settings, roles)
-
-
-def lasso(first: Any, chunks: Any = None, **keywords: Any) -> PenalizedFit:
-    """`fastreg.stream.elastic_net` with an `l1_ratio` of 1."""
-    return elastic_net(first, chunks, l1_ratio=1.0, **keywords)
-
-
-def ridge(first: Any, chunks: Any = None, **keywords: Any) -> PenalizedFit:
-    """`fastreg.stream.elastic_net` with an `l1_ratio` of 0."""
-    return elastic_net(first, chunks, l1_ratio=0.0, **keywords)

@@ -16,14 +16,16 @@ from fastreg.estimators.options import Options
 from fastreg.estimators.passes import Reader
 from fastreg.estimators.penalized import folds
 from fastreg.estimators.penalized.estimate import Rows, estimate_path, offset_names
+from fastreg.estimators.penalized.loss import shiftable_design
 from fastreg.estimators.penalized.memory import Fitted, refuse_undetermined, without_offset
 from fastreg.estimators.penalized.moments import MomentProblem, moment_folds
 from fastreg.estimators.penalized.settings import Settings
-from fastreg.estimators.state import State
+from fastreg.estimators.state import State, with_every_level
 from fastreg.formula.encoding import FormulaSpec
 from fastreg.formula.learning import completed
 from fastreg.frames.levels import plain
 from fastreg.frames.screening import NoRowsError
+from fastreg.kernels.data.moments import Moments
 from fastreg.kernels.solvers import ols
 
 # Partitions do not know how many rows come before them, so each numbers its own from a multiple of this.
@@ -56,8 +58,10 @@ class _Dealer:
         codes, name = self._folds(number, training, rows)
         code_of = np.zeros(sample.nrows, codes.dtype)
         code_of[rows] = codes
+        measure = None if sample.spec.intercept else _shifted_moments
         states = {
-            name(code_of[own[0]]): State.of(training.restricted(own)) for own in folds.split(rows, codes)
+            name(code_of[own[0]]): State.of(training.restricted(own), measure=measure)
+            for own in folds.split(rows, codes)
         }
         return _Folded(states, sample.ndropped)
 
@@ -76,6 +80,11 @@ class _Dealer:
             return folds.deal(number * PARTITION_ROWS, len(rows), count, seed), int
         self.dealt += len(rows)
         return folds.deal(self.dealt - len(rows), len(rows), count, seed), int
+
+
+def _shifted_moments(rows: Training) -> Moments:
+    sample = with_every_level(rows.sample)
+    return Moments.of(shiftable_design(sample, sample.blocks, sample.rows), True, rows.threads)
 
 
 def fit_chunks(
@@ -103,7 +112,8 @@ def fit_chunks(
     names, recipe = spec.names[spec.intercept :], settings.recipe(spec)
     moments = total.aligned(names)
     if len(free := settings.free_columns(recipe)):
-        params = ols.solve(moments.select(free), spec.intercept).params
+        own = moments.select(free)
+        params = ols.solve(own if spec.intercept else own.shifted(0 * own.shift), spec.intercept).params
         refuse_undetermined((*spec.names[: spec.intercept], *(names[j] for j in free)), params)
     held_out = None
     if given_folds or settings.folds:

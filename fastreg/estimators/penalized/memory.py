@@ -13,7 +13,8 @@ from fastreg.core.errors import DataError, SeparationError
 from fastreg.core.status import Status
 from fastreg.data.offsets import OffsetNames
 from fastreg.data.sample import NO_LABELS, Sample
-from fastreg.data.training import Training
+from fastreg.data.training import Training, check_response
+from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method
 from fastreg.estimators.penalized import folds
 from fastreg.estimators.penalized.estimate import Fold, PenalizedEstimate, Problem, Rows, estimate_path
@@ -55,11 +56,13 @@ def fit_sample(method: Method, settings: Settings, sample: Sample, offsets: Offs
         spec = replace(sample.spec, unpenalized=settings.free_names)
         sample = replace(sample, spec=spec, blocks=spec.blocks(sample.sources or {}, sample.nrows))
     recipe, training = settings.recipe(sample.spec), Training(_with_usable_roles(sample), method.threads)
-    _check_response(method, training)
+    check_response(training.sample, method.model.family)
     while isinstance(found := _problems(method, settings, recipe, training), Training):
         training = found
     sample = training.sample
-    _check_determined(method, sample, settings.free_columns(recipe))
+    if len(free := settings.free_columns(recipe)):
+        ordinary = _ordinary_fit(method, sample, free)
+        refuse_undetermined(ordinary.spec.names, ordinary.params)
     nobs = len(training.observed) if sample.counts is None else sample.counts[training.observed].sum()
     rows = Rows(sample.spec, float(nobs), sample.ndropped, offsets)
     return Fitted(estimate_path(method.model, settings, rows, *found), found[0], sample)
@@ -72,17 +75,6 @@ def _with_usable_roles(sample: Sample) -> Sample:
     if usable and (roles[1] is None or (roles[1].min() >= 0 and roles[1].any())):
         return sample
     return sample.without_nonfinite() or sample
-
-
-def _check_response(method: Method, training: Training) -> None:
-    """A family's responses fill an interval, so the extremes tell."""
-    family, y = method.model.family, training.response
-    for at in () if method.model.least_squares else (y.argmin(), y.argmax()):
-        if family.derivatives(np.zeros(1), y[[at]])[2]["invalid"]:
-            raise DataError(
-                f"the response {training.sample.spec.response!r} is {y[at]:g} in row {training.rows[at]}, which "
-                f"the {family.distribution} family cannot have; fix that row, or choose another family"
-            )
 
 
 def _problems(
@@ -108,7 +100,8 @@ def _problems(
         return problem, moment_folds(moments, recipe, sample.spec.intercept) if parts else None
     loss = measure(Columns(sample, sample.blocks, whole, method.model.family, method.threads))
     if isinstance(loss, Loss):
-        return RowProblem(loss, recipe), _row_folds(loss, recipe, rows, parts) if parts else None
+        held_out = _row_folds(method, settings.free_columns(recipe), loss, recipe, rows, parts)
+        return RowProblem(loss, recipe), held_out if parts else None
     return Training(sample.without_nonfinite() or _refuse_range(sample.spec, loss), method.threads)
 
 
@@ -143,7 +136,9 @@ def _held_out(method: Method, settings: Settings, sample: Sample, rows: np.ndarr
     return folds.split(rows, codes)
 
 
-def _row_folds(loss: Loss, recipe: Recipe, rows: np.ndarray, parts: list[np.ndarray]) -> Iterator[Fold]:
+def _row_folds(
+    method: Method, free: np.ndarray, loss: Loss, recipe: Recipe, rows: np.ndarray, parts: list[np.ndarray]
+) -> Iterator[Fold]:
     sample = loss.columns.sample
     for part in parts:
         kept = np.ones(sample.nrows, bool)
@@ -152,19 +147,22 @@ def _row_folds(loss: Loss, recipe: Recipe, rows: np.ndarray, parts: list[np.ndar
         if not isinstance(own, Loss):
             _refuse_range(sample.spec, own)
         try:
+            if len(free) and method.model.family.can_separate:
+                # Separated rows would make some held-out ones infinitely wrong, at every penalty.
+                _ordinary_fit(method, replace(sample, rows=own.columns.rows), free)
             training = RowProblem(own, recipe)
         except SeparationError as error:
-            raise SeparationError(f"with one fold held out, {error}; pass other folds, or cv=None") from None
+            raise SeparationError(
+                f"with one fold held out, {error}. Other folds, or cv=None, may avoid this"
+            ) from None
         weights = sample.total_weights
         yield Fold(
             training, part, len(part) if weights is None else float(weights[part].sum(dtype=np.float64))
         )
 
 
-def _check_determined(method: Method, sample: Sample, columns: np.ndarray) -> None:
-    """The columns that no penalty holds back must have an ordinary fit."""
-    if not len(columns):
-        return
+def _ordinary_fit(method: Method, sample: Sample, columns: np.ndarray) -> Estimate:
+    """That of the columns which no penalty holds back. They must not separate any rows."""
     spec = sample.spec
     check_width(len(columns), "; these are the columns without a penalty")
     names = (*spec.names[: spec.intercept], *(spec.names[j + spec.intercept] for j in columns))
@@ -177,9 +175,17 @@ def _check_determined(method: Method, sample: Sample, columns: np.ndarray) -> No
         sources=None,
         offset_inputs=None,
     )
-    with warnings.catch_warnings(action="ignore"):  # What it would warn of is an error here.
-        estimate = estimate_sample(method.classical, part)
-    refuse_undetermined(names, estimate.params)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # What it would warn of is an error here.
+            estimate = estimate_sample(method.classical, part)
+    except SeparationError as error:
+        cause = str(error).partition("; pass firth")[0]
+    else:
+        if not estimate.provenance.dropped.get("separated"):
+            return estimate
+        lost = [name for name, value in zip(names, estimate.params, strict=True) if np.isnan(value)]
+        cause = f"zeros of {spec.response!r} are predicted perfectly by {listing(lost)} (separation)"
+    raise SeparationError(f"{cause}; penalise those columns, or leave them out")
 
 
 def refuse_undetermined(names: tuple[str, ...], params: np.ndarray) -> None:

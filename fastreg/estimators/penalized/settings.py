@@ -10,6 +10,7 @@ from fastreg.estimators.families import glm_model
 from fastreg.estimators.model import OLS, Model
 from fastreg.estimators.penalized.penalty import Recipe
 from fastreg.formula.spec import Spec
+from fastreg.frames.levels import listing
 
 # Those whose deviance is convex in the coefficients, and has no parameter to estimate.
 FAMILIES = ("gaussian", "binomial", "poisson", "gamma", "tweedie")
@@ -96,9 +97,14 @@ def _positions(spec: Spec, wanted: Sequence[str | int]) -> list[int]:
     for item in wanted:
         if isinstance(item, str):
             if item not in known:
-                raise DataError(
-                    f"unpenalized names {item!r}, which is no term of the model; {suggest(item, known)}"
+                # C(g) and b:a are no slips of the pen, but other spellings of a term.
+                spelled = spec.formula and ("(" in item or ":" in item)
+                hint = (
+                    f"its terms are {listing([term.name for term in spec.terms])}"
+                    if spelled
+                    else suggest(item, known)
                 )
+                raise DataError(f"unpenalized names {item!r}, which is no term of the model; {hint}")
             positions += known[item]
         elif is_whole(item) and 0 <= item < width:
             positions.append(int(item) + spec.intercept)

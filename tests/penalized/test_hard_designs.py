@@ -1,0 +1,102 @@
+"""Designs whose answer must not depend on how they are stored, coded or read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import fastreg as fr
+from fastreg.formula.blocks import Sparse
+from fastreg.formula.sparse import sparse_blocks
+
+rng = np.random.default_rng(0)
+N = 300
+ROW, Z = np.arange(N), rng.normal(size=(N, 3))
+Y = 3 + Z @ [1, 0.5, 0] + rng.normal(size=N)
+RESPONSES = {"gaussian": Y, "binomial": Y > 3}
+FRAME = pd.DataFrame({"y": Y, "a": Z[:, 0], "g": ROW % 4, "h": ROW % 3})
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e7, 1e9])
+def test_a_stream_without_an_intercept_standardises_a_column_far_from_zero(mean):
+    X = Z + np.array([mean, 0, 0])
+    scale, chunks = X.std(axis=0), [(X[:100], Y[:100]), (X[100:], Y[100:])]
+    stacked = np.vstack([X / scale, np.sqrt(N * 0.05) * np.eye(3)])
+    expected = np.linalg.lstsq(stacked, np.append(Y, np.zeros(3)), rcond=1e-15)[0] / scale
+    assert_allclose(fr.stream.ridge(chunks, intercept=False, penalty=0.05).params, expected, 1e-5)
+    options = {"intercept": False, "penalty": [0.1, 0.01], "unpenalized": 0}
+    assert_allclose(fr.stream.lasso(chunks, **options).cv_error, fr.lasso(X, Y, **options).cv_error, 1e-6)
+
+
+def test_a_stream_without_an_intercept_judges_collinearity_without_one():
+    X = np.column_stack([Z[:, 0] + 50, Z[:, 0] + 70, Z[:, 0] + 90])
+    options = {"intercept": False, "penalty": 0}
+    assert_allclose(fr.stream.ridge([(X[:, :2], Y)], **options).params, np.linalg.lstsq(X[:, :2], Y)[0], 1e-6)
+    with pytest.raises(fr.DataError, match="does not determine"):
+        fr.stream.ridge([(X, Y)], **options)
+
+
+@pytest.mark.parametrize("family", RESPONSES)
+@pytest.mark.parametrize(
+    ("odd", "options"),
+    [(np.nan, {"missing": "drop"}), (0, {"weights": ROW % 4}), (-9, {"weights": ROW % 4}), (0, {})],
+)
+def test_a_sparse_column_far_from_zero_may_have_odd_rows(family, odd, options):
+    X = Z + np.array([1e8, 0, 0])
+    X[::4, 0] = odd
+    options = options | {"family": family, "penalty": [0.1, 0.01], "cv": ROW % 4}
+    found, expected = (fr.lasso(own, RESPONSES[family], **options) for own in (sp.csr_array(X), X))
+    assert_allclose(found.path, expected.path, 1e-6)
+    assert_allclose(found.cv_error, expected.cv_error, 1e-6)
+
+
+def test_dummies_and_ordinary_columns_stay_sparse():
+    X = np.column_stack([ROW % 5 > 0, ROW % 2, ROW % 3, Z * (Z > 0)])
+    assert [type(block) for block in sparse_blocks(sp.csr_array(X))] == [Sparse]
+
+
+@pytest.mark.parametrize("form", [sp.dok_array, sp.dok_matrix, sp.lil_array, sp.bsr_array, sp.coo_matrix])
+def test_every_sparse_format_is_fitted_and_predicted(form):
+    fit, expected = fr.lasso(form(Z), Y, penalty=0.1), fr.lasso(Z, Y, penalty=0.1)
+    assert_allclose(fit.predict(form(Z)), expected.predict())
+    assert_allclose(fr.ols(form(Z), Y).predict(form(Z)), fr.ols(Z, Y).predict())
+
+
+@pytest.mark.parametrize(
+    ("formula", "free", "ordinary"),
+    [
+        ("y ~ a * C(g)", ["a:g"], "y ~ a:C(g)"),
+        ("y ~ 0 + C(h) + C(g)", ["g"], "y ~ C(g)"),
+        ("y ~ C(g) * C(h)", ["h", "g:h"], "y ~ C(g) * C(h)"),
+    ],
+)
+def test_a_penalised_term_does_not_stand_for_the_base_of_a_free_one(formula, free, ordinary):
+    expected = fr.ols(ordinary, FRAME).predict()
+    for function, data in (fr.lasso, FRAME), (fr.stream.lasso, [FRAME[:2], FRAME[2:]]):
+        assert_allclose(function(formula, data, unpenalized=free, penalty=100).predict(FRAME), expected)
+
+
+def test_free_terms_that_cannot_be_meant_are_explained():
+    with pytest.raises(fr.DataError, match="'g:h' has no penalty, but spans"):
+        fr.lasso("y ~ C(g) * C(h)", FRAME, unpenalized="g:h")
+    with pytest.raises(fr.DataError, match="its terms are 'a', 'g'"):
+        fr.lasso("y ~ a + C(g)", FRAME, unpenalized="C(g)")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_free_columns_may_not_separate_the_rows_of_any_fold(family):
+    y = (Y > 3) & (ROW != 0) | (ROW == 1)
+    options = {"family": family, "unpenalized": 0, "penalty": [0.1, 0.01]}
+    with pytest.raises(fr.SeparationError, match=r"'x1'.*penalise those columns"):
+        fr.lasso(np.column_stack([ROW == 0, Z]), y, cv=None, **options)
+    with pytest.raises(fr.SeparationError, match=r"with one fold held out.*'x1'"):
+        fr.lasso(np.column_stack([ROW < 2, Z]), y, cv=ROW % 3, **options)
+    # A column that a fold merely lacks is no obstacle.
+    assert np.isfinite(fr.lasso(np.column_stack([ROW % 3 == 0, Z]), y, cv=ROW % 3, **options).cv_error).all()
+
+
+def test_a_row_of_no_weight_may_have_any_response():
+    y, options = np.maximum(Y - 3, 0), {"family": "gamma", "penalty": 0.01}
+    expected = fr.lasso(Z[y > 0], y[y > 0], **options).predict(Z)
+    assert_allclose(fr.lasso(Z, y, weights=y > 0, **options).predict(), expected)
