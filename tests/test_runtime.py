@@ -136,7 +136,7 @@ def test_endless_work_answers_ctrl_c(call):
         try:
             {call}
         except KeyboardInterrupt:
-            print(fr.ols([0, 1, 2], [1, 3, 5]).params)
+            print(fr.ols([0, 1, 2], [1, 3, 5]).params[:])
     """
     assert run_python(code) == "[1. 2.]\n"
 
