@@ -8,7 +8,7 @@ from fastreg.kernels.data.sweep cimport Pass, sweep
 from fastreg.kernels.data.tiles cimport Tile, borrow, borrow_pair
 from fastreg.kernels.estimates.dependence cimport express_column
 from fastreg.kernels.estimates.solution cimport Estimate, Solution
-from fastreg.kernels.runtime.work cimport COLLINEAR, Job, interrupted
+from fastreg.kernels.runtime.work cimport COLLINEAR, TOO_FEW_ROWS, Job, interrupted
 from fastreg.kernels.solvers.ols cimport least_squares
 
 import numpy as np
@@ -42,7 +42,8 @@ def null_space_of_rows(Design design not None, threads=None):
     with job:
         with nogil:
             solution.status = least_squares(&design.c, &solution.c, &state, &job.work)
-        if solution.status != COLLINEAR:
+        # Dropping separated rows can leave fewer rows than columns.
+        if solution.status != COLLINEAR and not (solution.status == TOO_FEW_ROWS and solution.c.stats.nobs):
             return np.zeros((2, 0, solution.c.m))
         if design.c.centre_sizes != NULL:
             solution.c.offset = design.c.centre_sizes
