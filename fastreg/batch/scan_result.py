@@ -10,6 +10,7 @@ from fastreg.core.named import frozen
 from fastreg.core.status import Status
 from fastreg.estimators.model import Method
 from fastreg.inference.distributions import critical, neg_log10_two_sided, ratio, two_sided
+from fastreg.inference.profile import SAVED_ALPHA
 from fastreg.tables.page import Page
 from fastreg.tables.printable import Printable
 from fastreg.tables.table import Table
@@ -23,12 +24,14 @@ class Outcomes(NamedTuple):
     numbers: np.ndarray  # params, bse, nobs and df_resid, stacked
     status: np.ndarray
     firth: np.ndarray
+    profiles: np.ndarray  # what `profile_of` gives, stacked; it has no rows without firth=True
 
     @classmethod
-    def empty(cls, *shape: int) -> "Outcomes":
+    def empty(cls, method: Method, *shape: int) -> "Outcomes":
         """Fits that are still to be made."""
         status = np.full(shape, Status.NOT_CONVERGED, np.int8)
-        return cls(np.full((4, *shape), np.nan), status, np.zeros(shape, bool))
+        numbers, profiles = (np.full((count, *shape), np.nan) for count in (4, 3 if method.firth else 0))
+        return cls(numbers, status, np.zeros(shape, bool), profiles)
 
     def of_response(self, j: int) -> "Outcomes":
         """A view, with one value for each candidate."""
@@ -72,6 +75,7 @@ class ScanResult(Printable):
         self._method, self._label, self.names, self.responses = method, label, names, responses
         self.params, self.bse, self._nobs, self.df_resid = map(frozen, outcomes.numbers)
         self.status, self.firth = frozen(outcomes.status), frozen(outcomes.firth)
+        self._profiles = outcomes.profiles
 
     @property
     def model(self) -> str:
@@ -96,23 +100,43 @@ class ScanResult(Printable):
         return frozen(ratio(self.params, self.bse))
 
     @cached_property
+    def _profiled(self) -> np.ndarray:
+        """A mask of the fits whose tests come from the profile of Firth's likelihood."""
+        return ~np.isnan(self._profiles).all(axis=0)
+
+    @cached_property
+    def _statistics(self) -> np.ndarray:
+        """What the p-values are the tails of."""
+        return np.where(self._profiled, self._profiles[0], self.tvalues) if self.firth.any() else self.tvalues
+
+    @cached_property
     def pvalues(self) -> np.ndarray:
-        """The two-sided p-values of `tvalues`. Below about 1e-308 they are 0: use `neg_log10_p`."""
-        return frozen(two_sided(self.tvalues, self._df))
+        """The two-sided p-values of `tvalues`; or, for Firth's fits, those of the profile penalised likelihood.
+
+        Below about 1e-308 they are 0: use `neg_log10_p`.
+        """
+        return frozen(two_sided(self._statistics, self._df))
 
     @cached_property
     def neg_log10_p(self) -> np.ndarray:
         """−log₁₀ of the p-values, exact however small those are."""
-        return frozen(neg_log10_two_sided(self.tvalues, self._df))
+        return frozen(neg_log10_two_sided(self._statistics, self._df))
 
     def conf_int(self, alpha: float = 0.05) -> np.ndarray:
-        """The intervals of level 1 − `alpha`, with the two limits along a last axis."""
-        margin = self._margins(alpha, np.arange(self.bse.size)).reshape(self.bse.shape)
-        return np.stack([self.params - margin, self.params + margin], axis=-1)
+        """The intervals of level 1 − `alpha`, with the two limits along a last axis.
 
-    def _margins(self, alpha: float, fits: np.ndarray) -> np.ndarray:
+        Firth's fits keep only their 95% profile intervals, and are NaN at any other level.
+        """
+        return self._limits(alpha, np.arange(self.bse.size)).T.reshape(*self.bse.shape, 2)
+
+    def _limits(self, alpha: float, fits: np.ndarray) -> np.ndarray:
+        """The lower limits of these fits, then the upper ones."""
         distinct, inverse = np.unique(self._df.flat[fits], return_inverse=True)
-        return np.atleast_1d(critical(alpha, distinct))[inverse] * self.bse.flat[fits]
+        margins = np.atleast_1d(critical(alpha, distinct))[inverse] * self.bse.flat[fits]
+        limits = self.params.flat[fits] + np.array([-margins, margins])
+        if (profiled := self._profiled.flat[fits]).any():
+            limits[:, profiled] = self._profiles[1:, fits[profiled]] if alpha == SAVED_ALPHA else np.nan
+        return limits
 
     def tidy(self, alpha: float = 0.05) -> Table:
         """A table with a row for each candidate and response."""
@@ -134,18 +158,18 @@ class ScanResult(Printable):
 
     def _table(self, fits: np.ndarray, alpha: float) -> Table:
         candidate, response = np.divmod(fits, self.bse.size // len(self))
-        estimate, margin = self.params.flat[fits], self._margins(alpha, fits)
+        low, high = self._limits(alpha, fits)
         columns = {"candidate": self.names[candidate]}
         if self.responses is not None:
             columns["response"] = self.responses[response]
         columns |= {
-            "estimate": estimate,
+            "estimate": self.params.flat[fits],
             "std_error": self.bse.flat[fits],
             "statistic": self.tvalues.flat[fits],
-            "p_value": two_sided(self.tvalues.flat[fits], self._df.flat[fits]),
+            "p_value": two_sided(self._statistics.flat[fits], self._df.flat[fits]),
             "neg_log10_p": self.neg_log10_p.flat[fits],
-            "conf_low": estimate - margin,
-            "conf_high": estimate + margin,
+            "conf_low": low,
+            "conf_high": high,
             "nobs": self.nobs.flat[fits],
             "status": np.array([status.name for status in Status], object)[self.status.flat[fits]],
         }
@@ -159,6 +183,8 @@ class ScanResult(Printable):
         ]
         if self.firth.any():
             notes.append(f"Separated, and so refitted with Firth's penalty: {self.firth.sum():,}.")
+        if self._profiled.any():
+            notes.append("Their p-values are from the profile penalised likelihood.")
         if len(table) < self.bse.size:
             notes.append(f"These are the {len(table)} smallest p-values; tidy() has them all.")
         shown = {name: table[name] for name in table if not name.startswith("conf_")}

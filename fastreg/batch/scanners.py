@@ -13,6 +13,7 @@ from fastreg.estimators.covariance import VCOVS
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
 from fastreg.formula.arrays import array_spec
+from fastreg.inference.profile import profile_of, uses_profile
 from fastreg.kernels.data.candidates import Candidates
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.drivers import scan_fits
@@ -36,29 +37,26 @@ class WholeFits:
         self.null = None if method.model.least_squares else _null_fit(method, self.rows)
 
     def fit(self, block: Candidates) -> Outcomes:
-        outcomes = Outcomes.empty(len(block), 1)
+        outcomes = Outcomes.empty(self.method, len(block), 1)
         self.finish(block, outcomes.of_response(0))
         return outcomes
 
     def finish(self, block: Candidates, outcomes: Outcomes) -> None:
         """Make the fits that are still to be made."""
-        self._run(block, outcomes, Status.NOT_CONVERGED, firth=False)
-        if self.method.firth:
-            outcomes.firth[:] = outcomes.status == Status.SEPARATED
-            self._run(block, outcomes, Status.SEPARATED, firth=True)
-
-    def _run(self, block: Candidates, outcomes: Outcomes, status: Status, firth: bool) -> None:
-        """Fit the candidates that have this status."""
-        method, null = self.method, None if firth else self.null
-        if len(chosen := np.flatnonzero(outcomes.status == status)):
-            settings = method.model.family, method.information == "expected", firth, VCOVS.index(method.vcov)
-            found = scan_fits.fit(self.rows.design, block, chosen, null, *settings, method.threads)
+        method = self.method
+        if len(chosen := np.flatnonzero(outcomes.status == Status.NOT_CONVERGED)):
+            settings = method.model.family, method.information == "expected", VCOVS.index(method.vcov)
+            found = scan_fits.fit(self.rows.design, block, chosen, self.null, *settings, method.threads)
             outcomes.numbers[:, chosen], outcomes.status[chosen] = found
         for j in chosen[outcomes.status[chosen] == Status.NOT_CONVERGED].tolist():
-            self._settle(block.column(j), outcomes, j, firth)
+            self._settle(block.column(j), outcomes, j, firth=False)
+        if method.firth:
+            outcomes.firth[:] = outcomes.status == Status.SEPARATED
+            for j in np.flatnonzero(outcomes.firth).tolist():
+                self._settle(block.column(j), outcomes, j, firth=True)
 
     def _settle(self, candidate: np.ndarray, outcomes: Outcomes, j: int, firth: bool) -> None:
-        """Where the kernel is in doubt, make the single fit."""
+        """Make the single fit, where the kernel is in doubt or Firth's penalty is needed."""
         sample, rows = self.rows.sample, self.rows.rows
         extended = _with_columns(sample, [*sample.blocks, candidate], len(sample.spec.names) + 1)
         extended = replace(extended, rows=rows[~np.isnan(candidate[rows])], removed={})
@@ -76,22 +74,24 @@ class WholeFits:
             else:
                 outcomes.numbers[:, j] = fit.params[-1], fit.bse[-1], fit.nobs, fit.df_resid
                 outcomes.status[j] = Status.OK
+                if uses_profile(fit.estimate):
+                    outcomes.profiles[:, j] = profile_of(fit.estimate, len(fit.names) - 1)
 
 
 class LinearScan:
     """Least squares, for responses that share their rows. What moments cannot settle is fitted whole."""
 
     def __init__(self, method: Method, samples: list[Sample]) -> None:
-        self.threads = method.threads
+        self.method = method
         self.responses = [WholeFits(method, sample) for sample in samples]
         by_moments = not method.robust and samples[0].counts is None
         self.basis = _basis([whole.rows for whole in self.responses]) if by_moments else None
         self.cost = WHOLE_FIT_COST * len(samples) if self.basis is None else len(samples) // 10 + 1
 
     def fit(self, block: Candidates) -> Outcomes:
-        outcomes = Outcomes.empty(len(block), len(self.responses))
+        outcomes = Outcomes.empty(self.method, len(block), len(self.responses))
         if self.basis is not None:
-            outcomes.numbers[:], outcomes.status[:] = self.basis.scan(block, self.threads)
+            outcomes.numbers[:], outcomes.status[:] = self.basis.scan(block, self.method.threads)
         for j in np.flatnonzero((outcomes.status == Status.NOT_CONVERGED).any(axis=0)).tolist():
             self.responses[j].finish(block, outcomes.of_response(j))
         return outcomes

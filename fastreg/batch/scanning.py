@@ -69,7 +69,8 @@ def scan(
     na : number, optional
         The code for a missing candidate, such as -9. NaN and masked values are always missing.
     firth : bool
-        For logit and probit: refit the separated candidates, and only those, with Firth's penalty.
+        For logit and probit: refit the separated candidates, and only those, with Firth's penalty. Their
+        p-values and 95% intervals are then the profile likelihood's, as in the single fit.
     vcov : {"classical", "HC0", "HC1", "HC2", "HC3"}
         By default that of the single fit.
     progress : bool
@@ -94,7 +95,7 @@ def scan(
     null = _fit_covariates(method, sample)
     method = method.suited_to(null.provenance.weighting)
     shared = needed_part(null.training, null.solution)
-    outcomes = Outcomes.empty(columns.count, responses.shape[1])
+    outcomes = Outcomes.empty(method, columns.count, responses.shape[1])
     groups = [np.arange(1)] if names is None else _by_gaps(responses, null.training.observed)
     with _bar(progress, columns.count * len(groups)) as advance:
         for group in groups:

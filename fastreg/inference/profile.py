@@ -77,6 +77,14 @@ def profile_intervals(estimate: Estimate, alpha: float) -> np.ndarray:
     return profile.intervals[alpha].copy()
 
 
+@steady
+def profile_of(estimate: Estimate, j: int) -> tuple[float, float, float]:
+    """For one coefficient, the signed root of the penalised likelihood ratio against 0, and the 95% limits."""
+    surface, z = _Surface(estimate), float(critical(SAVED_ALPHA, math.inf))
+    root = math.copysign(np.sqrt(2 * np.maximum(surface.drop_at_zero(j), 0)), estimate.params[j])
+    return root, surface.limit(j, -1, z), surface.limit(j, 1, z)
+
+
 class _Point(NamedTuple):
     position: np.ndarray
     height: float  # the penalised log-likelihood, but for a constant; −∞ if the information is singular

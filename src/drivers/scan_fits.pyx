@@ -213,10 +213,10 @@ cdef void run_task(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept n
 
 
 def fit(Design covariates not None, Candidates candidates not None, chosen, NullFit null, Likelihood family,
-        bint expected, bint firth, int errors, threads=None):
+        bint expected, int errors, threads=None):
     """The `params`, `bse`, `nobs` and `df_resid` of the chosen candidates, stacked, and their statuses.
 
-    `null` is the unpenalised likelihood fit to the covariates, or None.
+    `null` is the likelihood fit to the covariates, or None.
     """
     cdef const int64_t[::1] columns = np.ascontiguousarray(chosen, np.int64)
     cdef Py_ssize_t count = columns.shape[0]
@@ -224,7 +224,7 @@ def fit(Design covariates not None, Candidates candidates not None, chosen, Null
         raise ValueError("there are no such candidates")
     if covariates.length != candidates.c.rows.nrows or covariates.c.first:
         raise ValueError("the candidates do not have the rows of the design")
-    if null is not None and (firth or null.nrows != covariates.length or null.c.fit.m != covariates.c.ncols + 1):
+    if null is not None and (null.nrows != covariates.length or null.c.fit.m != covariates.c.ncols + 1):
         raise ValueError("the null fit is not one of this model")
     if null is not None and not np.array_equal(chosen, np.arange(candidates.c.count)):
         raise ValueError("a null fit starts all the candidates, in order")
@@ -234,7 +234,7 @@ def fit(Design covariates not None, Candidates candidates not None, chosen, Null
     cdef Job job = Job(threads, <double>covariates.c.nrows * count, covariates.c.ncols + 3)
     cdef Plan plan
     plan.covariates, plan.panel, plan.null = &covariates.c, &candidates.c, NULL if null is None else &null.c
-    plan.method, plan.chosen, plan.count = checked_method(family, expected, firth, errors), &columns[0], count
+    plan.method, plan.chosen, plan.count = checked_method(family, expected, False, errors), &columns[0], count
     plan.params, plan.bse, plan.nobs, plan.df_resid = &out[0, 0], &out[1, 0], &out[2, 0], &out[3, 0]
     plan.status, plan.work = &status[0], &job.work
     with job, nogil:

@@ -182,6 +182,28 @@ def test_firth_refits_the_separated_candidates_alone(model):
     np.testing.assert_allclose(result.bse[:3], [*plain.bse, *penalised.bse], 1e-8)
 
 
+@pytest.mark.parametrize("options", [{}, {"vcov": "HC0"}, {"counts": np.arange(700) % 3}])
+@pytest.mark.parametrize("carriers", [1, 9])
+def test_firth_candidates_have_the_tests_of_their_single_fits(carriers, options):
+    X, y, G = study(model="logit", m=3)
+    G[:, 2] = np.isin(np.arange(700), np.flatnonzero(y * (np.arange(700) % 3))[:carriers])
+    result = scan(X, y, candidates=G, na=-9, model="logit", firth=True, **options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fits = [
+            fr.logit(np.c_[X, g], y, missing="drop", firth=j == 2, **options)
+            for j, g in enumerate(with_nan(G).T)
+        ]
+        expected = np.array([[fit.bse[-1], fit.pvalues[-1], *fit.conf_int()[-1]] for fit in fits])
+    table = result.tidy()
+    np.testing.assert_allclose(np.c_[result.bse, result.pvalues, result.conf_int()], expected, 1e-6)
+    np.testing.assert_allclose(
+        np.c_[table["p_value"], table["conf_low"], table["conf_high"]], expected[:, 1:], 1e-6
+    )
+    np.testing.assert_allclose(10**-result.neg_log10_p, expected[:, 1], 1e-6)
+    assert options or np.isnan(result.conf_int(0.1)[:, 0]).tolist() == [False, False, True]
+
+
 def test_covariates_that_separate_are_an_error_unless_firth():
     X, y, G = study(model="logit", m=2)
     X[:, 0] = y * (np.arange(len(y)) < 20)

@@ -12,7 +12,6 @@ def fit(
     null: NullFit | None,
     family: Likelihood | None,
     expected: bool,
-    firth: bool,
     errors: int,
     threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]: ...
