@@ -77,3 +77,18 @@ def test_many_rows_draw_few_points_and_keep_their_extremes():
     curves = fr.plot.curve(fr.ols(X, y), "x1"), fr.plot.curve(fr.logit(X, y > 0), "x1")
     for ax in path, moving, *curves, *fr.ols(X, y).plot().flat:
         assert sum(len(line.get_xdata()) for line in ax.lines) < 3000
+
+
+def test_rolling_draws_each_series_in_the_order_of_time():
+    rng = np.random.default_rng(0)
+    (x, y), order = rng.normal(size=(2, 60)), rng.permutation(60)
+    stock, day = np.repeat(["a", "b"], 30), np.tile(np.datetime64("2020-01-01") + np.arange(30), 2)
+    day[-1] = "NaT"
+    windows = fr.batch.rolling(x[order], y[order], by=stock[order], time=day[order], window=8, missing="drop")
+    ax = fr.plot.rolling(windows)
+    assert legend(ax) == ["x1, a", "x1, b"]
+    for line, rows in zip(ax.lines, [slice(30), slice(30, 59)], strict=False):
+        assert (line.get_xdata() == day[rows]).all()
+        assert_allclose(line.get_ydata(), fr.batch.rolling(x[rows], y[rows], window=8).params["x1"])
+    with pytest.raises(fr.DataError, match="12 series"):
+        fr.plot.rolling(fr.batch.rolling(x, y, by=order % 12, window=3))

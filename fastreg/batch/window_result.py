@@ -71,6 +71,25 @@ class WindowResult(BatchResult):
                 columns[name] = np.tile(_values(labels), len(self._fits.status) // len(self))
         return columns
 
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each input row's time, if there is a `time=`."""
+        return _values(self._keys["time"]) if "time" in self._keys else None
+
+    @property
+    def series(self) -> dict[tuple[Any, ...], np.ndarray]:
+        """For each series, the values of `by=` and the positions of its input rows, in the order of time."""
+        ways = [labels for role, labels in self._keys.items() if role.startswith("by")]
+        sorters = [
+            self._keys["time"].codes if "time" in self._keys else self.keys,
+            *(w.codes for w in ways[::-1]),
+        ]
+        rows = np.lexsort(sorters)
+        rows = rows[np.min(sorters, axis=0)[rows] >= 0]
+        starts = np.flatnonzero(sum(np.diff(way.codes[rows]) != 0 for way in ways)) + 1
+        parts = np.split(rows, starts) if len(rows) else []
+        return {tuple(plain(way.levels[way.codes[part[0]]]) for way in ways): part for part in parts}
+
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each window, as for any batch. With one response it has the input's index."""
         frame = super().to_pandas()

@@ -1,5 +1,6 @@
 """Plots along time."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,9 @@ from fastreg.plot.canvas import (
     pyplot,
     with_legend,
 )
+
+# matplotlib has this many colours before it repeats them.
+MAX_SERIES = 10
 
 
 def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
@@ -67,18 +71,26 @@ def regimes(found: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
 def rolling(
     result: Any, terms: Sequence[str] | None = None, *, time: Any = None, alpha: float = 0.05, ax: Any = None
 ) -> Any:
-    """Coefficients from `fastreg.batch.rolling` with their bands, against `time` or the row's position."""
-    names = result.names
+    """Coefficients from `fastreg.batch.rolling` with their bands, in one line for each series.
+
+    They are drawn against `time`, which is by default that of the windows, or else the row's position.
+    """
+    names, series = result.names, result.series
     if result.params.ndim != 2:
         raise DataError("these windows have several responses; fit the one to be drawn alone")
-    time, ax = np.arange(len(result)) if time is None else plottable(np.asarray(time)), open_axes(ax)
+    if len(series) > MAX_SERIES:
+        raise DataError(f"these windows have {len(series):,} series; fit at most {MAX_SERIES} to be drawn")
+    time = result.times if time is None else np.asarray(time)
+    time = np.arange(len(result)) if time is None else time
     if time.shape != (len(result),):
         raise DataError(f"time has shape {time.shape}, but there are {len(result)} windows")
-    for term in chosen_terms(terms, names):
-        shown = extremes(result.params[term])
+    ax = open_axes(ax)
+    for term, (key, rows) in itertools.product(chosen_terms(terms, names), series.items()):
+        shown = rows[extremes(result.params[term][rows])]
         estimate, margin = result.params[term][shown], result.margins(alpha, shown)[:, names.index(term)]
         band = {"conf_low": estimate - margin, "conf_high": estimate + margin}
-        draw_line(ax, time[shown], estimate, band, label=literal(term), linewidth=1)
+        label = ", ".join([term, *map(level_name, key)])
+        draw_line(ax, plottable(time[shown]), estimate, band, label=literal(label), linewidth=1)
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set(xlabel="end of the window", ylabel=f"estimate and {100 * (1 - alpha):g}% interval")
     return with_legend(ax, True)
