@@ -14,7 +14,7 @@ from fastreg.batch.cuts import ByResponse, Cut
 from fastreg.batch.fits import Fits, predictor_of_all
 from fastreg.batch.levels import with_own_levels
 from fastreg.batch.saving import Content, dump_batch
-from fastreg.batch.solving import uses_t
+from fastreg.batch.solving import single_estimate, uses_t
 from fastreg.core.errors import DataError
 from fastreg.core.named import Named, NamedIntervals, frozen, named
 from fastreg.core.status import Status
@@ -24,6 +24,7 @@ from fastreg.fitting import fit_sample
 from fastreg.formula.spec import Spec
 from fastreg.frames.keys import keys_of
 from fastreg.frames.levels import listing, plain
+from fastreg.inference import goodness
 from fastreg.inference.distributions import critical, ratio, two_sided
 from fastreg.output import files
 from fastreg.tables.page import Page
@@ -120,12 +121,17 @@ class BatchResult(Printable):
             raise AttributeError(f"a {self.model} batch has llf, not ssr")
         return self._shaped(self._fits.loss)
 
-    @property
+    @cached_property
     def llf(self) -> np.ndarray:
-        """The log-likelihoods of any other model. Tweedie's cost more than its fits, so only `fit` has them."""
+        """The log-likelihoods of any other model. Tweedie's cost more than its fits, and need the rows."""
         if self._method.model.least_squares:
             raise AttributeError("a least-squares batch has ssr, not llf")
-        return -self._fits.loss
+        values = -self._fits.loss
+        if self.model == "tweedie":
+            cut = self._unchanged_rows()
+            for i in np.flatnonzero(self._fits.estimated).tolist():
+                values[i] = goodness.llf(single_estimate(self._method.classical, cut.sample_of(i))[0])
+        return frozen(values)
 
     @property
     def deviance(self) -> np.ndarray:

@@ -21,6 +21,7 @@ from fastreg.kernels.runtime.work cimport COLLINEAR, NO_MEMORY, OK, TOO_FEW_ROWS
 from fastreg.kernels.scores.corrections cimport cluster_factor, usual_lags
 from fastreg.kernels.scores.small_sandwiches cimport (
     clustered_errors,
+    has_dominant_cluster,
     has_full_rank_twice,
     is_singular,
     serial_errors,
@@ -113,6 +114,9 @@ cdef bint may_be_confined(const Subset* s, Work* work) noexcept nogil:
     # With few clusters the meat is singular in any case. Several ways may also have made it negative.
     if singular and (nways != 1 or s.clusters > s.fit.m):
         return True
+    for way in range(nways if s.levels.count else 0):
+        if has_dominant_cluster(&s.design, &s.fit, s.ways[way], work):
+            return True
     # The meat hides it if absorbing spreads the column, a penalty moves the scores, or other ways add theirs.
     if singular or s.levels.count or s.recipe.method.model.firth or nways > 1:
         for way in range(max(nways, 1)):

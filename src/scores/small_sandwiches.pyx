@@ -1,14 +1,23 @@
+from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.moments cimport State, choose_shift, measure, open_state, state_doubles
 from fastreg.kernels.data.subsets cimport crossed, keep_rows
-from fastreg.kernels.linalg.blas cimport dot
+from fastreg.kernels.data.sweep cimport Pass, sweep
+from fastreg.kernels.data.tiles cimport EXPAND, Tile, borrow
+from fastreg.kernels.linalg.blas cimport apply_root, dot
 from fastreg.kernels.runtime.work cimport NO_MEMORY, OK, Mark, doubles, release, zeros
 from fastreg.kernels.scores.corrections cimport residual_factor
 from fastreg.kernels.scores.meat cimport row_scores, standard_error, whiten_products
 
 # A pivot below this share of the matrix's scale is next to zero.
 cdef double SINGULAR = 1e-8
+# The share of the squares from which the single fit examines a cluster.
+cdef double DOMINANT = 0.6
+
+cdef struct Whitening:
+    const Estimate* fit
+    double* out  # m values for each row
 
 
 cdef bint has_small_pivot(double* matrix, Py_ssize_t ld, const Estimate* fit, bint constant,
@@ -72,6 +81,57 @@ cdef bint has_full_rank_twice(const Columns* design, const Estimate* fit, const 
         if not has_full_rank(&half, fit, work):
             return False
     return True
+
+
+cdef void write_whitened(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
+    """Rows of an orthonormal basis for the weighted columns."""
+    cdef const Whitening* whitening = <const Whitening*>args
+    cdef Py_ssize_t i, j, m = whitening.fit.m
+    cdef double* scale = borrow(tile)
+    for i in range(tile.count):  # first, because the weights may be a column of z
+        scale[i] = sqrt(tile.weight[i])
+    apply_root(tile.z, tile.ld, tile.rows, tile.dense, whitening.fit.root)
+    for i in range(tile.count):
+        for j in range(m):
+            whitening.out[(tile.start + i) * m + j] = scale[i] * tile.z[j * tile.ld + i]
+
+
+cdef bint dominates(const Whitening* whitened, Py_ssize_t nrows, Codes way, Py_ssize_t cluster,
+                    Work* work) noexcept nogil:
+    """Whether DOMINANT·I − QᵀQ, for the cluster's rows Q of the basis, fails to be positive definite."""
+    cdef Py_ssize_t i, a, b, m = whitened.fit.m
+    cdef double* matrix = zeros(work, m * m)
+    cdef double* scales = doubles(work, m)
+    cdef const double* row
+    if work.failed:
+        return True
+    for a in range(m):
+        matrix[a * m + a] = scales[a] = DOMINANT
+    for i in range(nrows):
+        row = whitened.out + i * m
+        for a in range(m if way.codes[i] == cluster else 0):
+            for b in range(a, m):
+                matrix[a * m + b] -= row[a] * row[b]
+    return has_small_pivot(matrix, m, whitened.fit, False, scales)
+
+
+cdef bint has_dominant_cluster(const Columns* design, const Estimate* fit, Codes way, Work* work) noexcept nogil:
+    cdef Py_ssize_t i, j, cluster, m = fit.m
+    cdef Whitening whitened = Whitening(fit, doubles(work, m * design.nrows))
+    cdef double* leverages = zeros(work, way.count)
+    cdef double unused[2]
+    cdef Pass task = Pass(write_whitened, &whitened, fit.shift, EXPAND, 0, 20 + m * m)
+    if work.failed or sweep(design, &task, unused, unused + 1, work) != OK:
+        return True
+    for i in range(design.nrows):
+        for j in range(m):
+            leverages[way.codes[i]] += whitened.out[i * m + j] * whitened.out[i * m + j]
+    cdef Mark mark = work.top
+    for cluster in range(way.count):
+        if leverages[cluster] > DOMINANT and dominates(&whitened, design.nrows, way, cluster, work):
+            return True
+        release(work, mark)
+    return False
 
 
 cdef void set_products(const Estimate* fit, const double* sums, Py_ssize_t count, double* meat) noexcept nogil:

@@ -205,3 +205,33 @@ def test_an_absorbed_factor_beside_separated_rows_and_a_collinear_column():
         single = fr.poisson("y ~ z + size + d | region", rows)
         assert_allclose([result.params[key], result.bse[key]], [single.params, single.bse], 1e-6)
         assert_allclose(result.predict(frame, by=key), single.predict(frame), 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}])
+@pytest.mark.parametrize("cluster", ["state", ["state", "few"]])
+def test_one_untreated_cluster_beside_period_effects_leaves_no_error(cluster, options):
+    frame = PANEL.assign(year=PANEL["t"] % 6)
+    controls = np.where(frame["k"] == 0, 1, 8)
+    frame["treated"] = 1.0 * ((frame["year"] > 2) & (frame["state"] >= controls))
+    formula = "y ~ treated + z | year"
+    fits = fr.batch.ols(formula, frame, by="k", cluster=cluster, **options)
+    singles = [fr.ols(formula, rows, cluster=cluster, **options).bse for _, rows in frame.groupby("k")]
+    assert np.isnan(fits.bse["treated"][0])
+    assert_allclose(fits.bse, singles, 1e-8)
+
+
+def test_tweedie_likelihoods():
+    frame = PANEL.assign(y=PANEL["y"].clip(0))
+    fits = fr.batch.glm("y ~ x", frame, by="k", family="tweedie")
+    assert_allclose(fits.llf, [fr.glm("y ~ x", rows, family="tweedie").llf for _, rows in frame.groupby("k")])
+
+
+def test_separation_that_leaves_fewer_rows_than_columns_determines_no_slope():
+    rows = {"x": [1.4, 0.2, -0.1, -1.8, -1.2], "z": [-0.2, -0.3, -1.5, -0.2, -0.6], "y": [0, 1, 2, 4, 3]}
+    rows |= {"f": list("bbcaa")}
+    for fitted in (
+        fr.poisson("y ~ x + z + f", rows).predict(rows),
+        (fits := fr.batch.glm("y ~ x + z + f", rows, by=np.zeros(5), family="poisson")).fittedvalues,
+    ):
+        assert_allclose(fitted, [np.nan, 1, 2, 4, 3], 1e-6)
+    assert np.isnan([fits.params["x"], fits.params["z"]]).all()
