@@ -32,40 +32,38 @@ class Screened(NamedTuple):
     projection: Projection  # on those rows, with the sample's weights
     sums: tuple[np.ndarray, np.ndarray]  # `projection.sums` of their design
     singletons: Singletons | None
-    whole: Projection  # unweighted, on the observations before the singletons were dropped
-
-    def absorbed(self, estimates: np.ndarray, between: float) -> Absorbed:
-        """The fit's effects, from a table with one column, in which the singletons' are recovered."""
-        weights = self.projection.split(self.sums[0][:, 0])
-        nlevels = tuple(int(np.count_nonzero(own[0])) for own in weights)
-        return Absorbed(self.codings, nlevels, self.projection.rank, between, Solved(self.whole, estimates))
 
 
 def screen(sample: Sample, threads: int | None, drop_singletons: bool) -> Screened:
     """Find the rows that a model with effects uses."""
     rows = Training(sample, threads)
-    while True:
-        sample = rows.sample
-        codings, factors = code_effects(sample.effects, sample.effect_labels, sample.slopes, sample.rows)
-        projection = projection_of(factors, rows)
-        sums = projection.sums(rows.design)
-        if np.isfinite(sums[1]).all() and _slopes_are_usable(codings, factors, rows):
-            break
+    while (screened := _if_complete(rows)) is None:
         rows = rows.cleaned()
-    whole = Projection(factors, sample.rows if projection.observed is None else rows.observed, None, threads)
-    singletons = find_singletons(projection, rows.counts) if drop_singletons else None
-    if singletons is not None:
-        if len(singletons.rows) == len(projection.observed_layers[0].codes):
-            raise NoRowsError(NONE_LEFT)
-        rows = Training(sample.without(singletons.rows, "singleton"), threads)
-        projection = projection_of(factors, rows)
-        sums = projection.sums(rows.design)
-    return Screened(rows, codings, projection, sums, singletons, whole)
+    singletons = find_singletons(screened.projection, rows.sample.counts) if drop_singletons else None
+    if singletons is None:
+        return screened
+    if len(singletons.rows) == screened.projection.sizes(0).sum():
+        raise NoRowsError(NONE_LEFT)
+    sample, codings, factors = rows.sample, screened.codings, screened.projection.factors
+    del screened  # whose tables make room for the next
+    rows = Training(sample.without(singletons.rows, "singleton"), threads)
+    projection = projection_of(factors, rows)
+    return Screened(rows, codings, projection, projection.sums(rows.design), singletons)
+
+
+def _if_complete(rows: Training) -> Screened | None:
+    """None if the rows have a value that is missing, or cannot be used."""
+    sample = rows.sample
+    codings, factors = code_effects(sample.effects, sample.effect_labels, sample.slopes, sample.rows)
+    projection = projection_of(factors, rows)
+    sums = projection.sums(rows.design)
+    usable = np.isfinite(sums[1]).all() and _slopes_are_usable(codings, factors, rows)
+    return Screened(rows, codings, projection, sums, None) if usable else None
 
 
 def projection_of(factors: Sequence[Factor], rows: Training) -> Projection:
     """The projection with the weights of least squares."""
-    return Projection(factors, rows.sample.rows, rows.weights, rows.threads)
+    return Projection(factors, rows.sample.rows, rows.sample.total_weights, rows.threads)
 
 
 def _slopes_are_usable(codings: Sequence[Coding], factors: Sequence[Factor], rows: Training) -> bool:
@@ -87,14 +85,17 @@ def absorb(
 
     `moments` receives those of what is left.
     """
-    screened = screen(sample, threads, drop_singletons)
-    rows, solution = project(screened.rows, screened.projection, screened.sums, moments)
-    centres = rows.centres
+    raw, codings, projection, sums, singletons = screen(sample, threads, drop_singletons)
+    nlevels = tuple(int(np.count_nonzero(own[0])) for own in projection.split(sums[0][:, 0]))
+    rows, solution = project(raw, projection, sums, moments)
+    rank, projection, centres = projection.rank, projection.unweighted(), rows.centres
+    del sums  # With the sorted columns, they make room for what follows.
     assert centres is not None
-    if screened.singletons is not None:
-        recover_centres(screened.singletons, rows.sample, centres)
+    if singletons is not None:
+        recover_centres(singletons, rows.sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
-    return rows, solution, screened.absorbed(estimates, _between(screened.rows, solution))
+    source = Solved(projection, estimates, singletons)
+    return rows, solution, Absorbed(codings, nlevels, rank, _between(raw, solution), source)
 
 
 def project(

@@ -12,6 +12,7 @@ from fastreg.data.centres import Layer, combine
 from fastreg.data.effects import combination, fields_of
 from fastreg.estimators.projection import Factor, Projection
 from fastreg.estimators.recovery import UNDETERMINED, intercepts, normalize, null_vectors
+from fastreg.estimators.singletons import Singletons
 from fastreg.formula.effects import Effect, columns_of, parse_effects
 from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels, factorize, objects
@@ -87,9 +88,18 @@ class Recovered(NamedTuple):
 class Solved(NamedTuple):
     """Effects as the solver left them. Normalising them and finding the null vectors waits until it is needed."""
 
-    projection: Projection  # unweighted, on the rows that determine them, singletons included
+    fitted: Projection  # unweighted, on the observations that were fitted
     estimates: np.ndarray  # as its tables
+    singletons: Singletons | None = None
     separated: np.ndarray = np.empty(0, np.int64)  # the input rows whose effects would be infinite
+
+    @property
+    def projection(self) -> Projection:
+        """A new one on the rows that determine the effects, which the singletons do too."""
+        rows = self.fitted.rows
+        if rows is not None and self.singletons is not None:
+            rows = np.sort(np.concatenate([rows, self.singletons.rows]), kind="stable")
+        return Projection(self.fitted.factors, rows, None, self.fitted.threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +128,7 @@ class Absorbed:
     def recovered(self) -> tuple[Recovered, ...]:
         if not isinstance(self.source, Solved):
             return self.source
-        projection = self.source.projection.afresh()
+        projection = self.source.projection
         estimates = projection.split(self.source.estimates.copy())
         normalize(projection, estimates, [coding.origins for coding in self.codings])
         return tuple(map(Recovered, estimates, null_vectors(projection)))

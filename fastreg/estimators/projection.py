@@ -31,9 +31,10 @@ HALF_DIGITS = 1e-8
 
 
 class Projection:
-    """The projection on some factors' columns, in the input rows `rows` (or all), with a weight for each of those.
+    """The projection on some factors' columns, in the input rows `rows` (or all), with a weight for each input row.
 
-    Levels need not have any rows. Nothing is computed until it is needed.
+    Levels need not have any rows. Nothing is computed until it is needed, and the only copy of a column that is
+    kept is the one sorted by the largest factor.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Projection:
         """The same rows with other weights, which must not change while it is in use. The sorting is shared."""
         self._sorted, self.starts  # noqa: B018
         other = copy.copy(self)
-        for name in ("_panel", "_reduced", "observed", "rank"):
+        for name in ("_sorted_weights", "_panel", "_reduced", "_all_have_weight", "rank"):
             vars(other).pop(name, None)
         other.weights, other._sizes = weights, {}
         other._effort = self._reduced.effort if "_reduced" in vars(self) else self._effort
@@ -93,57 +94,70 @@ class Projection:
         """Where a factor's dummies are among the layers."""
         return sum(len(self.factors[f]) for f in self.order[: self.order.index(factor)])
 
-    def afresh(self) -> "Projection":
-        """The same projection. What it computes is freed with it, and does not stay with this one."""
-        return Projection(self.factors, self.rows, self.weights, self.threads)
-
-    @cached_property
-    def _used(self) -> list[Layer]:
-        return [layer.on(self.rows) for layer in self.layers]
-
-    @cached_property
-    def observed(self) -> np.ndarray | None:
-        """The positions of the rows that have weight among those in use, or None if all do."""
-        return None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+    def unweighted(self) -> "Projection":
+        """The same columns without weights, on the rows that have any."""
+        return Projection(self.factors, self.observed, None, self.threads)
 
     @property
-    def observed_layers(self) -> list[Layer]:
-        return [layer.on(self.observed) for layer in self._used]
+    def nrows(self) -> int:
+        """How many rows are in use."""
+        return len(self.layers[0].codes if self.rows is None else self.rows)
+
+    @cached_property
+    def _all_have_weight(self) -> bool:
+        return self.weights is None or bool(self.weights.all())
+
+    @property
+    def observed(self) -> np.ndarray | None:
+        """The input positions of the rows in use that have weight, or None for all the input."""
+        if self.weights is None or self._all_have_weight:
+            return self.rows
+        positive = self.weights > 0
+        return np.flatnonzero(positive) if self.rows is None else self.rows[positive[self.rows]]
+
+    def _tally(self, position: int, rows: np.ndarray | None) -> np.ndarray:
+        codes, nlevels, _ = self.layers[position]
+        return grouping.tally(codes if rows is None else codes.take(rows), nlevels)
 
     def sizes(self, position: int) -> np.ndarray:
         """How many observations each level of a layer has."""
         if position not in self._sizes:
-            layer = self._used[position].on(self.observed)
-            self._sizes[position] = grouping.tally(layer.codes, layer.nlevels)
+            self._sizes[position] = self._tally(position, self.observed)
         return self._sizes[position]
 
     @cached_property
     def starts(self) -> np.ndarray:
         """Where each level of the largest factor starts, once the rows are sorted by it."""
-        codes, nlevels, _ = self._used[0]
-        starts = np.zeros(nlevels + 1, np.int64)
-        np.cumsum(self.sizes(0) if self.observed is None else grouping.tally(codes, nlevels), out=starts[1:])
+        starts = np.zeros(self.layers[0].nlevels + 1, np.int64)
+        np.cumsum(self.sizes(0) if self._all_have_weight else self._tally(0, self.rows), out=starts[1:])
         return starts
 
     def _in_order(self, columns: list[np.ndarray]) -> list[np.ndarray]:
-        codes = self._used[0].codes
-        return (
-            columns if sorting.rising(codes) else sorting.by_code(codes, self.starts, columns, self.threads)
-        )
+        """The rows in use of some input columns, sorted by the largest factor."""
+        codes = self.layers[0].codes
+        if not columns or (self.rows is None and sorting.rising(codes)):
+            return columns
+        return sorting.by_code(codes, self.rows, self.starts, columns, self.threads)
 
     @cached_property
     def _sorted(self) -> list[Layer]:
         """The layers after the first, with their rows in order. The largest factor's need no codes."""
-        own = [layer.codes if layer.values is None else layer.values for layer in self._used[1:]]
-        layers, codes = [], self._used[0].codes
-        for layer, column in zip(self._used[1:], self._in_order(own), strict=True):
+        own = [layer.codes if layer.values is None else layer.values for layer in self.layers[1:]]
+        layers, codes = [], self.layers[0].codes
+        for layer, column in zip(self.layers[1:], self._in_order(own), strict=True):
             codes = column if layer.values is None else codes
             layers.append(Layer(codes, layer.nlevels, None if layer.values is None else column))
         return layers
 
     @cached_property
+    def _sorted_weights(self) -> np.ndarray | None:
+        if self.weights is None:
+            return None
+        return self._in_order([self.weights.astype(np.float64, copy=False)])[0]
+
+    @cached_property
     def _panel(self) -> Panel:
-        layers, weights = self._sorted, None if self.weights is None else self._in_order([self.weights])[0]
+        weights, layers = self._sorted_weights, self._sorted
         slopes = [layer.values for layer in layers[: self.width - 1]]
         return Panel(self.starts, slopes, layers[self.width - 1 :], weights, self.threads)
 
@@ -153,7 +167,7 @@ class Projection:
 
     @cached_property
     def _reduced(self) -> Reduced:
-        weights = self.weights
+        weights = self._sorted_weights
         lightest = 1 / self._panel.nrows
         if weights is not None:
             least = weights.min()
@@ -234,7 +248,7 @@ class Projection:
         """The table θ with DᵀWD·θ = DᵀWz, and root mean squares: of its terms, its error and D·θ."""
         total, sums, squares = squares[0], products[:, 1:], squares[1:]
         # A level's sum is rounded once for each of its rows.
-        rounding = math.sqrt(len(self._used[0].codes) / min(layer.nlevels for layer in self.layers)) + 2
+        rounding = math.sqrt(self.nrows / min(layer.nlevels for layer in self.layers)) + 2
         if len(self.layers) == 1:
             table = sums / np.where(products[:, :1] > 0, products[:, :1], 1)
             sizes = np.sqrt(squares / total)
@@ -299,13 +313,13 @@ class Projection:
         return len(self.factors) == 1 or self._laplacian or self._reduced.direct
 
     def _bound_of_others(self) -> int:
-        layers, squares = self.observed_layers, self._panel.squares
+        layers, squares, rows = self.layers, self._panel.squares, self.observed
         dummies, bound = [layers[0]], 0
         ends = itertools.accumulate(layer.nlevels for layer in layers[self.width :])
         for layer, end in zip(layers[self.width :], ends, strict=True):
             present = int(np.count_nonzero(squares[end - layer.nlevels : end]))
             if layer.values is None:
-                own = layer.codes, layer.nlevels, present
+                own = layer.codes, layer.nlevels, present, rows
                 present -= max(
                     connections.count_groups(other.codes, other.nlevels, *own) for other in dummies
                 )
@@ -315,7 +329,7 @@ class Projection:
 
     def variances(self) -> np.ndarray:
         """dᵀ(DᵀWD)⁻d for each row d of D. Times the row's weight, this is the leverage that the effects give it."""
-        values = np.empty(self._panel.nrows)
+        values = np.empty(len(self.layers[0].codes))
         positions = self._in_order([np.arange(len(values))])[0]
         values[positions] = hat.variances(self._panel, inverse(self._panel, self._laplacian))
-        return values
+        return values if self.rows is None else values[self.rows]

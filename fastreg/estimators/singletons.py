@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.data.centres import Layer
 from fastreg.estimators.projection import Projection
+from fastreg.kernels.data import grouping
 from fastreg.kernels.solvers import connections
 
 NONE_LEFT = (
@@ -33,27 +34,26 @@ class Singletons(NamedTuple):
 def find_singletons(projection: Projection, counts: np.ndarray | None = None) -> Singletons | None:
     """Removing one can leave another alone, so this goes on until none is left.
 
-    `counts` says how many observations each of the projection's rows is. A row with no weight is none.
+    `counts` says how many observations each input row is. A row with no weight is none.
     """
-    dummies = [layer for layer in projection.observed_layers if layer.values is None]
-    observed = projection.observed
+    dummies = [layer for layer in projection.layers if layer.values is None]
     if counts is None:
         sizes = [projection.sizes(j) for j, layer in enumerate(projection.layers) if layer.values is None]
     else:
-        repeats = np.minimum(counts if observed is None else counts[observed], 2)
-        sizes = [np.bincount(layer.codes, repeats, layer.nlevels).astype(np.int64) for layer in dummies]
+        sizes = [_observations(layer, projection.observed, counts) for layer in dummies]
     if not any(np.count_nonzero(size == 1) for size in sizes):
         return None
     firsts = _firsts(dummies)
-    codes = np.empty((len(dummies), len(dummies[0].codes)), np.int32)
-    for out, layer, first in zip(codes, dummies, firsts, strict=True):
-        np.add(layer.codes, int(first), out=out)
-    rows, levels = connections.singletons(codes, np.concatenate(sizes))
-    for positions in (observed, projection.rows):
-        rows = rows if positions is None else positions[rows]
+    rows, levels = connections.singletons([layer.codes for layer in dummies], projection.observed, sizes)
     # In the tables, each factor's slopes lie between its dummies and the next factor's.
     places = _firsts(projection.layers)[[layer.values is None for layer in projection.layers]]
     return Singletons(rows, levels + (places - firsts)[np.searchsorted(firsts, levels, "right") - 1])
+
+
+def _observations(layer: Layer, rows: np.ndarray | None, counts: np.ndarray) -> np.ndarray:
+    """In each level. It is enough to know of a row that it stands for more than one."""
+    codes, repeated = layer.on(rows).codes, (counts > 1) if rows is None else (counts > 1)[rows]
+    return grouping.tally(codes, layer.nlevels) + grouping.tally(codes[repeated], layer.nlevels)
 
 
 def _firsts(layers: Sequence[Layer]) -> np.ndarray:

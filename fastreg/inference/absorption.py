@@ -34,8 +34,9 @@ def solved_projection(estimate: Estimate) -> Projection:
 def effect_variances(estimate: Estimate, weights: np.ndarray | None) -> np.ndarray:
     """dᵀ(DᵀWD)⁻d for the effects' columns d in each row in use, which have these weights."""
     rows = estimate.training
+    by_input = None if weights is None else rows.aligned(weights)
     return Projection(
-        solved_projection(estimate).factors, rows.sample.rows, weights, rows.threads
+        solved_projection(estimate).factors, rows.sample.rows, by_input, rows.threads
     ).variances()
 
 

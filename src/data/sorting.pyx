@@ -24,23 +24,28 @@ cdef struct Column:
 
 cdef struct Sorting:
     const int32_t* codes
+    const int64_t* rows  # the positions of those to sort, or NULL for all
     Py_ssize_t nrows, ncodes
     const int64_t* starts
     const Column* columns
     int64_t* next  # for each worker, the next free place of each code
 
 
+cdef inline size_t code_at(const Sorting* task, Py_ssize_t i) noexcept nogil:
+    return min(<size_t>task.codes[i if task.rows == NULL else task.rows[i]], <size_t>task.ncodes - 1)
+
+
 cdef void distribute(const Sorting* task, int64_t* free, const item* values, item* out) noexcept nogil:
-    cdef const int32_t* codes = task.codes
-    cdef Py_ssize_t i, nrows = task.nrows
-    cdef size_t code, last = task.ncodes - 1
-    memcpy(free, task.starts, task.ncodes * sizeof(int64_t))
-    for i in range(nrows):
-        if i + 2 * AHEAD < nrows:
-            prefetch(free + min(<size_t>codes[i + 2 * AHEAD], last), 1, 3)
-            prefetch(out + free[min(<size_t>codes[i + AHEAD], last)], 1, 3)
-        code = min(<size_t>codes[i], last)
-        out[min(free[code], nrows - 1)] = values[i]
+    cdef Sorting own = task[0]  # which the compiler then knows that no store changes
+    cdef Py_ssize_t i
+    cdef size_t code
+    memcpy(free, own.starts, own.ncodes * sizeof(int64_t))
+    for i in range(own.nrows):
+        if i + 2 * AHEAD < own.nrows:
+            prefetch(free + code_at(&own, i + 2 * AHEAD), 1, 3)
+            prefetch(out + free[code_at(&own, i + AHEAD)], 1, 3)
+        code = code_at(&own, i)
+        out[min(free[code], own.nrows - 1)] = values[i if own.rows == NULL else own.rows[i]]
         free[code] += 1
 
 
@@ -66,18 +71,26 @@ def rising(const int32_t[::1] codes not None):
     return True
 
 
-def by_code(const int32_t[::1] codes not None, const int64_t[::1] starts not None, columns, threads=None):
-    """Columns of 4 or 8 bytes a value, stably sorted. `starts` are the running counts of the codes, from 0."""
+def by_code(const int32_t[::1] codes not None, const int64_t[::1] rows, const int64_t[::1] starts not None, columns,
+            threads=None):
+    """Columns of 4 or 8 bytes a value, on the positions `rows` (or all), stably sorted.
+
+    `starts` are the running counts of those rows' codes, from 0."""
+    cdef Py_ssize_t j, count = len(columns), ncodes = starts.shape[0] - 1
+    cdef Py_ssize_t nrows = codes.shape[0] if rows is None else rows.shape[0]
     given = [np.ascontiguousarray(column) for column in columns]
-    found = [np.empty_like(column) for column in given]
-    cdef Py_ssize_t j, count = len(given), nrows = codes.shape[0], ncodes = starts.shape[0] - 1
-    fitting = all([column.shape == (nrows,) and column.itemsize in (4, 8) for column in given])
+    found = [np.empty(nrows, column.dtype) for column in given]
+    fitting = all([column.shape == (codes.shape[0],) and column.itemsize in (4, 8) for column in given])
     if not (fitting and ncodes > 0 and 0 < nrows == starts[ncodes]):
         raise ValueError("the columns and the codes do not have the same rows")
+    if rows is not None and np.asarray(rows).view(np.uint64).max() >= codes.shape[0]:
+        raise ValueError("a position is out of range")
     cdef Job job = Job(threads, nrows, count, uses_blas=False)
     cdef Py_ssize_t workers = min(job.work.threads, count)
     cdef Column* described = NULL
-    cdef Sorting task = Sorting(&codes[0], nrows, ncodes, &starts[0], NULL, NULL)
+    cdef Sorting task = Sorting(&codes[0], NULL, nrows, ncodes, &starts[0], NULL, NULL)
+    if rows is not None:
+        task.rows = &rows[0]
     with job:
         task.columns = described = <Column*>take(&job.work, count * sizeof(Column))
         task.next = <int64_t*>take(&job.work, workers * ncodes * sizeof(int64_t))

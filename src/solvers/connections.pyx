@@ -1,5 +1,5 @@
 """How rows connect the levels of several factors: singletons, and connected groups."""
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
 
 import numpy as np
 
@@ -11,17 +11,31 @@ cdef inline int32_t root_of(int32_t* parent, int32_t level) noexcept nogil:
     return level
 
 
+cdef inline Py_ssize_t count_rows(const int64_t[::1] rows, Py_ssize_t nrows) noexcept nogil:
+    return nrows if rows is None else rows.shape[0]
+
+
+cdef inline Py_ssize_t row_at(const int64_t[::1] rows, Py_ssize_t i, Py_ssize_t nrows) except -1 nogil:
+    """`rows` has the positions of the rows in use, or is None for all."""
+    if rows is None:
+        return i
+    if not 0 <= rows[i] < nrows:
+        raise ValueError("a position is out of range")
+    return rows[i]
+
+
 cdef Py_ssize_t connect(const int32_t[::1] first, int32_t[::1] home, const int32_t[::1] second, int32_t[::1] parent,
-                        Py_ssize_t count) except -1 nogil:
+                        const int64_t[::1] rows, Py_ssize_t count) except -1 nogil:
     """Join the levels of the second factor that share one of the first, until `count` groups have become one.
 
     Each level of the first factor gets a `home` in the second. Returns how many groups are left."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, row
     cdef int32_t a, b
     if first.shape[0] != second.shape[0]:
         raise ValueError("the factors do not have the same rows")
-    for i in range(first.shape[0]):
-        a, b = first[i], second[i]
+    for i in range(count_rows(rows, first.shape[0])):
+        row = row_at(rows, i, first.shape[0])
+        a, b = first[row], second[row]
         if <uint32_t>a >= home.shape[0] or <uint32_t>b >= parent.shape[0]:
             raise ValueError("a code is out of range")
         if home[a] < 0:
@@ -36,11 +50,11 @@ cdef Py_ssize_t connect(const int32_t[::1] first, int32_t[::1] home, const int32
 
 
 def count_groups(const int32_t[::1] first not None, Py_ssize_t nfirst, const int32_t[::1] second not None,
-                 Py_ssize_t nsecond, Py_ssize_t present):
-    """How many connected groups there are, given how many levels of the second factor have rows."""
+                 Py_ssize_t nsecond, Py_ssize_t present, const int64_t[::1] rows):
+    """How many connected groups some rows have, given how many levels of the second factor are among them."""
     cdef int32_t[::1] home = np.full(nfirst, -1, np.int32), parent = np.arange(nsecond, dtype=np.int32)
     with nogil:
-        present = connect(first, home, second, parent, present)
+        present = connect(first, home, second, parent, rows, present)
     return present
 
 
@@ -54,43 +68,60 @@ def groups(const int32_t[::1] first not None, Py_ssize_t nfirst, const int32_t[:
     cdef int32_t[::1] home = homes, parent = parents
     cdef Py_ssize_t level
     with nogil:
-        connect(first, home, second, parent, nsecond + 1)
+        connect(first, home, second, parent, None, nsecond + 1)
         for level in range(nsecond):
             parent[level] = parent[parent[level]]
     return np.where(homes < 0, -1, parents[homes]), parents
 
 
-def singletons(const int32_t[:, ::1] codes not None, counts):
-    """Remove each row that is alone in some level, until none is.
+cdef int enrol(const int32_t[::1] codes, const int64_t[::1] rows, int64_t[::1] members) except -1 nogil:
+    """Combine the positions of each level's rows by exclusive or. When one row is left, that is it."""
+    cdef Py_ssize_t i, row
+    for i in range(count_rows(rows, codes.shape[0])):
+        row = row_at(rows, i, codes.shape[0])
+        if <uint32_t>codes[row] >= members.shape[0]:
+            raise ValueError("a code is out of range")
+        members[codes[row]] ^= row
+    return 0
 
-    `codes[f]` numbers factor f's levels after those of the earlier factors. `counts` must have each level's
-    observations, at least one for each of its rows, and loses those removed. Returns the rows in the order of
-    removal, and the level that each had alone.
+
+def singletons(factors, const int64_t[::1] rows, sizes):
+    """Remove each of some rows that is alone in a level, until none is.
+
+    `factors` has the codes of each, and `sizes` the observations in its levels, at least one for each row. Returns
+    the rows in the order of removal, and the level that each had alone, numbered after those of earlier factors.
     """
-    cdef int64_t[::1] count = counts
-    # A level's rows, combined by exclusive or. When one is left, this is it.
-    cdef int64_t[::1] members = np.zeros(len(counts), np.int64)
-    cdef Py_ssize_t f, i, level, row, head, removed = 0, waiting = np.count_nonzero(counts == 1)
-    levels, rows = np.resize(np.flatnonzero(counts == 1), len(counts)), np.empty(len(counts), np.int64)
-    cdef int64_t[::1] queue = levels, out = rows
+    counts = np.concatenate(sizes)
+    cdef int64_t[::1] count = counts, members = np.zeros(len(counts), np.int64)
+    cdef const int64_t[::1] first = np.cumsum([0, *map(len, sizes)])
+    cdef uintptr_t[::1] addresses = np.empty(len(sizes), np.uintp)
+    cdef const int32_t** codes = <const int32_t**>&addresses[0]
+    cdef const int32_t[::1] own
+    cdef Py_ssize_t f, level, row, head = 0, removed = 0, waiting = np.count_nonzero(counts == 1)
+    for f in range(len(sizes)):
+        own = factors[f]
+        if own.shape[0] != len(factors[0]):
+            raise ValueError("the factors do not have the same rows")
+        codes[f] = &own[0]
+        with nogil:
+            enrol(own, rows, members[first[f]:first[f + 1]])
+    levels, found = np.empty(len(counts), np.int64), np.empty(len(counts), np.int64)
+    levels[:waiting] = np.flatnonzero(counts == 1)
+    cdef int64_t[::1] queue = levels, out = found
     with nogil:
-        for f in range(codes.shape[0]):
-            for i in range(codes.shape[1]):
-                members[codes[f, i]] ^= i
-        head = 0
         while head < waiting:
             level, head = queue[head], head + 1
             if count[level] != 1:
                 continue
             row = members[level]
             queue[removed], out[removed], removed = level, row, removed + 1
-            for f in range(codes.shape[0]):
-                level = codes[f, row]
+            for f in range(addresses.shape[0]):
+                level = first[f] + codes[f][row]
                 count[level] -= 1
                 members[level] ^= row
                 if count[level] == 1:
                     queue[waiting], waiting = level, waiting + 1
-    return rows[:removed].copy(), levels[:removed].copy()
+    return found[:removed].copy(), levels[:removed].copy()
 
 
 def substitute(double[:, :] table not None, const int64_t[:, ::1] places not None,

@@ -69,10 +69,12 @@ def maximise_jointly(method: Method, sample: Sample) -> JointFit:
 
 def _solved(selection: Selection, estimates: np.ndarray) -> Solved:
     """A level whose rows are all separated has no finite effect."""
-    whole = selection.whole()
-    for f, own in enumerate(whole.split(estimates) if len(selection.separated) else ()):
-        own[0, whole.sizes(whole.position_of(f)) == 0] = np.nan
-    return Solved(whole.afresh(), estimates, selection.separated)
+    solved = Solved(selection.projection.unweighted(), estimates, selection.singletons, selection.separated)
+    if len(selection.separated):
+        whole = solved.projection
+        for f, own in enumerate(whole.split(estimates)):
+            own[0, whole.sizes(whole.position_of(f)) == 0] = np.nan
+    return solved
 
 
 def _without_separated(

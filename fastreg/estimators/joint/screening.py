@@ -36,12 +36,6 @@ class Selection:
         """The positions of the projection's rows, or None for all."""
         return self.projection.rows
 
-    def whole(self) -> Projection:
-        """On the rows that determine the effects, which the singletons do too."""
-        if self.singletons is None:
-            return self.projection
-        return _on(self.projection, np.concatenate([self.rows.observed, self.singletons.rows]))
-
     def recover(self, centres: Centres, effects: np.ndarray, family: Likelihood) -> None:
         """Give the singletons' levels the centres and the effects that fit them exactly, in place."""
         if self.singletons is None:
@@ -75,8 +69,9 @@ def complete_rows(sample: Sample, family: Likelihood, threads: int | None) -> Sc
 
 def select(complete: Screened, family: Likelihood, drop_singletons: bool, separated: np.ndarray) -> Selection:
     """Leave out the rows known to be `separated`, then levels whose rows have one open side, then singletons."""
-    rows, whole = complete.rows, complete.whole
-    sample, layers = rows.sample, [layer for layer in whole.observed_layers if layer.values is None]
+    rows, whole = complete.rows, complete.projection
+    whole = whole if whole.weights is None else whole.unweighted()
+    sample, layers = rows.sample, [layer.on(whole.rows) for layer in whole.layers if layer.values is None]
     sides = open_sides(family, sample.response)
     own_sides = sides if whole.rows is None else sides[whole.rows]
     while True:
@@ -91,7 +86,7 @@ def select(complete: Screened, family: Likelihood, drop_singletons: bool, separa
                 f"no rows are left: the fixed effects predict {sample.spec.response!r} perfectly in all of them "
                 "(separation), as when it never varies within a level; absorb coarser factors"
             )
-        singletons = _singletons(projection, sample) if drop_singletons else None
+        singletons = find_singletons(projection, sample.counts) if drop_singletons else None
         if singletons is None or not sides[singletons.rows].any():
             break
         separated = np.concatenate([separated, singletons.rows[sides[singletons.rows] != 0]])
@@ -116,11 +111,6 @@ def _drop_levels(layers: list[Layer], sides: np.ndarray, kept: np.ndarray) -> No
         unchanged = 1 if drop_one_sided(codes, nlevels, sides, kept.view(np.uint8)) else unchanged + 1
         if unchanged == len(layers):
             return
-
-
-def _singletons(projection: Projection, sample: Sample) -> Singletons | None:
-    counts, rows = sample.counts, projection.rows
-    return find_singletons(projection, counts if counts is None or rows is None else counts[rows])
 
 
 def _all_but(positions: np.ndarray, nrows: int, rows: np.ndarray | None) -> np.ndarray:

@@ -93,7 +93,7 @@ class Surface:
     def __init__(self, design: Design, projection: Projection) -> None:
         self.projection = projection.in_order()
         self.layers, self.threads = self.projection.layers, projection.threads
-        self.places = places(projection.observed_layers[0].codes, projection.starts)
+        self.places = places(projection.layers[0].on(projection.rows).codes, projection.starts)
         self.rows = SortedRows(
             design, self.places, self.layers, projection.width, projection.starts, self.threads
         )

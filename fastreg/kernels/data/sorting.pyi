@@ -4,5 +4,9 @@ import numpy as np
 
 def rising(codes: np.ndarray) -> bool: ...
 def by_code(
-    codes: np.ndarray, starts: np.ndarray, columns: Sequence[np.ndarray], threads: int | None = None
+    codes: np.ndarray,
+    rows: np.ndarray | None,
+    starts: np.ndarray,
+    columns: Sequence[np.ndarray],
+    threads: int | None = None,
 ) -> list[np.ndarray]: ...
