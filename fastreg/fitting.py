@@ -45,7 +45,8 @@ def fit(X: Any, y: Any, options: Options) -> Any:
         return fit_chunks(chunks, X if isinstance(X, str) else None, options)
     if is_lazy(table := options.data if y is None else y):
         return _fit_lazy(X, table, options)
-    return fit_sample(method, options.sample(X, y, absorbs=True))
+    # No name holds the sample here, so that the estimator can free it once it has dropped rows.
+    return _finished(estimate_sample(method, options.sample(X, y, absorbs=True)))
 
 
 def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:
@@ -57,7 +58,10 @@ def _fit_lazy(formula: Any, table: Any, options: Options) -> Any:
 
 def fit_sample(method: Method, sample: Sample, warn: bool = True) -> Any:
     """Fit rows in memory. `warn` is for collinear columns."""
-    estimate = estimate_sample(method, sample, warn)
+    return _finished(estimate_sample(method, sample, warn))
+
+
+def _finished(estimate: Estimate) -> Any:
     return fit_of(with_covariance(estimate, estimate.training) if estimate.method.robust else estimate)
 
 

@@ -85,10 +85,15 @@ def read_effects(typed: Sequence[Effect], absorb: Any, frame: Frame) -> EffectCo
         for name in effect.variables:
             if name not in variables:
                 column = given[name] if name in given else frame.argument(name, "absorb")[0]
-                variables[name] = labels_of(column, name)
+                variables[name] = _widened(labels_of(column, name))
                 gapped = gapped or has_gaps(column, variables[name])
         slopes.update({name: numeric(frame.argument(name, "absorb")[0], name) for name in effect.slopes})
     return EffectColumns(merged(effects), variables, slopes, gapped)
+
+
+def _widened(labels: Labels) -> Labels:
+    """With the int32 codes that the kernels take, so that narrower ones are not held beside them."""
+    return labels._replace(codes=labels.codes.astype(np.int32)) if labels.codes.itemsize < 4 else labels
 
 
 def combination(ways: Sequence[Labels]) -> Labels:

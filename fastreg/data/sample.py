@@ -62,10 +62,10 @@ class Sample:
     def on_rows(self, keep: np.ndarray | None, ndropped: int) -> "Sample":
         """The sample on the rows of a mask, with only the labels that those rows have."""
         sample, observed = self.copy(), observed_rows(keep, self.total_weights)
-        sample.labels = compacted(self.labels, observed)
+        sample.labels = Compacted(self.labels, observed) if self.labels else self.labels
         if observed is not keep:
             # A row of weight 0 stays and gets a fitted value, unless its level has vanished.
-            for column in (*sample.labels.values(), *self.blocks):
+            for column in (*compacted(self.labels, observed).values(), *self.blocks):
                 if isinstance(column, Labels | Coded) and column.codes.min() < 0:
                     keep = column.codes >= 0 if keep is None else keep & (column.codes >= 0)
         sample.rows, sample.ndropped = None if keep is None else keep.nonzero()[0], ndropped
@@ -234,6 +234,32 @@ def compacted(labels: Mapping[str, Labels], observed: np.ndarray | None) -> dict
         if id(column) not in done:
             done[id(column)] = compact(column, observed)
     return {keyword: done[id(column)] for keyword, column in labels.items()}
+
+
+class Compacted(Mapping[str, Labels]):
+    """`compacted`, for each label when it is first read. Until then, new codes take neither time nor memory."""
+
+    def __init__(self, labels: Mapping[str, Labels], observed: np.ndarray | None) -> None:
+        self._labels, self._waiting = dict(labels), set(labels)
+        self._observed = None if observed is None else np.packbits(observed)
+
+    def __getitem__(self, keyword: str) -> Labels:
+        if keyword in self._waiting:
+            column, bits = self._labels[keyword], self._observed
+            roles = {key: other for key, other in self._labels.items() if other is column}
+            observed = None if bits is None else np.unpackbits(bits, count=len(column.codes))
+            self._labels.update(compacted(roles, observed))
+            self._waiting.difference_update(roles)
+        return self._labels[keyword]
+
+    def __contains__(self, keyword: object) -> bool:
+        return keyword in self._labels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
 
 
 def given_columns(**columns: np.ndarray | None) -> list[tuple[str, Column]]:

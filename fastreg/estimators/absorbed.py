@@ -44,9 +44,9 @@ def screen(sample: Sample, threads: int | None, drop_singletons: bool) -> Screen
         return screened
     if len(singletons.rows) == screened.projection.sizes(0).sum():
         raise NoRowsError(NONE_LEFT)
-    sample, codings, factors = rows.sample, screened.codings, screened.projection.factors
+    codings, factors = screened.codings, screened.projection.factors
     del screened  # whose tables make room for the next
-    rows = Training(sample.without(singletons.rows, "singleton"), threads)
+    rows = Training(rows.sample.without(singletons.rows, "singleton"), threads)
     projection = projection_of(factors, rows)
     return Screened(rows, codings, projection, projection.sums(rows.design), singletons)
 
@@ -78,23 +78,26 @@ def _slopes_are_usable(codings: Sequence[Coding], factors: Sequence[Factor], row
     return True
 
 
-def absorb(
-    sample: Sample, threads: int | None, drop_singletons: bool = True, moments: Moments | None = None
-) -> tuple[Training, Solution, Absorbed]:
+def absorb(sample: Sample, threads: int | None, drop_singletons: bool) -> tuple[Training, Solution, Absorbed]:
+    """`screen`, and then `fit_screened`."""
+    return fit_screened(screen(sample, threads, drop_singletons))
+
+
+def fit_screened(screened: Screened, moments: Moments | None = None) -> tuple[Training, Solution, Absorbed]:
     """Least squares of what the effects leave of the response on what they leave of the regressors.
 
     `moments` receives those of what is left.
     """
-    raw, codings, projection, sums, singletons = screen(sample, threads, drop_singletons)
+    raw, codings, projection, sums, singletons = screened
     nlevels = tuple(int(np.count_nonzero(own[0])) for own in projection.split(sums[0][:, 0]))
     rows, solution = project(raw, projection, sums, moments)
-    rank, projection, centres = projection.rank, projection.unweighted(), rows.centres
-    del sums  # With the sorted columns, they make room for what follows.
+    centres, rank = rows.centres, projection.rank
+    projection.release()
     assert centres is not None
     if singletons is not None:
         recover_centres(singletons, rows.sample, centres)
     estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
-    source = Solved(projection, estimates, singletons)
+    source = Solved(projection.unweighted(), estimates, singletons)
     return rows, solution, Absorbed(codings, nlevels, rank, _between(raw, solution), source)
 
 

@@ -94,6 +94,11 @@ class Projection:
         """Where a factor's dummies are among the layers."""
         return sum(len(self.factors[f]) for f in self.order[: self.order.index(factor)])
 
+    def release(self) -> None:
+        """Free the sorted columns and the equations. They are made again if they are needed."""
+        for name in ("_sorted", "_sorted_weights", "_panel", "_reduced"):
+            vars(self).pop(name, None)
+
     def unweighted(self) -> "Projection":
         """The same columns without weights, on the rows that have any."""
         return Projection(self.factors, self.observed, None, self.threads)
@@ -107,12 +112,15 @@ class Projection:
     def _all_have_weight(self) -> bool:
         return self.weights is None or bool(self.weights.all())
 
+    def _has_weight(self) -> np.ndarray | None:
+        """A mask of the input rows, or None for all of them."""
+        return None if self.weights is None or self._all_have_weight else self.weights > 0
+
     @property
     def observed(self) -> np.ndarray | None:
         """The input positions of the rows in use that have weight, or None for all the input."""
-        if self.weights is None or self._all_have_weight:
+        if (positive := self._has_weight()) is None:
             return self.rows
-        positive = self.weights > 0
         return np.flatnonzero(positive) if self.rows is None else self.rows[positive[self.rows]]
 
     def _tally(self, position: int, rows: np.ndarray | None) -> np.ndarray:
@@ -258,6 +266,8 @@ class Projection:
                 EPSILON * rounding * sizes,
                 np.sqrt(np.einsum("gj,gj->j", table, sums) / total),
             )
+        if len(self.factors) > 1:
+            self._reduced  # noqa: B018, so that its workspace is gone before the table is made
         table, norms = np.empty(sums.shape), np.empty((3, len(squares)))
         for first in range(0, len(squares), LANES):
             part = slice(first, first + LANES)
@@ -313,13 +323,13 @@ class Projection:
         return len(self.factors) == 1 or self._laplacian or self._reduced.direct
 
     def _bound_of_others(self) -> int:
-        layers, squares, rows = self.layers, self._panel.squares, self.observed
+        layers, squares, keep = self.layers, self._panel.squares, self._has_weight()
         dummies, bound = [layers[0]], 0
         ends = itertools.accumulate(layer.nlevels for layer in layers[self.width :])
         for layer, end in zip(layers[self.width :], ends, strict=True):
             present = int(np.count_nonzero(squares[end - layer.nlevels : end]))
             if layer.values is None:
-                own = layer.codes, layer.nlevels, present, rows
+                own = layer.codes, layer.nlevels, present, self.rows, keep
                 present -= max(
                     connections.count_groups(other.codes, other.nlevels, *own) for other in dummies
                 )

@@ -79,6 +79,8 @@ class Reduced:
             npivots = size if npivots + late == size and late <= max(plan.degree, border) else npivots
         null_share = LAPLACIAN_NULL_SHARE if self.laplacian else NULL_SHARE
         self.factor = Factor(self.matrix, order, npivots, self.scale, null_share)
+        if self.direct:
+            self.matrix = None  # Only the iteration needs it.
 
     def _border(self) -> int:
         border = 0

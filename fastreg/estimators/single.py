@@ -9,7 +9,7 @@ from fastreg.core.status import Status
 from fastreg.data.sample import Sample
 from fastreg.data.training import Source, Training, check_binary, check_solution
 from fastreg.data.weighting import UNWEIGHTED, weighting_of
-from fastreg.estimators.absorbed import absorb
+from fastreg.estimators.absorbed import fit_screened, screen
 from fastreg.estimators.choices import estimate_choices
 from fastreg.estimators.collinearity import warn_of_omissions
 from fastreg.estimators.covariance import CLASSICAL
@@ -39,7 +39,10 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         return _estimate_jointly(method, sample, warn)
     moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented else None
     if sample.effects:
-        rows, solution, absorbed = absorb(sample, method.threads, method.singletons == "drop", moments)
+        screened = screen(sample, method.threads, method.singletons == "drop")
+        sample = screened.rows.sample  # which frees the positions and codes from before rows were dropped
+        rows, solution, absorbed = fit_screened(screened, moments)
+        del screened  # and its sums
     elif moments is not None:
         rows, solution = fit_joint(sample, method.threads, moments)
     else:

@@ -50,10 +50,10 @@ def is_missing(value: Any) -> bool:
     return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or value != value
 
 
-def translate(codes: np.ndarray, table: Any) -> np.ndarray:
-    """`table[codes]` in the smallest dtype, where -1 stays -1 and a constant stays a stride-0 view."""
+def translate(codes: np.ndarray, table: Any, dtype: Any = None) -> np.ndarray:
+    """`table[codes]` in `dtype` or the smallest, where -1 stays -1 and a constant stays a stride-0 view."""
     table = np.asarray(table, np.intp)
-    table = np.append(table, -1).astype(np.min_scalar_type(-2 - int(table.max(initial=0))))
+    table = np.append(table, -1).astype(dtype or np.min_scalar_type(-2 - int(table.max(initial=0))))
     if len(codes) > 1 and codes.strides == (0,):
         return np.broadcast_to(table[codes[0]], len(codes))
     if len(codes) < HASHED_ROWS or codes.dtype.kind != "i":
@@ -74,7 +74,9 @@ def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
     if np.count_nonzero(seen) == len(seen):
         return labels
     table = np.where(seen, np.cumsum(seen) - 1, -1)
-    return labels._replace(codes=translate(labels.codes, table), levels=labels.levels[seen])
+    # The kernels of absorbed effects take int32, and would otherwise need a copy.
+    dtype = np.int32 if labels.codes.dtype == np.int32 else None
+    return labels._replace(codes=translate(labels.codes, table, dtype), levels=labels.levels[seen])
 
 
 def reorder(codes: np.ndarray, levels: np.ndarray, order: np.ndarray, name: str) -> Labels:

@@ -25,16 +25,18 @@ cdef inline Py_ssize_t row_at(const int64_t[::1] rows, Py_ssize_t i, Py_ssize_t 
 
 
 cdef Py_ssize_t connect(const int32_t[::1] first, int32_t[::1] home, const int32_t[::1] second, int32_t[::1] parent,
-                        const int64_t[::1] rows, Py_ssize_t count) except -1 nogil:
+                        const int64_t[::1] rows, const unsigned char[::1] keep, Py_ssize_t count) except -1 nogil:
     """Join the levels of the second factor that share one of the first, until `count` groups have become one.
 
     Each level of the first factor gets a `home` in the second. Returns how many groups are left."""
     cdef Py_ssize_t i, row
     cdef int32_t a, b
-    if first.shape[0] != second.shape[0]:
+    if first.shape[0] != second.shape[0] or (keep is not None and keep.shape[0] != first.shape[0]):
         raise ValueError("the factors do not have the same rows")
     for i in range(count_rows(rows, first.shape[0])):
         row = row_at(rows, i, first.shape[0])
+        if keep is not None and not keep[row]:
+            continue
         a, b = first[row], second[row]
         if <uint32_t>a >= home.shape[0] or <uint32_t>b >= parent.shape[0]:
             raise ValueError("a code is out of range")
@@ -50,11 +52,13 @@ cdef Py_ssize_t connect(const int32_t[::1] first, int32_t[::1] home, const int32
 
 
 def count_groups(const int32_t[::1] first not None, Py_ssize_t nfirst, const int32_t[::1] second not None,
-                 Py_ssize_t nsecond, Py_ssize_t present, const int64_t[::1] rows):
-    """How many connected groups some rows have, given how many levels of the second factor are among them."""
+                 Py_ssize_t nsecond, Py_ssize_t present, const int64_t[::1] rows, const unsigned char[::1] keep):
+    """How many connected groups there are, given how many levels of the second factor have rows.
+
+    Only the positions `rows` count, and of those only the ones that the mask `keep` marks. None stands for all."""
     cdef int32_t[::1] home = np.full(nfirst, -1, np.int32), parent = np.arange(nsecond, dtype=np.int32)
     with nogil:
-        present = connect(first, home, second, parent, rows, present)
+        present = connect(first, home, second, parent, rows, keep, present)
     return present
 
 
@@ -68,7 +72,7 @@ def groups(const int32_t[::1] first not None, Py_ssize_t nfirst, const int32_t[:
     cdef int32_t[::1] home = homes, parent = parents
     cdef Py_ssize_t level
     with nogil:
-        connect(first, home, second, parent, None, nsecond + 1)
+        connect(first, home, second, parent, None, None, nsecond + 1)
         for level in range(nsecond):
             parent[level] = parent[parent[level]]
     return np.where(homes < 0, -1, parents[homes]), parents

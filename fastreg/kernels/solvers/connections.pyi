@@ -3,7 +3,13 @@ from collections.abc import Sequence
 import numpy as np
 
 def count_groups(
-    first: np.ndarray, nfirst: int, second: np.ndarray, nsecond: int, present: int, rows: np.ndarray | None
+    first: np.ndarray,
+    nfirst: int,
+    second: np.ndarray,
+    nsecond: int,
+    present: int,
+    rows: np.ndarray | None,
+    keep: np.ndarray | None,
 ) -> int: ...
 def groups(
     first: np.ndarray, nfirst: int, second: np.ndarray, nsecond: int
