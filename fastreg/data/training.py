@@ -86,7 +86,8 @@ class Training:
     @property
     def observed(self) -> np.ndarray:
         """The input position of each row in use that has weight."""
-        return self.rows if (weights := self.weights) is None else self.rows[weights > 0]
+        weights = self.sample.total_weights
+        return self.rows if weights is None else self.rows[self.used(weights > 0)]
 
     def used(self, column: np.ndarray) -> np.ndarray:
         """The rows in use of a column that has one value for each input row."""

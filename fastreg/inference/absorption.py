@@ -144,11 +144,11 @@ def _nested_factors(estimate: Estimate) -> list[bool]:
     assert estimate.absorbed is not None
     rows = estimate.training
     ways = [rows.sample.labels[key] for key in CLUSTER_KEYS if key in rows.sample.labels]
-    observed = rows.sample.rows if rows.sample.total_weights is None else rows.observed
+    assert isinstance(estimate.absorbed.source, Solved)
+    observed = estimate.absorbed.source.fitted.rows
 
     def nested(factor: Labels, way: Labels) -> bool:
-        inner, outer = (own.codes if observed is None else own.codes.take(observed) for own in (factor, way))
-        return grouping.nested(inner, len(factor.levels), outer)
+        return grouping.nested(factor.codes, len(factor.levels), way.codes, observed)
 
     return [
         any(way.codes is factor.codes or nested(factor, way) for way in ways if len(way.levels) <= nlevels)

@@ -231,15 +231,16 @@ def order(const code[:] codes not None, Py_ssize_t ncodes):
     return positions, offsets
 
 
-def nested(codes, Py_ssize_t ninner, const code[:] outer not None):
-    """Whether the rows of each inner code all have one outer code."""
+def nested(codes, Py_ssize_t ninner, const code[:] outer not None, const int64_t[::1] rows=None):
+    """Whether the rows of each inner code all have one outer code. Only the positions `rows` count, if given."""
     cdef const int32_t[:] inner = codes.astype(np.int32, copy=False)
     cdef int64_t[::1] outer_of = np.full(ninner, -1, np.int64)
-    cdef Py_ssize_t i, at
-    for i in range(min(inner.shape[0], outer.shape[0])):
-        at = inner[i]
+    cdef Py_ssize_t i, row, at, nrows = min(inner.shape[0], outer.shape[0])
+    for i in range(nrows if rows is None else rows.shape[0]):
+        row = i if rows is None else rows[i]
+        at = inner[row] if 0 <= row < nrows else -1
         if 0 <= at < ninner:
-            if (outer_of[at] >= 0) & (outer_of[at] != outer[i]):
+            if (outer_of[at] >= 0) & (outer_of[at] != outer[row]):
                 return False
-            outer_of[at] = outer[i]
+            outer_of[at] = outer[row]
     return True
