@@ -6,7 +6,7 @@ from fastreg.kernels.data.products cimport symmetrize
 from fastreg.kernels.estimates.cholesky cimport factor_fast, factor_precisely, gram_rounding, unwhiten, whiten
 from fastreg.kernels.families.family cimport Family, formulas, has_dispersion, link_at, variance
 from fastreg.kernels.linalg.blas cimport dot
-from fastreg.kernels.linalg.dd cimport accumulate, dd
+from fastreg.kernels.linalg.dd cimport DD, accumulate, add, dd, multiply
 from fastreg.kernels.linalg.simd cimport CANONICAL, CONCAVE, LOG_LINK, POWER_LINK
 from fastreg.kernels.runtime.work cimport COLLINEAR, INVALID, NONFINITE, NOT_CONVERGED, OK, SEPARATED, doubles
 from fastreg.kernels.solvers.likelihood cimport (
@@ -23,6 +23,8 @@ from fastreg.kernels.solvers.secant cimport PAIRS, corrected_step, remember
 
 # Far from the maximum, a step may move η by only 1; a start from a subsample is not worth that wait.
 cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
+# Fisher's scoring gains digits only at a steady rate, and no family that needs it can be separated.
+cdef int MAX_SCORING_PASSES = 1500
 # A singular Hessian may only mean a step too far, so this many are stepped back from.
 cdef int MAX_SINGULAR = 8
 # After a maximum could not be confirmed, the passes until it is tried again.
@@ -32,6 +34,8 @@ cdef double VARIANCE_TOLERANCE = 2e-10
 # The decrement that ends a climb, in standard errors: this times √rows, within the next two. With a penalty,
 # whose curvature the Hessian lacks, the last step gains less, so it is the first alone.
 cdef double TOLERANCE = 1e-10, SMALLEST_TOLERANCE = 1e-9, LARGEST_TOLERANCE = 1e-8
+# The last step is taken after the last Hessian, and may change that by this share.
+cdef double LAST_DRIFT = 1e-9
 # The relative rounding of a sum of deviances.
 cdef double OBJECTIVE_ROUNDING = 1e-12
 # What a log-determinant is taken to gain at most for each column, and the size of its terms.
@@ -58,6 +62,9 @@ cdef struct Progress:
     bint polished  # one step has been taken from within rounding of the maximum
     int next_proof
     int singular  # how many Hessians were
+    int refused  # trials since the last that was accepted
+    double log_root, travelled  # the log-determinant of the last root, and the decrements since it was taken
+    double drift  # how fast that has changed, for a decrement of 1
 
 
 cdef void open_search(Search* s, Estimate* fit, const char* skip, Source source, void* rows, bint has_offset,
@@ -191,10 +198,15 @@ cdef void take_step(Search* s, double share) noexcept nogil:
             fit.coef[j] += s.step[j]
 
 
-cdef void backtrack(Search* s, double objective) noexcept nogil:
+cdef void backtrack(Search* s, Progress* p, double objective) noexcept nogil:
     """To the top of the parabola through what is known, but between a tenth and a half of the step."""
     cdef double slope = dot(s.step, s.score, s.fit.m)
     cdef double share = slope / (2 * (slope + s.objective - objective))
+    # A step towards a tiny mean crosses η = 0 by a hair, so that most of it is good.
+    if not isfinite(objective) and formulas(&s.fit.family).traits & POWER_LINK and p.refused < 2:
+        share = 0.5
+    p.refused += 1
+    p.wanted = with_hessian(s)
     take_step(s, min(share, 0.5) if share > 0.1 else 0.1)
 
 
@@ -221,13 +233,28 @@ cdef void choose_step(Search* s, bint true_hessian) noexcept nogil:
     fit.stats.iterations += 1
 
 
+cdef double predictor_squares(const Search* s) noexcept nogil:
+    """Σ curvature·η², from a Hessian in double-double."""
+    cdef const Estimate* fit = s.fit
+    cdef Py_ssize_t i, j, m = fit.m
+    cdef DD entry, total = dd(0, 0)
+    for i in range(m):
+        for j in range(m):
+            entry = dd(hessian_in(s.hi, m)[i * m + j], hessian_in(s.lo, m)[i * m + j])
+            entry = multiply(entry, dd(fit.coef[i], fit.coef_lo[i]))
+            total = add(total, multiply(entry, dd(fit.coef[j], fit.coef_lo[j])))
+    return fabs(total.hi)
+
+
 cdef double decrement_rounding(const Search* s, const Progress* p) noexcept nogil:
     """How long a step the rounding of η can ask for, given the last pass's Hessian."""
     cdef const Estimate* fit = s.fit
     cdef const double* hessian = hessian_in(s.hi, fit.m)
     cdef double noise = hessian[0] * p.eta_size * p.eta_size
     cdef Py_ssize_t j
-    if not fit.stats.precise:
+    if fit.stats.precise and formulas(&fit.family).traits & POWER_LINK and not s.has_offset:
+        noise = predictor_squares(s)  # Each η is right to its own last place, and the least weigh most.
+    elif not fit.stats.precise:
         noise *= fit.stats.inflation
         for j in range(fit.m):
             noise += fit.coef[j] * (fit.coef[j] * hessian[j * fit.m + j])
@@ -290,15 +317,31 @@ cdef double trusted_share(const Search* s, const Progress* p) noexcept nogil:
     return 1 if promise <= LONGEST_PROMISE * room else LONGEST_PROMISE * room / promise
 
 
+cdef void measure_drift(const Search* s, Progress* p) noexcept nogil:
+    """After a pass with the Hessian. An outlier can make that change much faster than the score suggests."""
+    cdef const double* root = s.fit.root
+    cdef Py_ssize_t j, m = s.fit.m
+    cdef double log_root = 0
+    for j in range(m):
+        log_root += log(fabs(root[j * m + j])) if root[j * m + j] else 0
+    if 0 < p.travelled < INFINITY:
+        p.drift = 2 * fabs(log_root - p.log_root) / p.travelled
+    p.log_root, p.travelled = log_root, 0
+
+
 cdef Status accept_trial(Search* s, Progress* p, double objective, Work* work) noexcept nogil:
     cdef const Sums* sums = <const Sums*>s.hi
     s.deviance, s.pearson, s.objective = sums.tally.deviance, sums.tally.pearson, objective
     cdef Status status = OK if s.hooks.penalty == NULL else s.hooks.add_penalty_score(s, work)
     if status == OK:
         choose_step(s, p.wanted & HESSIAN and not uses_scoring(s))
-        p.goal = decrement_goal(s, p.aim)
+        p.goal, p.refused = decrement_goal(s, p.aim), 0
         if p.wanted & HESSIAN:
             p.rounding = decrement_rounding(s, p)
+            measure_drift(s, p)
+        p.travelled += s.decrement
+        if p.aim == EXACT and p.drift * p.goal > LAST_DRIFT:
+            p.goal = LAST_DRIFT / p.drift
     return status
 
 
@@ -308,11 +351,13 @@ cdef Status climb(Search* s, Start start, Aim aim, Work* work) noexcept nogil:
     cdef double objective, last_decrement, share
     cdef bint accepted
     cdef Status status
+    cdef int most = MAX_PASSES if formulas(&s.fit.family).traits & CONCAVE else MAX_SCORING_PASSES
     memset(&p, 0, sizeof(Progress))
+    p.travelled = INFINITY
     p.aim, p.wanted = aim, with_hessian(s) if start == GIVEN or s.also or s.price < CHEAP_HESSIAN else 0
     memcpy(s.base, s.fit.coef, 2 * s.fit.m * sizeof(double))
     s.deviance, s.objective, s.decrement, s.fit.stats.iterations = 0, -INFINITY, INFINITY, 0
-    for p.passes in range(MAX_ROUGH_PASSES if aim == ROUGH else MAX_PASSES):
+    for p.passes in range(MAX_ROUGH_PASSES if aim == ROUGH else most):
         status = evaluate_trial(s, &p, work)
         if status != OK:
             return status
@@ -322,8 +367,7 @@ cdef Status climb(Search* s, Start start, Aim aim, Work* work) noexcept nogil:
         if status != OK or not (accepted or p.passes):
             return status if status != OK else NOT_CONVERGED
         if not accepted:
-            backtrack(s, objective)
-            p.wanted = with_hessian(s)
+            backtrack(s, &p, objective)
             continue
 
         last_decrement = s.decrement
