@@ -47,7 +47,7 @@ cdef extern from "fastreg.h" nogil:
         const double* offset
         Py_ssize_t offset_stride
         const double* counts
-        Py_ssize_t count_stride, was_float32
+        Py_ssize_t count_stride, was_float32, sum_series
 
     ctypedef struct GLMResult "fastreg_glm_result":
         Result fit

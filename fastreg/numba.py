@@ -70,7 +70,7 @@ class GLMResult(NamedTuple):
 # The doubles in a `fastreg_glm_result`, which begins with a `fastreg_result`.
 _RESULT = 14
 # The fields of a `fastreg_model`.
-_MODEL = 8
+_MODEL = 9
 
 
 def _bind(name: str, returns: Any, *arguments: Any) -> Any:
@@ -245,12 +245,16 @@ def glm(
     vcov: int = CLASSICAL,
     firth: bool = False,
     expected: bool = False,
+    sum_series: bool = False,
 ) -> GLMResult:
-    """A fit of any family, named as in `fastreg.glm`. `parameter` is Tweedie's power, or a θ to hold fixed."""
+    """A fit of any family, named as in `fastreg.glm`. `parameter` is Tweedie's power, or a θ to hold fixed.
+
+    Tweedie's `llf` takes longer than the fit, and is NaN without `sum_series`.
+    """
     data, alive = _describe(X, y, weights)
     k, work = data[1] + intercept, _workspace(data[1])
     model = _model(X, family if len(family) else "?", link)
-    model.view(np.float64)[2] = parameter
+    model.view(np.float64)[2], model[8] = parameter, sum_series
     columns = _place(model, 3, offset, data[0]), _place(model, 5, counts, data[0])
     options = np.array((0 if intercept else 1, vcov + 0, expected + 0, firth + 0), np.intp)
     result = _open_result(k)

@@ -26,6 +26,7 @@ from fastreg.kernels.runtime.work cimport (
 from fastreg.kernels.scores.lone_rows cimport blank_doubtful
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, Errors
 from fastreg.kernels.scores.small_sandwiches cimport is_singular
+from fastreg.kernels.solvers.likelihood cimport SATURATED, Sums, evaluate, sums_doubles
 from fastreg.kernels.solvers.ols cimport measure_chunk, solve_state
 
 from fastreg.core.limits import MAX_COLUMNS
@@ -192,6 +193,16 @@ cdef void report_deviances(Status status, const Estimate* fit, GLMResult* result
         result.theta, result.theta_se = fit.family.parameter, fit.stats.theta_se if fit.stats.theta_se else NAN
 
 
+cdef Status sum_series(const Columns* design, Estimate* fit, Work* work) noexcept nogil:
+    """Tweedie's likelihood, at Pearson's dispersion."""
+    cdef Py_ssize_t size = sums_doubles(fit.m, SATURATED)
+    cdef double* sums = doubles(work, 2 * size)
+    if sums == NULL or evaluate(design, fit, SATURATED, sums, sums + size if fit.stats.precise else NULL, work):
+        return NO_MEMORY
+    fit.stats.llf = (<Sums*>sums).saturated - fit.stats.deviance / (2 * dispersion(fit))
+    return OK
+
+
 cdef int fit_model(const Data* data, const Model* model, const Options* options, Result* result, GLMResult* more,
                    void* buffer, size_t size) noexcept nogil:
     """`more` may be NULL."""
@@ -217,14 +228,16 @@ cdef int fit_model(const Data* data, const Model* model, const Options* options,
     if status <= COLLINEAR and method.errors != CLASSICAL and (chosen.firth or is_singular(&fit, meat, &work)):
         if blank_doubtful(&matrix.design, &fit, method.model.expected, meat, &work) != OK:
             status = NO_MEMORY
+    if status <= COLLINEAR and model.sum_series and family.distribution == TWEEDIE and dispersion(&fit) > 0:
+        status = max(status, sum_series(&matrix.design, &fit, &work))
     if more != NULL:
         report_deviances(status, &fit, more)
     return report(status, &fit, data.ncols + intercept, meat, method.errors != CLASSICAL, result)
 
 
-cdef Model LEAST_SQUARES = Model(NULL, NULL, 0, NULL, 0, NULL, 0, 0)
-cdef Model LOGIT = Model("binomial", "logit", 0, NULL, 0, NULL, 0, 0)
-cdef Model PROBIT = Model("binomial", "probit", 0, NULL, 0, NULL, 0, 0)
+cdef Model LEAST_SQUARES = Model(NULL, NULL, 0, NULL, 0, NULL, 0, 0, 0)
+cdef Model LOGIT = Model("binomial", "logit", 0, NULL, 0, NULL, 0, 0, 0)
+cdef Model PROBIT = Model("binomial", "probit", 0, NULL, 0, NULL, 0, 0, 0)
 
 
 cdef int ols(const Data* data, const Options* options, Result* result, void* work, size_t size) noexcept nogil:

@@ -58,7 +58,7 @@ typedef struct {
     double nobs, rank;
     double rsquared; /* McFadden's, except for least squares */
     double ssr;      /* least squares only */
-    double llf;      /* not for least squares, nor for Tweedie's family */
+    double llf;      /* not for least squares; for Tweedie's family, only with sum_series */
 } fastreg_result;
 
 /* For fastreg_glm, from version 2 on. All zeros, or a NULL pointer, gives least squares. */
@@ -71,6 +71,7 @@ typedef struct {
     const double *counts; /* or NULL. Whole numbers: a row stands for that many observations. */
     ptrdiff_t count_stride;
     ptrdiff_t was_float32; /* X was widened from float32, and is known only to that precision */
+    ptrdiff_t sum_series;  /* give Tweedie's llf, which takes longer than the fit */
 } fastreg_model;
 
 typedef struct {

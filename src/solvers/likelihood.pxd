@@ -14,8 +14,9 @@ cdef enum:
     DIGEST = 4  # only together with HESSIAN, since other passes may cut their tiles differently
     EXPECTED = 8  # the Hessian is the expected information
     THETA = 16  # with HESSIAN: the negative binomial's derivatives in θ
-    SATURATED = 32  # the sum of families/saturated.pxd
+    SATURATED = 32  # the sum of families/saturated.pxd, at the estimate's dispersion
     ALL_SUCCESSES = 64  # take every response as 1, and leave the offset out
+    CLIPPED = 2048  # take a negative response as 0
     # Each of the rest makes a pass of its own.
     SURVEY = 128  # what COUNT gives, `totals.exposure` and `tally.invalid`, without reading the regressors
     PENALTY = 256  # the score is that of Firth's penalty alone, from the estimate's root

@@ -9,7 +9,7 @@ from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, Tile, borrow, borrow_pair, load
 from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
 from fastreg.kernels.estimates.residuals cimport linear_predictor, predictor, tile_flags
-from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.estimates.solution cimport Solution, dispersion
 from fastreg.kernels.families.family cimport (
     Family,
     derivatives,
@@ -97,6 +97,16 @@ cdef void signed_gram(Tile* tile, double* weight, Py_ssize_t m, double* hi, doub
     negate(lo, m * m)
 
 
+cdef inline const double* wanted_response(Tile* tile, int wanted) noexcept nogil:
+    if not wanted & CLIPPED:
+        return tile.z if wanted & ALL_SUCCESSES else tile.y
+    cdef double* clipped = borrow(tile)
+    cdef Py_ssize_t i
+    for i in range(tile.rows):
+        clipped[i] = max(tile.y[i], 0)
+    return clipped
+
+
 cdef void add_likelihood(const void* args, Tile* tile, double* hi, double* lo) noexcept nogil:
     cdef const Request* request = <const Request*>args
     cdef const Family* family = &request.fit.family
@@ -113,14 +123,14 @@ cdef void add_likelihood(const void* args, Tile* tile, double* hi, double* lo) n
     if wanted & DIGEST:
         sums.census.digest += digest(tile)
     if wanted & SATURATED:
-        sums.saturated += saturated_sum(family, tile.y, tile.weight, tile.rows, 1)
+        sums.saturated += saturated_sum(family, tile.y, tile.weight, tile.rows, dispersion(request.fit))
     if wanted & ALL_SUCCESSES:
         predictor(tile, request.fit, eta)
     else:
         linear_predictor(tile, request.fit, eta)
         sums.tally.wrong += tile.offset != NULL  # The signs of η then say nothing about the regressors.
-    derivatives(family, eta, tile.z if wanted & ALL_SUCCESSES else tile.y, tile.weight, tile.rows,
-                wanted & EXPECTED, score, curvature, &sums.tally, &tile.ahead)
+    derivatives(family, eta, wanted_response(tile, wanted), tile.weight, tile.rows, wanted & EXPECTED, score,
+                curvature, &sums.tally, &tile.ahead)
     if wanted & COUNT and sums.tally.shares != shares and tile.design.counts.data == NULL:
         sums.totals.shares += saturated_sum(family, tile.y, tile.weight, tile.rows, 1)
     project(tile, score, score_in(hi), score_in(lo) if precise else NULL)

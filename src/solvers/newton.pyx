@@ -23,8 +23,8 @@ from fastreg.kernels.solvers.secant cimport PAIRS, corrected_step, remember
 
 # Far from the maximum, a step may move η by only 1; a start from a subsample is not worth that wait.
 cdef int MAX_PASSES = 300, MAX_ROUGH_PASSES = 15
-# Fisher's scoring gains digits only at a steady rate, and no family that needs it can be separated.
-cdef int MAX_SCORING_PASSES = 1500
+# Fisher's scoring is slow, and so is a climb along the edge of a link's range. Neither can be separation.
+cdef int MAX_SLOW_PASSES = 3000
 # A singular Hessian may only mean a step too far, so this many are stepped back from.
 cdef int MAX_SINGULAR = 8
 # After a maximum could not be confirmed, the passes until it is tried again.
@@ -351,7 +351,8 @@ cdef Status climb(Search* s, Start start, Aim aim, Work* work) noexcept nogil:
     cdef double objective, last_decrement, share
     cdef bint accepted
     cdef Status status
-    cdef int most = MAX_PASSES if formulas(&s.fit.family).traits & CONCAVE else MAX_SCORING_PASSES
+    cdef int traits = formulas(&s.fit.family).traits
+    cdef int most = MAX_SLOW_PASSES if traits & POWER_LINK or not traits & CONCAVE else MAX_PASSES
     memset(&p, 0, sizeof(Progress))
     p.travelled = INFINITY
     p.aim, p.wanted = aim, with_hessian(s) if start == GIVEN or s.also or s.price < CHEAP_HESSIAN else 0

@@ -14,7 +14,7 @@ from fastreg.kernels.linalg.simd cimport (
     SYMMETRIC,
 )
 from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, OK, SEPARATED
-from fastreg.kernels.solvers.likelihood cimport ALL_SUCCESSES, SURVEY, Sums, Totals
+from fastreg.kernels.solvers.likelihood cimport ALL_SUCCESSES, CLIPPED, SURVEY, Sums, Totals
 from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, ROUGH, check_rows, climb, evaluate_at
 
 # Past this R², the discriminant estimate overshoots.
@@ -125,10 +125,12 @@ cdef Status follow_concave_family(Search* s, Work* work) noexcept nogil:
     cdef Family family = s.fit.family
     s.fit.family = find_family(POISSON if family.distribution == GAUSSIAN else GAMMA, "log", 0)
     cdef Search guide = s[0]
+    if s.counts.totals.response != s.counts.totals.magnitude:
+        guide.also = CLIPPED
     cdef Status status = climb(&guide, GIVEN, ROUGH, work)
     memcpy(s.fit.coef, s.base, 2 * s.fit.m * sizeof(double))
     s.fit.family, s.fit.stats.precise = family, False
-    return status if status > INVALID else OK  # With a negative response it ends where it began.
+    return status if status > INVALID else OK
 
 
 cdef Status choose_start(Search* s, const double* constant, bint bold, Work* work) noexcept nogil:

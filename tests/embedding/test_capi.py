@@ -148,6 +148,7 @@ class Model(c.Structure):
         ("counts", P),
         ("count_stride", N),
         ("was_float32", N),
+        ("sum_series", N),
     )
 
 

@@ -39,6 +39,14 @@ def test_a_family_is_chosen_by_its_name():
     assert fr.numba.glm(X, y, "negbin", "lög", X[:, 0], None, counts).status == fr.Status.INVALID
 
 
+def test_tweedies_likelihood_is_summed_on_request():
+    X, signal = simulated(200, 3)
+    y = np.random.default_rng(0).poisson(np.exp(signal)) * 1.5
+    assert np.isnan(fr.numba.glm(X, y, "tweedie", parameter=1.3).llf)
+    found = fr.numba.glm(X, y, "tweedie", parameter=1.3, sum_series=True)
+    assert_allclose(found.llf, fr.glm(X, y, family="tweedie", power=1.3).llf, 1e-12)
+
+
 def test_accumulators():
     X, y = simulated(200, 3)
     first, second = fr.numba.accumulator(3), fr.numba.accumulator(3)

@@ -1,10 +1,11 @@
 """Maxima of hard data, with no start given. A Newton step in long double from each answer must be negligible."""
 
+import mpmath
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from support import assert_same_fit
 
 import fastreg as fr
@@ -186,3 +187,53 @@ def test_a_constant_response_has_no_test(family, level):
 def test_a_response_beyond_the_range_of_its_squares_is_refused(scale):
     with pytest.raises(fr.DataError, match="'y' is too large or too small"):
         fr.poisson(np.arange(8), np.arange(8) % 3 * scale)
+
+
+def assert_exact_maximum(fit, X, y):
+    """By Newton's method in 50 digits, since rows near the boundary make the information ill conditioned."""
+    with mpmath.workdps(50):
+        exact = np.vectorize(mpmath.mpf, otypes=[object])
+        Z, y, params, power = exact(sm.add_constant(X)), exact(y), exact(fit.params), POWERS[fit.family]
+        for _ in range(3):
+            mean = Z @ params
+            curvature = (power * y + (1 - power) * mean) / mean ** (power + 1)
+            inverse = np.array((mpmath.matrix((Z.T * curvature @ Z).tolist()) ** -1).tolist())
+            params = params + inverse @ (Z.T @ ((y - mean) / mean**power))
+    assert_allclose(fit.params, params.astype(float), 1e-9)
+    assert_allclose(fit.bse, np.sqrt(np.diag(inverse).astype(float) * fit.scale), 1e-8)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "inverse_gaussian"])
+def test_a_mean_within_a_hair_of_zero_under_the_identity_link(family):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100, 3))
+        mean = X.sum(axis=1) - X.sum(axis=1).min() + 1e-7
+        y = (
+            np.maximum(rng.poisson(mean / 20), 1e-7)
+            if family == "poisson"
+            else mean * rng.gamma(3, 1 / 3, 100)
+        )
+        assert_exact_maximum(fr.glm(X, y, family=family, link="identity", vcov="classical"), X, y)
+
+
+def test_negative_responses_do_not_strand_a_log_link_on_a_plateau():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = np.append(rng.normal(size=38), [5, 7.5])[:, None]
+        y = np.exp(1.5 * X[:, 0]) + rng.normal(0, 8, 40)
+        fit = fr.glm(X, y, link="log")
+        assert_maximum(fit, X, y)
+        assert_allclose(fit.params[1], 1.5, 0.01)
+
+
+@pytest.mark.parametrize("seed", [10, 20, 37])
+def test_outliers_do_not_leave_the_errors_a_step_behind_the_estimates(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((40_000, 2))
+    y = rng.choice([0.01, 0.3, 1]) * X[:, 0] + rng.normal(size=40_000) > 0
+    fit, Z, sign = fr.probit(X, y, vcov="HC0"), sm.add_constant(X), 2 * y - 1
+    margin = sign * (Z @ fit.params[:])
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(-margin / np.sqrt(2))
+    influence = np.linalg.solve(Z.T * (hazard * (hazard + margin)) @ Z, Z.T * hazard)
+    assert_allclose(fit.bse, np.linalg.norm(influence, axis=1), 3e-9)
