@@ -63,6 +63,12 @@ def no_maximum(family: Likelihood) -> str:
             "the likelihood is too flat for its maximum to be found, as it is when some columns almost "
             "separate the response; look for rare dummies and extreme outliers"
         )
+    if family.link == "identity" and family.distribution in ("gamma", "inverse_gaussian"):
+        # Their likelihoods fall without limit towards a mean of zero, so no maximum is on the edge.
+        return (
+            "no maximum was found at which the identity link gives every row a positive mean, as happens when "
+            'some responses are tiny beside the rest; use link="log", or change the terms'
+        )
     if family.link != "log" and family.distribution != "gaussian":
         return (
             f"no maximum was found at which the {family.link} link gives every row a positive mean; the "

@@ -76,10 +76,11 @@ class Climber:
         raise NoMaximumError
 
     def _is_settled(self, near: Quadratic, slow: bool) -> bool:
-        """Under the identity link η may be far larger than the residuals, which then set the scale."""
+        """An η that has units may be far larger than the residuals, or than in the rows that weigh most."""
         sums = near.sums
         beside_residuals = near.decrement**2 * sums.information <= GOAL**2 * sums.deviance
-        if sums.point.family.link == "identity" and not (slow or beside_residuals):
+        rounded = slow and near.decrement <= ETA_ROUNDING * self.eta_size
+        if not (_is_bounded(sums.point.family) or beside_residuals or rounded):
             return False
         if near.error > GOAL:
             return False
@@ -116,7 +117,8 @@ class Climber:
                 return sums
             else:
                 excess = min(sums.movement / (LONGEST_STEP * self.eta_size), 1e100)
-                share /= max(math.sqrt(excess), 2 if math.isfinite(sums.deviance) else 5)
+                hair = not _is_bounded(base.point.family)  # by which a step towards a tiny mean crosses η = 0
+                share /= max(math.sqrt(excess), 2 if hair or math.isfinite(sums.deviance) else 5)
         raise NoMaximumError
 
 
