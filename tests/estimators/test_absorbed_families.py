@@ -274,3 +274,17 @@ def test_bad_input_is_refused():
         fr.logit("y ~ x | a", panel("binomial"), firth=True)
     with pytest.raises(fr.ConvergenceError, match="edge"):
         fr.poisson("y ~ x | a", data.assign(y=data.y * (data.a != 3)), link="identity")
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+@pytest.mark.parametrize("least", [1e-3, 1e-7])
+def test_a_mean_within_a_hair_of_zero_under_the_identity_link(family, least):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        x, g = random.normal(size=60), np.arange(60) % 3
+        mean = x - x.min() + least
+        y = random.poisson(1e12 * mean) if family == "poisson" else mean * random.gamma(100, 0.01, 60)
+        fit = fr.glm(x, y, family=family, link="identity", absorb=g)
+        dummies = fr.glm(np.c_[x, g == 1, g == 2], y, family=family, link="identity")
+        assert_allclose(fit.params[0], dummies.params[1], 1e-9)
+        assert_allclose([fit.bse[0], fit.deviance], [dummies.bse[1], dummies.deviance], 1e-6)

@@ -29,6 +29,8 @@ LOG_REACH, CAUTIOUS_REACH = 25.0, 3.0
 MAX_RAISES = 40
 # So short a step gains less than the deviance can show, and is taken without a search.
 TRUSTED_STEP = 1e-6
+# Below this share of a typical η, rounding would keep a decrement from meeting the goal.
+LEAST_SIZE = 1e-7
 
 
 class NoMaximumError(Exception):
@@ -46,13 +48,14 @@ class Climber:
 
     def climb(self, point: Point, goal: float = GOAL, with_theta: bool = False) -> Quadratic:
         """The likelihood at a point whose decrement meets the goal."""
-        surface, size, concave = self.surface, self.eta_size, point.family.is_concave
+        surface, concave = self.surface, point.family.is_concave
         sums = surface.evaluate(point, not concave, with_theta)
         if not _is_usable(sums):
             raise NoMaximumError
         expected, decrement, tolerance = not concave, math.inf, LOOSEST if not surface.nsteps else FINEST
         slow = False
         for count in range(MAX_STEPS):
+            size = self.eta_size if concave or _is_bounded(point.family) else self._weighted_size()
             surface.accept(sums)
             # Without units, a small move changes the weights little. Slow progress is not left to an old matrix.
             exact = slow or not (count and concave and _is_bounded(point.family))
@@ -71,9 +74,14 @@ class Climber:
                 self.when_slow(point, near.point)
             # Fisher's scoring gives way to Newton's method near the top, unless that has just done badly.
             expected = not concave and (decrement > NEAR or (slow and not expected and decrement > goal))
-            point, sums = near.point, self._search_line(near, expected, with_theta)
+            point, sums = near.point, self._search_line(near, expected, with_theta, decrement < TRUSTED_STEP)
             tolerance = FINEST if slow and count >= 3 else _tolerance(decrement, before)
         raise NoMaximumError
+
+    def _weighted_size(self) -> float:
+        """Of η in the last pass. Under the identity link the least means weigh most, and may be tiny."""
+        weights = np.abs(self.surface.curvature)
+        return max(math.sqrt(np.average(self.surface.eta**2, weights=weights)), LEAST_SIZE * self.eta_size)
 
     def _is_settled(self, near: Quadratic, slow: bool) -> bool:
         """An η that has units may be far larger than the residuals, or than in the rows that weigh most."""
@@ -94,12 +102,11 @@ class Climber:
         point.table[own, len(point.coef)] -= np.log1p(steps) - steps
         return point
 
-    def _search_line(self, near: Quadratic, expected: bool, with_theta: bool) -> Sums:
+    def _search_line(self, near: Quadratic, expected: bool, with_theta: bool, trusted: bool) -> Sums:
         base, share = near.sums, _first_share(near) if self.surface.nsteps == 1 else 1.0
         rounding = ETA_ROUNDING * self.eta_size * math.sqrt(base.information)
         allowed = base.deviance + DEVIANCE_ROUNDING * abs(base.deviance)
         allowed += rounding * (math.sqrt(abs(base.deviance)) + rounding)
-        trusted = near.decrement < TRUSTED_STEP * self.eta_size
         if base.point.family.is_canonical and base.point.family.link == "log" and not (with_theta or trusted):
             sums = self.surface.evaluate(self._curved(near), expected)
             if _is_usable(sums) and sums.deviance < base.deviance and sums.movement <= LONGEST_STEP:
