@@ -21,6 +21,7 @@ from fastreg.formula.spec import check_width
 from fastreg.inference.distributions import ratio
 from fastreg.inference.durbin_watson import DurbinWatson
 from fastreg.inference.hypotheses import TestResult, chi2_result, joint_test
+from fastreg.inference.residuals import fitted_values
 from fastreg.inference.squares import quadratic_blocks
 from fastreg.inference.steady import steady
 from fastreg.kernels.data.designs import Design
@@ -67,13 +68,14 @@ def white(fit: LinearFit) -> TestResult:
     auxiliary = Design(products, len(squares), squares, intercept=False, counts=counts)
     gram = Moments.of(auxiliary, False, threads).hi[1:, 1:]
     norms = np.sqrt(np.diag(gram)[:-1])
-    norms[norms < ONLY_ROUNDING * np.median(norms[norms > 0])] = np.inf
+    positive = np.sort(norms[norms > 0])
+    norms[norms < ONLY_ROUNDING * positive[len(positive) // 2]] = np.inf
     sizes, axes = np.linalg.eigh(gram[:-1, :-1] / norms / norms[:, None])
     distinct = sizes > REPEATED * sizes[-1]  # A dummy's square, for one, repeats the dummy.
-    if distinct.sum() >= fit.nobs:
+    if (rank := int(np.count_nonzero(distinct))) >= fit.nobs:
         raise DataError(f"the products of the regressors fit all {fit.nobs} rows exactly; use breusch_pagan")
     explained = ((gram[-1, :-1] / norms @ axes[:, distinct]) ** 2 / sizes[distinct]).sum()
-    return _variance_result("White test", fit.nobs * ratio(explained, gram[-1, -1]), int(distinct.sum()) - 1)
+    return _variance_result("White test", fit.nobs * ratio(explained, gram[-1, -1]), rank - 1)
 
 
 def _variance_result(name: str, statistic: float, df: int) -> TestResult:
@@ -139,7 +141,7 @@ def reset(fit: LinearFit, power: int = 3) -> TestResult:
     """
     if not is_whole(power) or not 2 <= power <= 10:
         raise ValueError(f"power must be a whole number from 2 to 10, not {power!r}")
-    sample, fitted = _checked(fit).estimate.checked_training().sample, fit.fittedvalues
+    sample, fitted = _checked(fit).estimate.training.sample, fitted_values(fit.estimate)
     # With a constant in the model, centred powers span the same space.
     fitted = fitted - fitted.mean() * bool(fit.absorbed or fit.estimate.solution.stats["centred"])
     fitted = _spread(fit, sample.rows, fitted / (np.abs(fitted).max() or 1))
@@ -206,7 +208,7 @@ def _observed(fit: LinearFit) -> tuple[np.ndarray | None, np.ndarray]:
 
 def _counts(fit: LinearFit, rows: np.ndarray | None) -> np.ndarray | None:
     """The counts of the rows that `_observed` gives."""
-    counts = fit.estimate.training.sample.counts
+    counts = fit.estimate.training.sample.counts if fit.weighted else None
     return None if counts is None else counts[rows].astype(np.float64)
 
 

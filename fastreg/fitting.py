@@ -10,7 +10,7 @@ from fastreg.data.chunks import Chunks, series_of
 from fastreg.data.sample import Sample
 from fastreg.data.weighting import UNWEIGHTED, WEIGHTED
 from fastreg.estimators.covariance import CLASSICAL
-from fastreg.estimators.estimate import Estimate, Provenance
+from fastreg.estimators.estimate import WHOLE, Estimate, Provenance
 from fastreg.estimators.maximum import classical_covariance
 from fastreg.estimators.model import Method, Model
 from fastreg.estimators.options import Options
@@ -21,16 +21,15 @@ from fastreg.frames.columns import library
 from fastreg.frames.lazy import is_lazy
 from fastreg.inference.sandwich import plain_hc1, with_covariance
 from fastreg.inference.variances import has_singular_meat
-from fastreg.kernels.data.designs import Design, plain_width
+from fastreg.kernels.data.designs import Design
+from fastreg.kernels.drivers.fitting import fit_plain
+from fastreg.kernels.families.arrays import Likelihood
 from fastreg.results import fit_of, kind_of
 from fastreg.results.fit import Fit
 
-# Up to this size a fit is so quick that the rare one with something to explain can be made twice.
-DIRECT_VALUES = 100_000
 _SETTINGS = (str, int, float, type(None))
-# An estimate from its fields. The constructor's handling of defaults would add a tenth to the smallest fit.
-_estimate: Callable[[tuple[Any, ...]], Estimate] = functools.partial(tuple.__new__, Estimate)
-_UNSET = tuple(Estimate._field_defaults.values())[2:]
+# A named tuple's own constructor would add a tenth to the smallest fit.
+_from_fields = tuple.__new__
 
 
 def fit(X: Any, y: Any, options: Options) -> Any:
@@ -77,7 +76,8 @@ class _Route(NamedTuple):
     """What the fast path needs of a model and its settings, looked up once."""
 
     method: Method
-    provenance: Provenance
+    family: Likelihood
+    rest: tuple[Any, ...]  # an estimate's fields after `rows`
     kind: type[Fit] | None  # None if the covariance may be more than the kernel's own
 
 
@@ -85,7 +85,8 @@ def _route(model: Model, vcov: str | None, weighted: bool) -> _Route:
     weighting = WEIGHTED if weighted else UNWEIGHTED
     method = Options(model, vcov=vcov).method().suited_to(weighting)
     more = method.robust or model.has_theta
-    return _Route(method, Provenance.of(0, weighting), None if more else kind_of(model))
+    rest = Provenance.of(0, weighting) if weighted else WHOLE, *list(Estimate._field_defaults.values())[2:]
+    return _Route(method, model.family, rest, None if more else kind_of(model))
 
 
 def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function], Function]:
@@ -124,15 +125,12 @@ def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function]
                     return function(X, y, intercept=intercept, threads=threads, **others)
                 options, route = read(intercept, threads, others)
                 weights = options.weights
-            width = route and plain_width(X, y, weights)
-            if route and width and X.size <= DIRECT_VALUES and type(intercept) is bool:
-                method, provenance, kind = route
-                design = Design((X,), len(X), y, weights, intercept)
-                solution = method.model.solve(design, method, threads)
-                if not (solution.status or solution.shares):
-                    spec, rows = array_spec(width, intercept), (X, y, weights, threads)
-                    estimate = _estimate((method, spec, solution, rows, provenance, *_UNSET))
-                    return kind(estimate) if kind else fit_of(_with_own_covariance(estimate, design, threads))
+            if route:
+                method, family, rest, kind = route
+                if solution := fit_plain(X, y, weights, intercept, family, threads):
+                    spec, rows = array_spec(X.shape[1], intercept), (X, y, weights, threads)
+                    estimate = _from_fields(Estimate, (method, spec, solution, rows) + rest)  # noqa: RUF005
+                    return kind(estimate) if kind else fit_of(_with_own_covariance(estimate, *rows))
             return fit(X, y, options or Options(usual.method.model, intercept, threads))
 
         return cast(Function, call)
@@ -144,13 +142,14 @@ def _are_settings(own: tuple[str, ...], keywords: dict[str, Any]) -> bool:
     return all(type(keywords.get(key)) in _SETTINGS for key in own)
 
 
-def _with_own_covariance(estimate: Estimate, design: Design, threads: int | None) -> Estimate:
+def _with_own_covariance(estimate: Estimate, X: Any, y: Any, weights: Any, threads: int | None) -> Estimate:
     """For plain arrays. Under HC1 it makes them a `Training` only if some error may be in doubt."""
     method, solution = estimate.method, estimate.solution
     if not method.robust:
         covariance = classical_covariance(solution)
         return estimate if covariance is CLASSICAL else estimate._replace(covariance=covariance)
     if method.vcov == "HC1" and estimate.df_resid > 0:
+        design = Design((X,), len(X), y, weights, estimate.spec.intercept)
         quick = estimate._replace(covariance=plain_hc1(solution, design, threads))
         if not has_singular_meat(quick):
             return quick

@@ -96,7 +96,7 @@ def fit_screened(screened: Screened, moments: Moments | None = None) -> tuple[Tr
     assert centres is not None
     if singletons is not None:
         recover_centres(singletons, rows.sample, centres)
-    estimates = np.einsum("gj,j->g", centres.table, np.append(-solution.coef[1:], 1))
+    estimates = np.einsum("gj,j->g", centres.table, np.concatenate([-solution.coef[1:], [1.0]]))
     source = Solved(projection.unweighted(), estimates, singletons)
     return rows, solution, Absorbed(codings, nlevels, rank, _between(raw, solution), source)
 

@@ -44,6 +44,9 @@ class Provenance(NamedTuple):
     def of(cls, missing: int, weighting: Weighting) -> "Provenance":
         return cls({"missing": missing} if missing else {}, weighting)
 
+    def __reduce__(self) -> Any:
+        return "WHOLE" if self is WHOLE else (Provenance, tuple(self))
+
 
 @dataclass
 class Profile:

@@ -326,13 +326,14 @@ class FormulaSpec:
         return parts, factors, pieces
 
     def encode_row(self, row: Mapping[str, Any]) -> list[float] | None:
+        stepped, isfinite = self.stepped, math.isfinite
         for name in self.variables:
             value: Any = row.get(name)
             if type(value) is str:
                 continue
-            if type(value) not in SCALARS or not math.isfinite(value):
+            if type(value) not in SCALARS or not isfinite(value):
                 return None
-            if name in self.stepped and (type(value) is np.float32 or abs(value) >= 2**53):
+            if stepped and name in stepped and (type(value) is np.float32 or abs(value) >= 2**53):
                 return None  # compared in a precision of its own
         parts, factors, pieces = self._row_plan
         try:

@@ -53,7 +53,8 @@ def is_missing(value: Any) -> bool:
 def translate(codes: np.ndarray, table: Any, dtype: Any = None) -> np.ndarray:
     """`table[codes]` in `dtype` or the smallest, where -1 stays -1 and a constant stays a stride-0 view."""
     table = np.asarray(table, np.intp)
-    table = np.append(table, -1).astype(dtype or np.min_scalar_type(-2 - int(table.max(initial=0))))
+    greatest = max(table.item(table.argmax()), 0) if len(table) else 0
+    table = np.concatenate([table, [-1]], dtype=dtype or np.min_scalar_type(-2 - greatest))
     if len(codes) > 1 and codes.strides == (0,):
         return np.broadcast_to(table[codes[0]], len(codes))
     if len(codes) < HASHED_ROWS or codes.dtype.kind != "i":
@@ -73,7 +74,7 @@ def compact(labels: Labels, keep: np.ndarray | None = None) -> Labels:
     seen = occurring(labels, keep)
     if np.count_nonzero(seen) == len(seen):
         return labels
-    table = np.where(seen, np.cumsum(seen) - 1, -1)
+    table = seen.cumsum() * seen - 1
     # The kernels of absorbed effects take int32, and would otherwise need a copy.
     dtype = np.int32 if labels.codes.dtype == np.int32 else None
     return labels._replace(codes=translate(labels.codes, table, dtype), levels=labels.levels[seen])
@@ -185,7 +186,7 @@ def factorize(column: np.ndarray | Labels, name: str) -> Labels:
 def cross(first: Labels, second: Labels) -> Labels:
     """Labels for the pairs that occur, in sorted order. A level holds both codes, in mixed radix."""
     pairs = first.codes.astype(np.int64) * len(second.levels) + second.codes
-    if min(first.codes.min(initial=0), second.codes.min(initial=0)) >= 0:
+    if not np.count_nonzero(first.codes < 0) + np.count_nonzero(second.codes < 0):
         return compact(factorize(pairs, f"{first.name}:{second.name}"))
     whole = (first.codes >= 0) & (second.codes >= 0)
     return compact(factorize(np.where(whole, pairs, -1), f"{first.name}:{second.name}"), whole)

@@ -47,8 +47,9 @@ def _orthonormal(
     """
     design = Design([*wide, *rest], sample.nrows, rows=rows, counts=sample.counts)
     solution = ols.solve(Moments.of(design, True, threads), True)
-    own = [0, *range(1 + sum(block.width for block in wide), len(solution.root))]
-    combinations = [solution.with_coef(solution.root[j]) for j in own if solution.root[j, j]]
+    root = solution.root
+    own = [0, *range(1 + sum(block.width for block in wide), len(root))]
+    combinations = [solution.with_coef(root[j]) for j in own if root[j, j]]
     return [rowwise(design, combination, "linear", False, threads)[0] for combination in combinations]
 
 

@@ -18,6 +18,7 @@ modules = [
   'data/subsets',
   'data/sweep',
   'data/tiles',
+  'data/prefetching',
   'data/within',
   'families/arrays',
   'families/family',

@@ -69,10 +69,12 @@ def chosen_rows(series: Sequence[Series], keep: Sequence[str] | None, drop: Sequ
 
 def _matching(names: Sequence[str], wanted: Sequence[str], argument: str) -> list[str]:
     """The rows that `wanted` names, either in full or with the levels left out: g, x:g."""
+    if not len(wanted := strings(wanted)):
+        return []
     terms = [":".join(part.partition("[")[0] for part in name_parts(name)) for name in names]
     sides = [[sorted(name_parts(text)) for text in pair] for pair in zip(names, terms, strict=True)]
     found = []
-    for entry in strings(wanted):
+    for entry in wanted:
         matches = [name for name, own in zip(names, sides, strict=True) if sorted(name_parts(entry)) in own]
         if not matches:
             hint = suggest(entry, dict.fromkeys(terms))

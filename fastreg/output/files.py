@@ -111,10 +111,13 @@ def _integer(digits: str) -> int | float:
 
 def _canonical(value: Any, saving: bool) -> Any:
     """Whole numbers below `EXACT` as ints, and all other numbers as floats."""
+    if value is None or type(value) is str:
+        return value
     if isinstance(value, float):
         return int(value) if value.is_integer() and -EXACT < value < EXACT else value
     if isinstance(value, list | tuple):
-        return [_canonical(item, saving) for item in value]
+        # Most items are fractions, which stay as they are.
+        return [v if type(v) is float and not v.is_integer() else _canonical(v, saving) for v in value]
     if isinstance(value, dict):
         return {key: _canonical(item, saving) for key, item in value.items()}
     if isinstance(value, int) and not -EXACT < value < EXACT:
@@ -124,7 +127,7 @@ def _canonical(value: Any, saving: bool) -> Any:
 
 def _with_long_integers(value: Any) -> Any:
     if isinstance(value, list):
-        return [_with_long_integers(item) if isinstance(item, list | dict) else item for item in value]
+        return [_with_long_integers(item) if type(item) in (list, dict) else item for item in value]
     if not isinstance(value, dict):
         return value
     if isinstance(value.get(LONG), str):

@@ -13,3 +13,6 @@ cdef class Design:
     cdef object describe_layers(self, layers)
     # Offsets that cut all the design's rows into runs, as int64.
     cdef object runs(self, offsets)
+
+
+cpdef Py_ssize_t plain_width(X, y, weights=*) noexcept

@@ -255,7 +255,7 @@ def plain_length(given):
     return vector_length(given)
 
 
-def plain_width(X, y, weights=None):
+cpdef Py_ssize_t plain_width(X, y, weights=None) noexcept:
     """The columns of X, if it is a matrix of numbers, and y and any weights are vectors with its rows; else 0."""
     if not cnp.PyArray_CheckExact(X) or cnp.PyArray_NDIM(X) != 2 or kind_of(X) == UNREADABLE:
         return 0

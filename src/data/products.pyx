@@ -2,7 +2,8 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastreg.kernels.data.tiles cimport PRECISE, fetch_from_here, tile_shape
+from fastreg.kernels.data.prefetching cimport fetch_from_here
+from fastreg.kernels.data.tiles cimport PRECISE, tile_shape
 from fastreg.kernels.linalg.blas cimport add_transpose, rank_update
 from fastreg.kernels.linalg.dd cimport DD, accumulate, dd, multiply
 from fastreg.kernels.linalg.simd cimport leaves

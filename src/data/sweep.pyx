@@ -1,13 +1,13 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
+from fastreg.kernels.data.prefetching cimport look_ahead
 from fastreg.kernels.data.products cimport hash_values
 from fastreg.kernels.data.tiles cimport (
     PRECISE,
     UNLOADED,
     give_back,
     load,
-    look_ahead,
     open_tile,
     tile_rows,
     tile_shape,

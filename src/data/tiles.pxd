@@ -106,6 +106,21 @@ cdef inline bint is_weighted(const Columns* design) noexcept nogil:
     return design.weights.data != NULL or design.counts.data != NULL
 
 
+cdef inline Py_ssize_t item_size(Kind kind) noexcept nogil:
+    return 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1 << ((kind - INT8) % 4)
+
+
+# Where some values start for the design's rows from `start` on. `index` gets those rows, if they are chosen ones.
+cdef inline const char* locate(const Columns* design, const Values* values, Py_ssize_t start,
+                               const int64_t** index) noexcept nogil:
+    index[0] = design.rows + design.first + start if design.rows != NULL else NULL
+    return values.data + (0 if design.rows != NULL else (design.first + start) * values.stride)
+
+
+cdef inline bint row_major(const Block* block) noexcept nogil:
+    return block.width > 1 and block.factors.column_stride == item_size(block.factors.kind)
+
+
 # A work vector with a value for each row, such as `cdef double* eta = borrow(tile)`. A sweep takes all of them
 # back after each visit; a helper that may be called many times in one visit calls `give_back`.
 cdef inline double* borrow(Tile* tile) noexcept nogil:
@@ -134,12 +149,6 @@ cdef Py_ssize_t tile_rows(const Columns*, int flags) noexcept nogil
 # `shift` may be NULL for none. Check `work.failed` afterwards.
 cdef void open_tile(Tile*, const Columns*, const double* shift, int flags, Work*) noexcept nogil
 cdef void load(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
-# Have the leaves prefetch these rows while they load and work on the ones before.
-cdef void look_ahead(Tile*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
-# In each tile, put that off until this point, where arithmetic leaves the caches idle.
-cdef void fetch_from_here(Tile*) noexcept nogil
-# Start fetching a few rows that will be wanted soon.
-cdef void fetch_rows(const Columns*, Py_ssize_t start, Py_ssize_t count) noexcept nogil
 # out[i] = values at design row start + i, minus `shift`. `out` has room for a multiple of 8.
 cdef void read(const Columns*, const Values*, Py_ssize_t start, Py_ssize_t count, double shift,
                double* out, Ahead*) noexcept nogil

@@ -2,7 +2,8 @@
 from libc.stdint cimport int32_t, int64_t
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.tiles cimport Columns, fetch_rows
+from fastreg.kernels.data.prefetching cimport fetch_rows
+from fastreg.kernels.data.tiles cimport Columns
 from fastreg.kernels.drivers.results cimport Results, Rows
 from fastreg.kernels.drivers.subset_fits cimport Recipe, Settings, fit_subset
 from fastreg.kernels.runtime.work cimport OK, Job, Work, close_private, interrupted, open_private, run, take

@@ -1,10 +1,14 @@
+from fastreg.kernels.data.designs cimport Design, plain_width
 from fastreg.kernels.drivers.results cimport record
-from fastreg.kernels.estimates.solution cimport estimate_doubles, open_estimate
+from fastreg.kernels.estimates.solution cimport Solution, estimate_doubles, open_estimate
 from fastreg.kernels.families.family cimport is_least_squares
-from fastreg.kernels.runtime.work cimport COLLINEAR, OK, TOO_FEW_ROWS, zeros
+from fastreg.kernels.runtime.work cimport COLLINEAR, OK, TOO_FEW_ROWS, Job, zeros
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, robust_errors
 from fastreg.kernels.solvers.irls cimport checked_model, maximize
 from fastreg.kernels.solvers.ols cimport least_squares
+
+# Up to this size a fit is so quick that the rare one with something to explain can be made twice.
+cdef Py_ssize_t DIRECT_VALUES = 100_000
 
 
 cdef double* open_fit(Estimate* fit, Py_ssize_t m, Work* work) noexcept nogil:
@@ -46,3 +50,19 @@ cdef Method checked_method(Likelihood family, bint expected, bint firth, int err
         raise ValueError("there is no such covariance")
     method.model, method.errors = checked_model(family, expected, firth), <Errors>errors
     return method
+
+
+def fit_plain(X, y, weights, intercept, Likelihood family not None, threads):
+    """The solution for small, plain arrays. None for any other input, and if there is something to explain."""
+    cdef Py_ssize_t width = plain_width(X, y, weights)
+    if not width or len(X) < width or len(X) * width > DIRECT_VALUES or type(intercept) is not bool:
+        return None
+    cdef Method method = checked_method(family, False, False, CLASSICAL)
+    cdef Design design = Design.__new__(Design, (X,), len(X), y, weights, intercept)
+    cdef Solution solution = Solution.__new__(Solution, width, family, intercept)
+    cdef Job job = Job.__new__(Job, threads, design.c.nrows, width + 2)
+    job.begin()
+    with nogil:
+        solution.status = fit_design(&design.c, &method, &solution.c, NULL, &job.work)
+    job.end()
+    return None if solution.status != OK or solution.c.stats.shares else solution

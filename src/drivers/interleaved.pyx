@@ -16,9 +16,10 @@ from fastreg.kernels.data.moments cimport (
     state_doubles,
     unusable_column,
 )
+from fastreg.kernels.data.prefetching cimport fetch_rows
 from fastreg.kernels.data.products cimport symmetrize
 from fastreg.kernels.data.subsets cimport data_row
-from fastreg.kernels.data.tiles cimport TILE_ROWS, Columns, Tile, Values, fetch_rows, load, open_tile, read_codes
+from fastreg.kernels.data.tiles cimport TILE_ROWS, Columns, Tile, Values, load, open_tile, read_codes
 from fastreg.kernels.drivers.fitting cimport open_fit
 from fastreg.kernels.drivers.results cimport Results, Rows, record
 from fastreg.kernels.estimates.solution cimport Estimate

@@ -75,14 +75,15 @@ cdef class Solution:
         if buffer is None:
             self.buffer = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
         else:
-            self.buffer = np.array(buffer, np.float64)
+            self.buffer = np.array(np.frombuffer(buffer, "<f8") if type(buffer) is bytes else buffer, np.float64)
             if ncols < 0 or self.buffer.shape != (size,):
                 raise ValueError(f"this is not a solution for {ncols} columns")
         open_estimate(&self.c, ncols + 1, <double*>cnp.PyArray_DATA(self.buffer))
         self.c.family, self.intercept, self.status = unwrap(family), intercept, status
 
     def __reduce__(self):
-        return Solution, (self.c.m - 1, self.family, self.intercept, self.buffer, self.status)
+        packed = self.buffer.astype("<f8", copy=False).tobytes()  # An array is several times slower to pickle.
+        return Solution, (self.c.m - 1, self.family, self.intercept, packed, self.status)
 
     cdef object view(self, double* start, Py_ssize_t count, kind=cnp.ndarray):
         cdef cnp.npy_intp size = count

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.data.designs cimport Design
+from fastreg.kernels.data.prefetching cimport look_ahead
 from fastreg.kernels.data.tiles cimport (
     EXPAND,
     Columns,
@@ -16,7 +17,6 @@ from fastreg.kernels.data.tiles cimport (
     give_back,
     is_weighted,
     load,
-    look_ahead,
     open_tile,
     read_codes,
 )
