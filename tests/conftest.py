@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from fastreg.kernels.linalg import simd
@@ -10,3 +12,11 @@ def isa(request):
     simd.select(request.param)
     yield request.param
     simd.select(before)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """matplotlib warns once twenty are open, which would fail whichever test came next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -57,7 +57,7 @@ class NullSpace(NamedTuple):
     @property
     def involved(self) -> np.ndarray:
         """Which columns take part in some dependence."""
-        return self.directions.any(axis=0)
+        return np.count_nonzero(self.directions, axis=0) > 0
 
     def determines_row(self, values: list[float]) -> bool:
         """For the mean of one row of the model's own columns."""
