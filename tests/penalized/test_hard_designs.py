@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from penalized.optimality import breach, simulate
 
 import fastreg as fr
 from fastreg.formula.blocks import Sparse
@@ -100,3 +101,23 @@ def test_a_row_of_no_weight_may_have_any_response():
     y, options = np.maximum(Y - 3, 0), {"family": "gamma", "penalty": 0.01}
     expected = fr.lasso(Z[y > 0], y[y > 0], **options).predict(Z)
     assert_allclose(fr.lasso(Z, y, weights=y > 0, **options).predict(), expected)
+
+
+@pytest.mark.parametrize(("free", "intercept"), [([], True), ([], False), ([3, 4], True)])
+def test_a_long_ridge_path_on_many_columns_solves_the_normal_equations(free, intercept):
+    X, y = simulate(250, 160)
+    X[:, 1], X[:, 2] = X[:, 0], 0
+    fit = fr.ridge(X, y, unpenalized=free, intercept=intercept, cv=None)
+    design = np.column_stack([np.ones(250), X])[:, int(not intercept) :]
+    ridge = np.append([0] * intercept, np.where(X.any(axis=0), X.var(axis=0), 1) * ~np.isin(range(160), free))
+    for penalty, found in zip(fit.penalties[::11], fit.path[::11], strict=True):
+        expected = np.linalg.solve(design.T @ design + 250 * penalty * np.diag(ridge), design.T @ y)
+        assert_allclose(found, expected, atol=1e-9)
+    assert not fit.path["x3"].any()
+
+
+@pytest.mark.parametrize(("family", "l1_ratio"), [("gaussian", 0), ("binomial", 0), ("poisson", 0.02)])
+def test_a_ridge_on_far_more_columns_than_rows_is_optimal(family, l1_ratio):
+    X, y = simulate(40, 1200, family)
+    fit = fr.elastic_net(X, y, family=family, l1_ratio=l1_ratio, cv=None)
+    assert breach(fit, X, y, l1_ratio, family) < 1e-7

@@ -16,6 +16,8 @@ from fastreg.kernels.solvers.descent import Quadratic
 
 # With the rows out of the way, more digits cost next to nothing.
 TIGHTENING = 1e-3
+# From so many penalties and columns on, one eigendecomposition costs a ridge less than a factor for each penalty.
+SPECTRAL_PENALTIES, SPECTRAL_COLUMNS = 30, 150
 
 
 class MomentProblem:
@@ -50,8 +52,32 @@ class MomentProblem:
 
     def solve(self, penalties: np.ndarray) -> Path:
         penalty = self.start.penalty(self.recipe, self.scaling, penalties, TOLERANCE * TIGHTENING)
-        coef = _follow(Quadratic(self.hessian, penalty, 1), self.start.coef, self.start.gradient, penalties)
+        quadratic, start = Quadratic(self.hessian, penalty, 1), self.start
+        many = len(penalties) >= SPECTRAL_PENALTIES and len(self.hessian) >= SPECTRAL_COLUMNS
+        if many and penalties[-1] and self.recipe.standardize and not self.recipe.l1_ratio:
+            steps = self._ridge_steps(penalties)
+            # The descent checks each, and mends what rounding has left.
+            guesses = zip(
+                start.coef + steps, start.gradient + steps @ self.hessian, penalties[:, None], strict=True
+            )
+            coef = np.vstack([_follow(quadratic, *guess) for guess in guesses])
+        else:
+            coef = _follow(quadratic, start.coef, start.gradient, penalties)
         return Path(np.arange(coef.shape[1]), coef, _squared_errors(self._square, coef))
+
+    def _ridge_steps(self, penalties: np.ndarray) -> np.ndarray:
+        """From the start to each minimum: −(S + λI)⁻¹g, where S is the Hessian net of the free columns."""
+        hessian, varies = self.hessian, self.scaling.factor > 0
+        free, rest = np.flatnonzero(varies & self.recipe.free), np.flatnonzero(varies & ~self.recipe.free)
+        cross = hessian[np.ix_(free, rest)]
+        on_free = np.linalg.lstsq(hessian[np.ix_(free, free)], cross, rcond=ROUNDING)[0]
+        values, vectors = np.linalg.eigh(hessian[np.ix_(rest, rest)] - cross.T @ on_free)
+        # Along a dependence among the columns the gradient is rounding, which a small penalty would magnify.
+        pulls = (self.start.gradient[rest] @ vectors) * (values > ROUNDING * values.max(initial=0))
+        steps = np.zeros((len(penalties), len(hessian)))
+        steps[:, rest] = -(pulls / (np.abs(values) + penalties[:, None])) @ vectors.T
+        steps[:, free] = -steps[:, rest] @ on_free.T
+        return steps
 
     def deviances(self, path: Path, moments: Moments) -> np.ndarray:
         """The sum of squared errors of other rows along a path."""

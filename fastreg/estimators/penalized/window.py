@@ -19,6 +19,8 @@ MOST_NEWTON_STEPS, MOST_SECANT_STEPS = 300, 20_000
 HESSIAN_LIMIT = 3000
 # Sparse columns make passes cheap beside a Hessian of more columns than this, until the steps prove to be many.
 SPARSE_HESSIAN_LIMIT, MANY_STEPS = 300, 150
+# So does a ridge, which needs a new factor at each penalty, once there are this many pairs of columns for each row.
+RIDGE_PAIRS = 200
 # A Hessian is renewed when a step leaves more than this share of the breach of optimality.
 SLOW = 0.1
 # A search that has taken this many steps gets a model from its own point.
@@ -90,8 +92,9 @@ class Window:
             searches.append(_Search(strength, point, model, excess))
 
     def _model(self, loss: Loss, penalty: Penalty, coef: np.ndarray) -> Newton | Secant:
-        dense = 8 * loss.columns.entries > loss.size
-        limit = HESSIAN_LIMIT if dense or self.ill_conditioned else SPARSE_HESSIAN_LIMIT
+        sparse = 8 * loss.columns.entries <= loss.size
+        wide_ridge = loss.size**2 > RIDGE_PAIRS * loss.columns.nrows and penalty.ridge.any()
+        limit = SPARSE_HESSIAN_LIMIT if (sparse or wide_ridge) and not self.ill_conditioned else HESSIAN_LIMIT
         return Newton(loss, penalty, coef) if loss.size <= limit else Secant.at(loss, penalty, coef)
 
     def _judge(self, search: _Search, trial: Point, penalty: Penalty) -> None:
