@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.batch.series import heaviest
 from fastreg.change import laws
-from fastreg.change.history import read_history
+from fastreg.change.history import History, read_history
 from fastreg.change.robust_path import robust_path
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import takes_formula
@@ -29,7 +29,10 @@ from fastreg.tables.table import Table
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class BreakResult(TestResult):
-    """The sup-F test. `df` is the most restrictions that a date can test. Statistics are on the Wald scale."""
+    """The sup-F test. `df` is the most restrictions that a date can test. Statistics are on the Wald scale.
+
+    Under a robust covariance the statistics are Wald's, and the p-values are those of the `score` test.
+    """
 
     #: Where the second regime starts: a row position in the input, or that row's `time`.
     at: Any
@@ -38,14 +41,15 @@ class BreakResult(TestResult):
     #: Each candidate's `at` and `statistic`.
     path: Table
     trim: float
+    #: Under a robust covariance, the same test with the variances estimated as if there were no break.
+    score: "BreakResult | None" = None
 
     @functools.cached_property
     def ave_f(self) -> TestResult:
         """The test by the mean of the path."""
         statistic = float(self.path["statistic"].mean())
-        return TestResult(
-            "ave-F test", statistic, laws.ave_f_pvalue(statistic, self.df, self.trim), self.df, "ave-F"
-        )
+        pvalue = self.score.ave_f.pvalue if self.score else laws.ave_f_pvalue(statistic, self.df, self.trim)
+        return TestResult("ave-F test", statistic, pvalue, self.df, "ave-F")
 
     @functools.cached_property
     def exp_f(self) -> TestResult:
@@ -53,12 +57,11 @@ class BreakResult(TestResult):
         statistic = self.statistic / 2
         if math.isfinite(statistic):
             statistic += math.log(np.exp(self.path["statistic"] / 2 - statistic).mean())
-        return TestResult(
-            "exp-F test", statistic, laws.exp_f_pvalue(statistic, self.df, self.trim), self.df, "exp-F"
-        )
+        pvalue = self.score.exp_f.pvalue if self.score else laws.exp_f_pvalue(statistic, self.df, self.trim)
+        return TestResult("exp-F test", statistic, pvalue, self.df, "exp-F")
 
     def critical_value(self, alpha: float = 0.05) -> float:
-        """The value that sup-F exceeds with probability `alpha` when there is no break."""
+        """The value that sup-F (that of `score`, if any) exceeds with probability `alpha` when there is no break."""
         return laws.sup_f_critical(alpha, self.df, self.trim)
 
     def plot(self, ax: Any = None, alpha: float = 0.05) -> Any:
@@ -71,12 +74,18 @@ class BreakResult(TestResult):
 
         tests = self, self.ave_f, self.exp_f
         rows = [[t.distribution, number(t.statistic, digits + 1), p_value(t.pvalue, digits)] for t in tests]
+        header = ["", "Statistic", "p-value"]
+        if (score := self.score) is not None:
+            header[1:2] = "Wald", "Score"
+            for row, test in zip(rows, (score, score.ave_f, score.exp_f), strict=True):
+                row.insert(2, number(test.statistic, digits + 1))
         last, at = (level_name(plain(value)) for value in (self.last, self.at))
         notes = [
             f"Null hypothesis: {self.null}",
             f"The likeliest break is between {last} and {at}, among {len(self.path):,} (trim {self.trim:g}).",
         ]
-        return Page([Grid("lrr", [["", "Statistic", "p-value"]], [rows])], self.name, notes)
+        notes += ["The p-values are those of the score statistics."] * (score is not None)
+        return Page([Grid("l".ljust(len(header), "r"), [header], [rows])], self.name, notes)
 
 
 @takes_formula
@@ -110,6 +119,7 @@ def break_test(
     vcov, cluster, lags
         As for `fastreg.ols`; each date then has the Wald statistic of `chow`. The time is linear in the rows for
         HC0, HC1 and HAC, and the others take a fit for each date. A date that they cannot test is left out.
+        The p-values are those of the score test, in `score`, because Wald's rejects too often in short series.
     data, intercept, weights, counts, missing, threads
         As for `fastreg.ols`.
 
@@ -137,11 +147,21 @@ def break_test(
         raise DataError(
             "no coefficient can be estimated on both sides of a break, so there is nothing to test"
         )
-    if method.robust:
-        statistics, description = robust_path(history, method, positions)
-        if not (testable := ~np.isnan(statistics)).any():
-            raise DataError(f"the covariance ({description}) has too low a rank to test a break at any date")
-        statistics, positions, name = statistics[testable], positions[testable], f"{name} ({description})"
+    if not method.robust:
+        return _result(name, history, positions, statistics, tested, trim)
+    statistics, scores, description = robust_path(history, method, positions)
+    if not (testable := ~np.isnan(statistics)).any():
+        raise DataError(f"the covariance ({description}) has too low a rank to test a break at any date")
+    wald, score = (
+        _result(f"{name} ({description}{form})", history, positions[testable], path[testable], tested, trim)
+        for form, path in (("", statistics), (", score form", scores))
+    )
+    return replace(wald, pvalue=score.pvalue, score=score)
+
+
+def _result(
+    name: str, history: History, positions: np.ndarray, statistics: np.ndarray, tested: int, trim: float
+) -> BreakResult:
     best = int(statistics.argmax())
     statistic, (last, at) = float(statistics[best]), history.dates(positions[best] - np.array([1, 0]))
     return BreakResult(
@@ -151,8 +171,8 @@ def break_test(
         tested,
         "sup-F",
         "the coefficients never change",
-        at=int(at) if time is None else at,
-        last=int(last) if time is None else last,
+        at=int(at) if history.times is None else at,
+        last=int(last) if history.times is None else last,
         path=Table({"at": history.dates(positions), "statistic": statistics}),
         trim=float(trim),
     )

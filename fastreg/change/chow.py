@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.change.instrumented import InstrumentedSplit, instrumented_test
 from fastreg.change.interacted import interacted_test
+from fastreg.change.many_groups import with_honest_pvalue
 from fastreg.change.separate import separate_test
 from fastreg.change.split import Split, with_own_effects
 from fastreg.core.errors import DataError, is_whole, suggest
@@ -39,6 +40,8 @@ class ChowResult(TestResult):
 
     method: Method
     split: Split
+    #: Where the p-value comes from, or why there is none, if it is not that of the statistic.
+    note: str = ""
 
     @functools.cached_property
     def pooled(self) -> Any:
@@ -64,7 +67,8 @@ class ChowResult(TestResult):
         header = ["", *(level_name(split.keys[code]) for code in shown)]
         more = len(split.solutions) - len(shown)
         grid = Grid("l" + "r" * len(shown), [header], [rows, sizes])
-        return hypothesis_page(self, digits, [grid], [f"{more} more groups are in fits."] * bool(more))
+        notes = [self.note] * bool(self.note) + [f"{more} more groups are in fits."] * bool(more)
+        return hypothesis_page(self, digits, [grid], notes)
 
 
 @takes_formula
@@ -104,6 +108,7 @@ def chow(
     count what can be estimated, so a group with fewer rows than coefficients gives the predictive form.
     Other models get the likelihood-ratio test. A robust covariance, or a family with a dispersion, gives the
     Wald test. The groups share any dispersion or θ. Each group has fixed effects of its own, which are not tested.
+    With many small groups, a robust test takes its p-value from a score test, or has none; `note` says which.
 
     Parameters
     ----------
@@ -147,6 +152,7 @@ def chow(
         raise DataError(
             "no tested coefficient can be estimated in two groups, so there is nothing to compare"
         )
+    test, note = with_honest_pvalue(test, split, tested, method) if method.robust else (test, "")
     name = "Chow test" + " (predictive)" * short + f" ({test.name})" * bool(test.name)
     what = (
         f"all {'slopes' if sample.effects else 'coefficients'}"
@@ -155,7 +161,7 @@ def chow(
     )
     where = f"before row {at} and from it on" if by is None else f"for each {', '.join(columns)}"
     summary = test.statistic, test.pvalue, test.df, test.distribution
-    return ChowResult(name, *summary, f"{what} the same {where}", method=method, split=split)
+    return ChowResult(name, *summary, f"{what} the same {where}", method=method, split=split, note=note)
 
 
 def _has_short_group(split: Split) -> bool:

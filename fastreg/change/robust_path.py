@@ -1,21 +1,28 @@
-"""The Wald statistic for a break at each candidate date, under a robust covariance.
+"""The Wald and score statistics for a break at each candidate date, under a robust covariance.
 
 In a regime whose coefficients differ from the pooled ones by δ, row t has the score z·(e − zᵀδ) = fₜ·θ, where
 fₜ = z·[z, e]ᵀ and θ = (−δ, 1). So the sums of products of f give a regime's meat for any δ, and the whole path of
 HC0, HC1 or HAC takes time linear in the rows. Other covariances take a fit for each date.
+
+The score statistic takes the meat at δ = 0. Wald's is largest where a short regime happens to have small residuals, so
+the search finds those dates and rejects too often. The pooled residuals leave no such dates to find.
 """
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from fastreg.change.history import History
 from fastreg.change.interacted import interacted_test
 from fastreg.core.errors import DataError
-from fastreg.data.sample import Sample
+from fastreg.data.sample import CLUSTER_KEYS, Sample
+from fastreg.data.training import Training
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
+from fastreg.frames.factors import cross
 from fastreg.inference.steady import pinned
+from fastreg.inference.totals import groupings
 
 # The dates that share the sums of the rows before and after them.
 BLOCK = 48
@@ -24,24 +31,50 @@ WIDEST = 40
 # The sums cancel if a regime has less than this of the information on some coefficient, or if a break leaves less
 # than this of the residual sum of squares or of some variance. Such a date gets a fit of its own.
 LEAST_SHARE = 1e-4
+# A share of the information, or of the largest variance, is only rounding below this.
+UNDETERMINED = 1e-13
 
 
-def robust_path(history: History, method: Method, positions: np.ndarray) -> tuple[np.ndarray, str]:
-    """The statistic at each position, NaN where it cannot be had; and the covariance in words."""
+def robust_path(history: History, method: Method, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+    """The Wald and score statistics at each position, NaN where they cannot be had; and the covariance in words."""
     sample, statistics = history.copy(), np.full(len(positions), np.nan)
     covariance = fit_sample(method, sample, warn=False).covariance
     method, (n, k) = method._replace(lags=covariance.lags), (len(history.order), history.pooled.rank)
     if not history.pooled.stats["ssr"]:
-        return statistics, covariance.description
+        return statistics, statistics, covariance.description
+    series, scores, lags = history.whitened(), statistics.copy(), method.lags or 0
+    series[:, -1] /= math.sqrt(history.pooled.stats["ssr"])
     if method.vcov in ("HC0", "HC1", "HAC") and k <= WIDEST:
-        series = history.whitened()
-        series[:, -1] /= math.sqrt(history.pooled.stats["ssr"])
         with pinned():
-            statistics = _summed_path(series, method.lags or 0, positions)
+            statistics, scores = _summed_path(series, lags, positions)
         statistics *= 1 if method.vcov == "HC0" else (n - 2 * k) / n
     for i in np.flatnonzero(np.isnan(statistics)):
         statistics[i] = _refitted(sample, method, positions[i])
-    return statistics, covariance.description
+    ways = groupings(Training(sample, 1), ["time"] if method.vcov == "DK" else CLUSTER_KEYS)
+    terms = [(1 if len(own) % 2 else -1, reduce(cross, own).codes) for own in ways]
+    with pinned():
+        for i in np.flatnonzero(np.isnan(scores) & ~np.isnan(statistics)):
+            scores[i] = _score(series, terms or [(1, np.arange(n))], lags, positions[i])
+    return statistics, scores, covariance.description
+
+
+def _score(series: np.ndarray, terms: list[tuple[int, np.ndarray]], lags: int, position: int) -> float:
+    """The score statistic at one date. Each term of the meat has a sign, and a cluster or period for each row."""
+    first = series[:position, :-1]
+    # The first regime's columns, net of the pooled ones.
+    scores = -series[:, :-1] @ (first.T @ first)
+    scores[:position] += first
+    sizes, axes = np.linalg.eigh(scores.T @ scores)
+    scores = scores @ axes[:, sizes > UNDETERMINED] / np.sqrt(sizes[sizes > UNDETERMINED]) * series[:, -1:]
+    meat = np.zeros((scores.shape[1],) * 2)
+    for sign, codes in terms:
+        sums = np.zeros((int(codes.max()) + 1 + 2 * lags, len(meat)))
+        np.add.at(sums[lags:], codes, scores)
+        sums = _moving_sums(sums, lags)
+        meat += sign * sums.T @ sums / (lags + 1)
+    sizes, axes = np.linalg.eigh(meat)
+    positive = sizes > UNDETERMINED * sizes.max(initial=0)
+    return float(np.sum((scores.sum(axis=0) @ axes[:, positive]) ** 2 / sizes[positive]))
 
 
 def _refitted(sample: Sample, method: Method, position: int) -> float:
@@ -82,7 +115,7 @@ def _squares(series: np.ndarray, lags: int, start: int, end: int) -> np.ndarray:
 
 
 def _summed_path(series: np.ndarray, lags: int, positions: np.ndarray) -> np.ndarray:
-    """Without a small-sample factor; NaN where the sums are not precise enough."""
+    """Wald's path above the score's, without a small-sample factor; NaN where the sums are not precise enough."""
     whole, squares = series[:, :-1].T @ series, _squares(series, lags, 0, len(series) + lags)
     moments, before, done, parts = np.zeros_like(whole), np.zeros_like(squares), 0, []
     for own in np.split(positions, np.flatnonzero(np.diff(positions // BLOCK)) + 1):
@@ -93,8 +126,9 @@ def _summed_path(series: np.ndarray, lags: int, positions: np.ndarray) -> np.nda
         near = _products(series, start - lags, end + lags)
         first = moments + (near[lags:].cumsum(axis=0) - near[lags:])[own - start]
         later = np.arange(start - lags, end + lags)[:, None] >= own
-        parts.append(_block_path((first, whole - first), (before, after), near, later, lags))
-    return np.concatenate(parts)
+        sums = (first, whole - first), (before, after)
+        parts.append([_block_path(*sums, near, later, lags, pooled) for pooled in (False, True)])
+    return np.hstack(parts)
 
 
 def _block_path(
@@ -103,8 +137,12 @@ def _block_path(
     near: np.ndarray,
     later: np.ndarray,
     lags: int,
+    pooled: bool,
 ) -> np.ndarray:
-    """For some dates: each regime's `moments`, and its `squares` but for the `near` rows, which may be `later`."""
+    """For some dates: each regime's `moments`, and its `squares` but for the `near` rows, which may be `later`.
+
+    The meat is that of the `pooled` residuals, or else of each regime's own.
+    """
     count, k, _ = moments[0].shape
     precise, variance, explained = np.ones(count, bool), np.zeros((count, k, k)), np.zeros(count)
     changes, influences = [], []
@@ -113,7 +151,7 @@ def _block_path(
         bread = np.linalg.inv(np.where(precise[:, None, None], own[..., :-1], np.eye(k)))
         changes.append((bread @ own[..., -1:])[..., 0])
         explained += (changes[-1] * own[..., -1]).sum(axis=1)
-        theta = np.column_stack([-changes[-1], np.ones(count)])
+        theta = np.column_stack([-changes[-1] * (not pooled), np.ones(count)])
         halfway = theta @ far.reshape(-1, k + 1).T
         variance += bread @ np.einsum("daib,di->dab", halfway.reshape(count, k, k + 1, k), theta) @ bread
         influences.append(

@@ -61,6 +61,8 @@ def spline_columns(kind: str, spline: Spline, knots: tuple[float, ...], x: Any, 
     Beyond the boundary knots, bs continues its last polynomial and ns is a straight line.
     """
     curves = _curves(kind == "ns", spline.degree, knots)
+    if slopes and spline.degree == 1:  # On a knot, the mean of the slopes on its two sides, as for pmax.
+        return (curves(x, 1) + curves(np.nextafter(x, -np.inf), 1)).T / 2
     if kind == "bs":
         return curves(x, int(slopes)).T
     nearest = np.clip(x, knots[0], knots[-1])
