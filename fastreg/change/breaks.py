@@ -61,7 +61,7 @@ class BreakResult(TestResult):
         return TestResult("exp-F test", statistic, pvalue, self.df, "exp-F")
 
     def critical_value(self, alpha: float = 0.05) -> float:
-        """The value that sup-F (that of `score`, if any) exceeds with probability `alpha` when there is no break."""
+        """The value that sup-F exceeds with probability `alpha` under the null; if robust, that of `score`."""
         return laws.sup_f_critical(alpha, self.df, self.trim)
 
     def plot(self, ax: Any = None, alpha: float = 0.05) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from fastreg.change.split import FEW_GROUPS, Split
 from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.data.training import Training
+from fastreg.data.weighting import weighting_of
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
@@ -25,7 +26,7 @@ from fastreg.inference.steady import pinned
 from fastreg.kernels.data import grouping
 from fastreg.kernels.scores.corrections import usual_lags
 
-# Excesses of Wald's statistic, in its standard deviations, at which a test at 5% rejects about 7% and 10% of true nulls.
+# Excesses of Wald's statistic, in its standard deviations, that make a size of 5% about 7% and 10%.
 NOTICEABLE, MISLEADING = 0.1, 0.3
 # Columns of norm 1 are dependent if some combination of them is shorter than this.
 DEPENDENT = 1e-10
@@ -58,11 +59,13 @@ def with_honest_pvalue(
             return replace(test, pvalue=pvalue), f"{reason}, so the p-value is from a score test."
     if excess < MISLEADING:
         return test, ""
-    return replace(test, pvalue=math.nan), f"{reason}, so it has no p-value; merge groups, or test fewer terms."
+    return replace(
+        test, pvalue=math.nan
+    ), f"{reason}, so it has no p-value; merge groups, or test fewer terms."
 
 
 def _excess(split: Split, width: int, count: int, method: Method) -> float:
-    """A group with m independent pieces adds about 2q(q + 1)/m to the mean of the statistic, for q tested columns."""
+    """With q tested columns, a group of m independent pieces adds about 2q(q + 1)/m to the statistic's mean."""
     sample, observed = split.sample, Training(split.sample, 1).observed
     pieces = np.array([own.stats["nobs"] for own in split.solutions.values()])
     roles = ["time"] if method.vcov == "DK" else [key for key in CLUSTER_KEYS if key in sample.labels]
@@ -82,9 +85,8 @@ def _has_score_test(split: Split, tested: list[int], method: Method) -> bool:
         return False
     if not model.least_squares and len(tested) < len(sample.spec.names):
         return False
-    if model.binomial or model.probability:  # A row of counted shares stands for unlike observations.
-        if sample.counts is not None and not np.isin(Training(sample, 1).used(sample.response), (0, 1)).all():
-            return False
+    if weighting_of(sample, model.binomial or model.probability).counted_shares:
+        return False  # Such a row stands for unlike observations.
     if (way := sample.labels.get("cluster")) is None:
         return True
     observed = Training(sample, 1).observed
@@ -119,6 +121,10 @@ def _linearised(fit: Estimate) -> tuple[np.ndarray, np.ndarray, np.ndarray | Non
         residuals = residuals + columns @ np.nan_to_num(fit.params)
         kept -= weights * rows.aligned(shared_variances(fit))[each.rows]
     way = each.sample.labels.get("cluster")
+    if way is None and fit.absorbed is not None:
+        # Absorbing mixes the variances of a level's rows, so levels of few rows are taken whole.
+        finest = max(each.sample.effect_labels, key=lambda factor: len(np.unique(factor.codes[each.rows])))
+        way = finest if len(np.unique(finest.codes[each.rows])) ** 2 > len(columns) else None
     series = np.column_stack([columns, residuals]) * np.sqrt(weights * np.ones(len(columns)))[:, None]
     return series, kept, None if way is None else way.codes[each.rows]
 

@@ -4,8 +4,8 @@ In a regime whose coefficients differ from the pooled ones by δ, row t has the 
 fₜ = z·[z, e]ᵀ and θ = (−δ, 1). So the sums of products of f give a regime's meat for any δ, and the whole path of
 HC0, HC1 or HAC takes time linear in the rows. Other covariances take a fit for each date.
 
-The score statistic takes the meat at δ = 0. Wald's is largest where a short regime happens to have small residuals, so
-the search finds those dates and rejects too often. The pooled residuals leave no such dates to find.
+The score statistic takes the meat at δ = 0. Wald's is largest where a short regime happens to have small residuals,
+so the search finds those dates and rejects too often. The pooled residuals leave no such dates to find.
 """
 
 import math
@@ -35,7 +35,9 @@ LEAST_SHARE = 1e-4
 UNDETERMINED = 1e-13
 
 
-def robust_path(history: History, method: Method, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+def robust_path(
+    history: History, method: Method, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, str]:
     """The Wald and score statistics at each position, NaN where they cannot be had; and the covariance in words."""
     sample, statistics = history.copy(), np.full(len(positions), np.nan)
     covariance = fit_sample(method, sample, warn=False).covariance

@@ -24,7 +24,8 @@ MAX_SERIES = 10
 
 
 def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
-    """The path of a `fastreg.break_test`, with its critical line and its peak."""
+    """The path of a `fastreg.break_test`, with its critical line and its peak. A robust test shows its score form."""
+    kind, test = ("Wald", test) if test.score is None else ("score", test.score)
     ax, at, statistic = open_axes(ax), plottable(test.path["at"]), test.path["statistic"]
     shown = extremes(statistic)
     ax.plot(at[shown], statistic[shown], color="C0")
@@ -40,7 +41,7 @@ def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
     )
     if at.dtype.kind != "M":
         ax.xaxis.set_major_locator(pyplot().MaxNLocator(5, integer=at.dtype.kind != "f", steps=[1, 2, 5, 10]))
-    ax.set(xlabel="start of the second regime", ylabel="Wald statistic", ylim=(0, None))
+    ax.set(xlabel="start of the second regime", ylabel=f"{kind} statistic", ylim=(0, None))
     return with_legend(ax, True)
 
 

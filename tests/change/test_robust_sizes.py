@@ -79,6 +79,13 @@ def test_the_chow_test_of_many_small_groups_holds_its_size_and_has_power():
     assert fr.chow("y ~ x", d, by="g", vcov="HC1").pvalue < 1e-3
 
 
+def test_effects_of_few_rows_do_not_hide_unequal_variances():
+    rng = np.random.default_rng(8)
+    for _ in range(3):
+        d = grouped(rng, 100, 60) | {"level": np.arange(6000) // 3}
+        assert fr.chow("y ~ x | level", d, by="g", vcov="HC1").pvalue > 0.01
+
+
 def test_without_a_score_test_many_small_groups_have_no_pvalue():
     test = fr.chow("y ~ x", grouped(np.random.default_rng(4)), by="g", vcov="HAC", lags=1)
     assert np.isfinite(test.statistic)
