@@ -30,6 +30,8 @@ from fastreg.kernels.scores.corrections import usual_lags
 NOTICEABLE, MISLEADING = 0.1, 0.3
 # Columns of norm 1 are dependent if some combination of them is shorter than this.
 DEPENDENT = 1e-10
+# Each step multiplies the bias of the variances by about the leverage.
+UNMIXING_STEPS = 3
 
 
 class Group(NamedTuple):
@@ -37,6 +39,7 @@ class Group(NamedTuple):
 
     columns: np.ndarray
     basis: np.ndarray  # of the columns, orthonormal
+    untested: np.ndarray  # likewise, of the others
     response: np.ndarray
     kept: np.ndarray  # the share of each error's variance that is left
     clusters: np.ndarray | None  # numbered within the group
@@ -110,23 +113,30 @@ def _groups(split: Split, tested: list[int], method: Method) -> list[Group]:
 def _linearised(fit: Estimate) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Each observation's weighted columns and working response, what the effects leave of it, and its cluster."""
     rows, each = fit.training, fit.training.repeated()
-    columns, weights = each.design.dense(), 1.0 if each.weights_each is None else each.weights_each
+    columns = each.design.dense()
+    weights = np.ones(len(columns)) if each.weights_each is None else each.weights_each
     kept, residuals = np.ones(len(columns)), rows.aligned(fit.rowwise("residual"))[each.rows]
     if not fit.model.least_squares:
         linear = rows.aligned(fit.rowwise("linear"))[each.rows]
         response = each.used(each.sample.response).astype(np.float64)
-        score, curvature = fit.model.family.derivatives(linear, response, None, True)[:2]
+        score, curvature = fit.solution.family.derivatives(linear, response, None, True)[:2]
         weights, residuals = weights * curvature, score / np.where(curvature > 0, curvature, np.inf)
+    way = each.sample.labels.get("cluster")
+    clusters = None if way is None else way.codes[each.rows]
     if fit.absorbed is not None:
         residuals = residuals + columns @ np.nan_to_num(fit.params)
         kept -= weights * rows.aligned(shared_variances(fit))[each.rows]
-    way = each.sample.labels.get("cluster")
-    if way is None and fit.absorbed is not None:
-        # Absorbing mixes the variances of a level's rows, so levels of few rows are taken whole.
-        finest = max(each.sample.effect_labels, key=lambda factor: len(np.unique(factor.codes[each.rows])))
-        way = finest if len(np.unique(finest.codes[each.rows])) ** 2 > len(columns) else None
-    series = np.column_stack([columns, residuals]) * np.sqrt(weights * np.ones(len(columns)))[:, None]
-    return series, kept, None if way is None else way.codes[each.rows]
+        factors = (
+            np.unique(own.codes[each.rows], return_inverse=True)[1] for own in each.sample.effect_labels
+        )
+        finest = max(factors, key=np.max)
+        # Absorbing mixes the variances of a level's rows. Small levels are taken whole, and large ones as columns.
+        if clusters is None and (finest.max() + 1) ** 2 > len(finest):
+            clusters = finest
+        elif clusters is None:
+            columns = np.hstack([columns, np.eye(finest.max() + 1)[finest]])
+            kept += weights / np.bincount(finest, weights)[finest]
+    return np.column_stack([columns, residuals]) * np.sqrt(weights)[:, None], kept, clusters
 
 
 def _basis(columns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -144,7 +154,8 @@ def _group(series: np.ndarray, kept: np.ndarray, clusters: np.ndarray | None, te
     else:  # Each untested column takes up to one cluster's worth of the variance, and the effects about one.
         levels, clusters = np.unique(clusters, return_inverse=True)
         kept = np.full(len(kept), 1 - (untested.shape[1] + (kept < 1).any()) / len(levels))
-    return Group(series[:, tested], _basis(series[:, tested], sizes[tested]), series[:, -1], kept, clusters)
+    columns = series[:, tested]
+    return Group(columns, _basis(columns, sizes[tested]), untested, series[:, -1], kept, clusters)
 
 
 def _sums(scores: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
@@ -153,6 +164,15 @@ def _sums(scores: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
     sums = np.zeros((clusters.max() + 1, scores.shape[1]))
     np.add.at(sums, clusters, scores)
     return sums
+
+
+def _unmixed(squares: np.ndarray, untested: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Each row's own variance. Its scaled square holds some of the others', through the untested columns."""
+    variances, leverages = squares, (untested**2).sum(axis=1)
+    for _ in range(UNMIXING_STEPS if untested.size else 0):
+        borrowed = ((untested @ (untested.T * variances @ untested)) * untested).sum(axis=1)
+        variances = squares + (leverages * variances - borrowed) / kept
+    return variances
 
 
 def _score_pvalue(groups: list[Group], count: int) -> float:
@@ -166,10 +186,15 @@ def _score_pvalue(groups: list[Group], count: int) -> float:
         if group.clusters is not None and group.kept[0] <= 0:
             return math.nan
         explained += np.sum((own @ group.basis) ** 2)
-        errors = own / np.sqrt(np.maximum(group.kept - (shared**2).sum(axis=1), DEPENDENT))
+        kept = np.maximum(group.kept - (shared**2).sum(axis=1), DEPENDENT)
+        errors = own / np.sqrt(kept)
         scores, pooled = (_sums(basis * errors[:, None], group.clusters) for basis in (group.basis, shared))
         squares = (scores**2).sum(axis=1)
-        expected += squares.sum() - np.sum(pooled**2)
+        if group.clusters is None:
+            leverages = (group.basis**2).sum(axis=1) - (shared**2).sum(axis=1)
+            expected += leverages @ _unmixed(errors**2, group.untested, kept)
+        else:
+            expected += squares.sum() - np.sum(pooled**2)
         variance += 2 * (np.sum((scores.T @ scores) ** 2) - np.sum(squares**2))
     variance *= count / (count + common.shape[1])
     if not (expected > 0 and variance > 0):

@@ -24,7 +24,7 @@ MAX_SERIES = 10
 
 
 def break_path(test: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
-    """The path of a `fastreg.break_test`, with its critical line and its peak. A robust test shows its score form."""
+    """The path of a `fastreg.break_test`, or of its score form if robust, with its critical line and its peak."""
     kind, test = ("Wald", test) if test.score is None else ("score", test.score)
     ax, at, statistic = open_axes(ax), plottable(test.path["at"]), test.path["statistic"]
     shown = extremes(statistic)

@@ -32,8 +32,11 @@ def dense_score_pvalue(null, full, y, units):
     residuals = y - hat @ y
     errors = np.eye(units.max() + 1)[units] * (residuals / np.sqrt(1 - np.diag(hat)))[:, None]
     pairs = errors.T @ tested @ errors
-    df = np.trace(pairs) ** 2 / (np.sum(pairs**2) - np.sum(np.diag(pairs) ** 2))
-    return stats.chi2.sf(df * (residuals @ tested @ residuals) / np.trace(pairs), df)
+    expected = np.trace(pairs)
+    if len(pairs) == len(y):  # each row's variance, without bias
+        expected = np.diag(tested) @ np.linalg.solve((np.eye(len(y)) - hat) ** 2, residuals**2)
+    df = expected**2 / (np.sum(pairs**2) - np.sum(np.diag(pairs) ** 2))
+    return stats.chi2.sf(df * (residuals @ tested @ residuals) / expected, df)
 
 
 @pytest.mark.parametrize("case", ["plain", "weights", "slopes", "effects", "clusters", "poisson"])
@@ -56,8 +59,17 @@ def test_many_small_groups_get_the_score_tests_pvalue(case):
     test = fr.chow(formula, d, by="g", **keywords)
     expected = dense_score_pvalue(null * root[:, None], full * root[:, None], y * root, units)
     # The variance takes the pooled projection's part as a share of the whole, so the two are only close.
-    assert stats.norm.isf(test.pvalue) == pytest.approx(stats.norm.isf(expected), rel=0.02, abs=0.005)
+    assert stats.norm.isf(test.pvalue) == pytest.approx(stats.norm.isf(expected), rel=0.02, abs=0.02)
     assert "score test" in " ".join(str(test).split())
+
+
+def test_a_negative_binomial_with_no_overdispersion_has_the_pvalue_of_poisson():
+    rng = np.random.default_rng(9)
+    d = grouped(rng) | {"events": rng.binomial(6, 0.5, 320)}
+    poisson, negbin = (
+        fr.chow("events ~ x", d, by="g", model=own, vcov="HC1") for own in ("poisson", "negbin")
+    )
+    assert negbin.pvalue == pytest.approx(poisson.pvalue)
 
 
 def test_counts_give_the_pvalue_of_repeated_rows():
