@@ -40,6 +40,10 @@ from fastreg.kernels.solvers.likelihood cimport (
 cdef double INTERVAL_CYCLES = 30, CLASS_CYCLES = 5
 # A step settles a score that it changes by less than this share, and so cannot turn.
 cdef double SETTLED = 0.25
+# A tile is rescaled from one pair of classes to the next only while no product of probabilities is near
+# underflow, and only so many times, as each adds a rounding.
+cdef double LEAST_DIVISOR = 1e-30
+cdef Py_ssize_t PAIRS_PER_LOAD = 10
 
 cdef struct Request:
     const Choice* choice
@@ -78,22 +82,46 @@ cdef inline double* beside(double* lo, const double* hi, const double* entry) no
     return NULL if lo == NULL else lo + (entry - hi)
 
 
+cdef bint can_divide(const double* p, const Tile* tile, Py_ssize_t classes) noexcept nogil:
+    cdef Py_ssize_t i, k, tiny = 0
+    for k in range(classes):
+        for i in range(tile.rows):
+            tiny += not p[k * tile.ld + i] > LEAST_DIVISOR
+    return not tiny
+
+
+cdef void add_pairs(const Choice* choice, Tile* tile, const double* p, double* hi, double* lo) noexcept nogil:
+    """A Gram matrix in float64 leaves its weights in the tile, so the next needs only the ratio of the two."""
+    cdef Py_ssize_t i, j, k, done = 0, size = choice.columns * choice.columns, ld = tile.ld
+    cdef bint precise = tile.flags & PRECISE, rescales = not precise and can_divide(p, tile, choice.classes)
+    cdef double* weight = borrow(tile)
+    cdef double* last = borrow(tile)
+    cdef double pair
+    for k in range(1, choice.classes):
+        for j in range(k):
+            if rescales and done % PAIRS_PER_LOAD:
+                for i in range(tile.rows):
+                    pair = p[j * ld + i] * p[k * ld + i]
+                    weight[i], last[i] = pair / last[i], pair
+            else:
+                if done and not precise:
+                    load(tile, tile.start, tile.count)
+                for i in range(tile.rows):
+                    last[i] = p[j * ld + i] * p[k * ld + i]
+                    weight[i] = tile.weight[i] * p[j * ld + i] * p[k * ld + i]
+            gram(tile, weight, False, hi + done * size, beside(lo, hi, hi + done * size))
+            done += 1
+
+
 cdef void add_multinomial(const Request* request, Tile* tile, const double* p, double* hi,
                           double* lo) noexcept nogil:
-    cdef Py_ssize_t i, j, k, m = request.choice.columns, classes = request.choice.classes, ld = tile.ld
+    cdef Py_ssize_t k, m = request.choice.columns, classes = request.choice.classes, ld = tile.ld
     cdef double* out = score_in(hi)
-    cdef double* pair = borrow(tile)
     for k in range(1, classes):
         project(tile, p + (classes + k) * ld, out, beside(lo, hi, out))
         out += m
-    for k in range(1, classes if request.wanted & HESSIAN else 0):
-        for j in range(k):
-            if k > 1 and not tile.flags & PRECISE:  # The last Gram matrix has spent the tile.
-                load(tile, tile.start, tile.count)
-            for i in range(tile.rows):
-                pair[i] = tile.weight[i] * p[j * ld + i] * p[k * ld + i]
-            gram(tile, pair, False, out, beside(lo, hi, out))
-            out += m * m
+    if request.wanted & HESSIAN:
+        add_pairs(request.choice, tile, p, out, beside(lo, hi, out))
 
 
 cdef void add_ordered(const Request* request, Tile* tile, const Intervals* terms, double* hi,
