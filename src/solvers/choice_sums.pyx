@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.data.moments cimport take_census
 from fastreg.kernels.data.products cimport combine, gram, product_cycles, project, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, digest, gram_cycles, sweep
-from fastreg.kernels.data.tiles cimport PRECISE, Tile, borrow, borrow_pair, load
+from fastreg.kernels.data.tiles cimport PRECISE, STREAMED, Tile, borrow, borrow_pair, load
 from fastreg.kernels.estimates.classes cimport (
     class_predictors,
     class_width,
@@ -306,6 +306,8 @@ cdef Status evaluate_choice(const Columns* design, const Choice* choice, const E
     if not cuts_rise(choice, fit):
         sums.tally.deviance = INFINITY
         return OK
+    if wanted <= COUNT:
+        task.flags |= STREAMED
     cdef Matrix parts = Matrix(doubles(work, task.size), NULL, 0)
     if lo != NULL:
         parts.lo = doubles(work, task.size)
