@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastreg.core.errors import DataError
+from fastreg.frames.arrow_text import dictionary_codes, text_labels
 from fastreg.frames.factors import (
     Declared,
     Labels,
@@ -301,22 +302,13 @@ def _from_arrow(array: Any, name: str) -> Column:
     if types.is_dictionary(kind):
         return _arrow_dictionary(array, name)
     if str(kind) in ("string", "large_string", "string_view"):
-        coded = (array.cast(pa.large_string()) if str(kind) == "string_view" else array).dictionary_encode()
-        if isinstance(coded, pa.ChunkedArray):
-            coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
-        levels = coded.dictionary.to_numpy(zero_copy_only=False)
-        return reorder(_arrow_codes(coded), levels, pc.sort_indices(coded.dictionary).to_numpy(), name)
+        return text_labels(array.cast(pa.large_string()) if str(kind) == "string_view" else array, name)
     if getattr(kind, "tz", None):
         instants, coarse = array.to_numpy(zero_copy_only=False), pa.timestamp("us", kind.tz)
         return _zoned(instants, lambda times: pa.array(times, coarse).to_pylist(), name)
     if types.is_nested(kind):
         return hash_labels(array.to_pylist(), name)
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
-
-
-def _arrow_codes(chunk: Any) -> np.ndarray:
-    indices = chunk.indices.cast("int64") if str(chunk.indices.type).startswith("u") else chunk.indices
-    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
 
 
 def _arrow_dictionary(array: Any, name: str) -> Declared:
@@ -335,7 +327,9 @@ def _arrow_dictionary(array: Any, name: str) -> Declared:
     if array.type.ordered:  # otherwise the order of a dictionary means nothing
         declared = dict.fromkeys(entries.codes[entries.codes >= 0].tolist())
         entries = reorder(entries.codes, entries.levels, np.array(list(declared), np.intp), name)
-    codes = [translate(_arrow_codes(c), entries.codes[span]) for c, span in zip(chunks, spans, strict=True)]
+    codes = [
+        translate(dictionary_codes(c), entries.codes[span]) for c, span in zip(chunks, spans, strict=True)
+    ]
     kind = Ranked if array.type.ordered else Declared
     return kind(codes[0] if len(codes) == 1 else np.concatenate(codes), entries.levels, name)
 

@@ -1,6 +1,7 @@
 """Which values a column has."""
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
 
 from fastreg.kernels.runtime.platform cimport prefetch
 
@@ -14,9 +15,16 @@ cdef enum:
     AHEAD = 16  # rows, which covers the wait for memory
     STRETCH = 4096  # rows between two looks at whether every code has been seen
 
+# Row n is a mask of the first n bytes in a word.
+FIRST_BYTES = 255 * np.tri(8, k=-1, dtype=np.uint8)
+
 ctypedef fused code:
     int8_t
     int16_t
+    int32_t
+    int64_t
+
+ctypedef fused offset:
     int32_t
     int64_t
 
@@ -91,6 +99,29 @@ def by_bits(cnp.ndarray column not None, Py_ssize_t most):
                 memory = widened(&table)
     del memory
     return numbers, firsts[:count]
+
+
+def pack_texts(const offset[::1] offsets not None, const unsigned char[::1] data not None, uint64_t[::1] out not None):
+    """Write each text, data[offsets[i]:offsets[i + 1]], as one number: its bytes, and then its length.
+
+    Returns False as soon as a text has more than 7 bytes.
+    """
+    if offsets.shape[0] <= out.shape[0]:
+        raise ValueError("there are too few offsets")
+    cdef Py_ssize_t i, start, length, size = data.shape[0]
+    cdef uint64_t word = 0
+    cdef uint64_t kept[8]
+    memcpy(kept, cnp.PyArray_DATA(FIRST_BYTES), sizeof(kept))
+    for i in range(out.shape[0]):
+        start, length = offsets[i], offsets[i + 1] - offsets[i]
+        if not (0 <= length < 8 and 0 <= start <= size - length):
+            return False
+        if start + 8 <= size:
+            memcpy(&word, &data[start], 8)
+        else:
+            memcpy(&word, &data[start], length)
+        out[i] = (word & kept[length]) | (~kept[7] & (length * <uint64_t>0x0101010101010101ULL))
+    return True
 
 
 def occurring(const code[:] codes not None, Py_ssize_t ncodes, const unsigned char[:] keep):
