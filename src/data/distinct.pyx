@@ -101,7 +101,8 @@ def by_bits(cnp.ndarray column not None, Py_ssize_t most):
     return numbers, firsts[:count]
 
 
-def pack_texts(const offset[::1] offsets not None, const unsigned char[::1] data not None, uint64_t[::1] out not None):
+def pack_texts(const offset[::1] offsets not None, const unsigned char[::1] data not None,
+               uint64_t[::1] out not None):
     """Write each text, data[offsets[i]:offsets[i + 1]], as one number: its bytes, and then its length.
 
     Returns False as soon as a text has more than 7 bytes.

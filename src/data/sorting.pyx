@@ -11,7 +11,8 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    AHEAD = 24  # rows, which covers the wait for memory
+    BATCH = 512  # rows whose places are found, and fetched from memory, before any is written
+    MOST_RANGES = 4  # Each range reads all the codes, so more of them would gain little.
 
 ctypedef fused item:
     int32_t
@@ -26,37 +27,63 @@ cdef struct Sorting:
     const int32_t* codes
     const int64_t* rows  # the positions of those to sort, or NULL for all
     Py_ssize_t nrows, ncodes
+    Py_ssize_t nranges  # of codes. An item of work is one column's rows in one range.
     const int64_t* starts
     const Column* columns
-    int64_t* next  # for each worker, the next free place of each code
+    int64_t* next  # for each worker, the next free place of each code in its range
+
+# The rows of a range, among some of those to sort.
+cdef struct Chosen:
+    Py_ssize_t count
+    int64_t rows[BATCH]
+    int64_t places[BATCH]  # their codes, less the range's first, and then where they go
 
 
-cdef inline size_t code_at(const Sorting* task, Py_ssize_t i) noexcept nogil:
-    return min(<size_t>task.codes[i if task.rows == NULL else task.rows[i]], <size_t>task.ncodes - 1)
+cdef inline Py_ssize_t range_width(const Sorting* task) noexcept nogil:
+    return (task.ncodes + task.nranges - 1) // task.nranges
 
 
-cdef void distribute(const Sorting* task, int64_t* free, const item* values, item* out) noexcept nogil:
-    cdef Sorting own = task[0]  # which the compiler then knows that no store changes
-    cdef Py_ssize_t i
-    cdef size_t code
-    memcpy(free, own.starts, own.ncodes * sizeof(int64_t))
-    for i in range(own.nrows):
-        if i + 2 * AHEAD < own.nrows:
-            prefetch(free + code_at(&own, i + 2 * AHEAD), 1, 3)
-            prefetch(out + free[code_at(&own, i + AHEAD)], 1, 3)
-        code = code_at(&own, i)
-        out[min(free[code], own.nrows - 1)] = values[i if own.rows == NULL else own.rows[i]]
-        free[code] += 1
+cdef inline void choose(const Sorting* task, Py_ssize_t start, Py_ssize_t low, size_t width,
+                        Chosen* chosen) noexcept nogil:
+    cdef const int32_t* codes = task.codes
+    cdef const int64_t* rows = task.rows
+    cdef Py_ssize_t i, row, code, count = 0
+    for i in range(start, min(start + BATCH, task.nrows)):
+        row = i if rows == NULL else rows[i]
+        code = codes[row] - low
+        chosen.rows[count], chosen.places[count] = row, code
+        count += <size_t>code < width  # A branch would be mispredicted.
+    chosen.count = count
 
 
-cdef void sort_column(void* context, Py_ssize_t position, Py_ssize_t worker) noexcept nogil:
+cdef void distribute(const Sorting* task, Py_ssize_t low, int64_t* free, const item* values,
+                     item* out) noexcept nogil:
+    cdef Py_ssize_t i, code, start = 0, last = task.nrows - 1, width = min(range_width(task), task.ncodes - low)
+    cdef Chosen chosen
+    if width <= 0:
+        return
+    memcpy(free, task.starts + low, width * sizeof(int64_t))
+    while start < task.nrows:
+        choose(task, start, low, width, &chosen)
+        for i in range(chosen.count):
+            code = chosen.places[i]
+            chosen.places[i] = min(free[code], last)
+            free[code] += 1
+            prefetch(out + chosen.places[i], 1, 3)
+        for i in range(chosen.count):
+            out[chosen.places[i]] = values[chosen.rows[i]]
+        start += BATCH
+
+
+cdef void sort_range(void* context, Py_ssize_t position, Py_ssize_t worker) noexcept nogil:
     cdef const Sorting* task = <const Sorting*>context
-    cdef Column column = task.columns[position]
-    cdef int64_t* free = task.next + worker * task.ncodes
+    cdef Column column = task.columns[position // task.nranges]
+    cdef Py_ssize_t low = position % task.nranges * range_width(task)
+    cdef int64_t* free = task.next + worker * range_width(task)
     if column.itemsize == 4:
-        distribute(task, free, <const int32_t*>column.values, <int32_t*>column.out)
+        distribute(task, low, free, <const int32_t*>column.values, <int32_t*>column.out)
     else:
-        distribute(task, free, <const int64_t*>column.values, <int64_t*>column.out)
+        distribute(task, low, free, <const int64_t*>column.values, <int64_t*>column.out)
 
 
 def rising(const int32_t[::1] codes not None):
@@ -81,23 +108,24 @@ def by_code(const int32_t[::1] codes not None, const int64_t[::1] rows, const in
     given = [np.ascontiguousarray(column) for column in columns]
     found = [np.empty(nrows, column.dtype) for column in given]
     fitting = all([column.shape == (codes.shape[0],) and column.itemsize in (4, 8) for column in given])
-    if not (fitting and ncodes > 0 and 0 < nrows == starts[ncodes]):
+    if not (fitting and count and ncodes > 0 and 0 < nrows == starts[ncodes]):
         raise ValueError("the columns and the codes do not have the same rows")
     if rows is not None and np.asarray(rows).view(np.uint64).max() >= codes.shape[0]:
         raise ValueError("a position is out of range")
     cdef Job job = Job(threads, nrows, count, uses_blas=False)
-    cdef Py_ssize_t workers = min(job.work.threads, count)
+    cdef Py_ssize_t nranges = min(max(job.work.threads // count, 1), <Py_ssize_t>MOST_RANGES)
+    cdef Py_ssize_t workers = min(job.work.threads, count * nranges)
     cdef Column* described = NULL
-    cdef Sorting task = Sorting(&codes[0], NULL, nrows, ncodes, &starts[0], NULL, NULL)
+    cdef Sorting task = Sorting(&codes[0], NULL, nrows, ncodes, nranges, &starts[0], NULL, NULL)
     if rows is not None:
         task.rows = &rows[0]
     with job:
         task.columns = described = <Column*>take(&job.work, count * sizeof(Column))
-        task.next = <int64_t*>take(&job.work, workers * ncodes * sizeof(int64_t))
+        task.next = <int64_t*>take(&job.work, workers * range_width(&task) * sizeof(int64_t))
         if not job.work.failed:
             for j in range(count):
                 described[j].values, described[j].out = cnp.PyArray_BYTES(given[j]), cnp.PyArray_BYTES(found[j])
                 described[j].itemsize = given[j].itemsize
             with nogil:
-                run(&job.work, workers, sort_column, &task, count, False)
+                run(&job.work, workers, sort_range, &task, count * nranges, False)
     return found

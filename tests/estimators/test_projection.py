@@ -9,6 +9,7 @@ from fastreg.core.errors import ConvergenceError
 from fastreg.data.centres import Layer, combine
 from fastreg.estimators import reduced
 from fastreg.estimators.projection import Projection
+from fastreg.kernels.data import sorting
 from fastreg.kernels.data.designs import Design
 
 Effort = reduced.Effort
@@ -104,3 +105,17 @@ def test_threads_change_no_bit(spread):
     tables = [Projection(factors, None, weights, t).centres(columns(Z, weights)).table for t in (1, 2, 5)]
     assert_array_equal(tables[0], tables[1])
     assert_array_equal(tables[0], tables[2])
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7])
+@pytest.mark.parametrize("ncodes", [1, 2, 5, 3001])
+def test_rows_are_sorted_stably_on_any_number_of_threads(ncodes, threads):
+    rng = np.random.default_rng(ncodes)
+    codes, values = rng.integers(ncodes, size=50_000, dtype=np.int32), rng.standard_normal(50_000)
+    for rows in None, np.flatnonzero(values > -1):
+        used = np.arange(len(codes)) if rows is None else rows
+        starts = np.append(0, np.bincount(codes[used], minlength=ncodes).cumsum())
+        for columns in [values], [values.astype(np.float32), values]:
+            found = sorting.by_code(codes, rows, starts, columns, threads)
+            order = used[np.argsort(codes[used], kind="stable")]
+            np.testing.assert_array_equal(found, [column[order] for column in columns])

@@ -23,7 +23,8 @@ INLINE void pack_square(const char *x, Size stride, const Size *offset, int sing
     vec v[W];
     fetch(place, (most * W + 7) / 8);
     UNROLL for (int i = 0; i < W; i++) {
-        v[i] = held(load_as(offset ? x + offset[i] : x, single, n));
+        const char *row = offset ? x + offset[i] : x;
+        v[i] = held(offset && !single && most <= W / 2 ? load_few(row, n) : load_as(row, single, n));
         if (!offset) x += stride;
         AFRESH(x);
     }
@@ -45,11 +46,25 @@ INLINE void pack_strip(const char *x, Size stride, const Size *offset, int singl
     else if (cols > 0) pack_square(x, stride, offset, single, cols, 2, shift, out, ld, place);
 }
 
+/* Both ends of a row, which may lie in two cache lines. */
+INLINE void fetch_row(const Matrix *x, Size i) {
+    const char *row = x->data + x->index[i] * x->stride;
+    __builtin_prefetch(row);
+    __builtin_prefetch(row + x->cols * (x->single ? 4 : 8) - 1);
+}
+
 INLINE void pack_rows_as(const Matrix *x, int single, double *out, Size ld, Ahead *place) {
+    enum { AHEAD = 48, NEAR = 1 << 16 }; /* rows, which covers the wait for memory, and bytes */
     Size i = 0, offset[W];
+    /* The processor foresees rows that lie near each other, but not those of a large table of effects. */
+    const Size span = x->index && x->rows > AHEAD ? (x->index[AHEAD] - x->index[0]) * x->stride : 0;
+    const int scattered = span > NEAR || span < -NEAR;
+    for (Size r = 0; scattered && r < AHEAD; r++) fetch_row(x, r);
     for (; !x->index && i + W <= x->rows; i += W)
         pack_strip(x->data + i * x->stride, x->stride, NULL, single, x->cols, x->shift, out + i, ld, place);
     for (; i < x->rows; i += W) {
+        if (scattered && i + AHEAD + W <= x->rows)
+            UNROLL for (int r = 0; r < W; r++) fetch_row(x, i + AHEAD + r);
         locate_rows(x, i, offset);
         pack_strip(x->data, 0, offset, single, x->cols, x->shift, out + i, ld, place);
     }

@@ -158,7 +158,11 @@ INLINE void add_strip(const double *z, Size ld, Size rows, int n, const double *
         double *row[W];
         vec part[W], factor = load(v + i);
         if (i + AHEAD < rows)
-            UNROLL for (int r = 0; r < W; r++) __builtin_prefetch(out + index[i + AHEAD + r] * ldo + n - 1, 1);
+            UNROLL for (int r = 0; r < W; r++) {
+                const double *later = out + index[i + AHEAD + r] * ldo;
+                if (n & (n - 1)) __builtin_prefetch(later, 1); /* Such a row may lie in two cache lines. */
+                __builtin_prefetch(later + n - 1, 1);
+            }
         UNROLL for (int r = 0; r < W; r++) row[r] = out + index[i + r] * ldo;
         UNROLL for (int c = 0; c < W; c++) part[c] = c < n ? load(z + c * ld + i) * factor : splat(0);
         transpose(part);

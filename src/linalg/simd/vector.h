@@ -44,6 +44,8 @@ INLINE vec fused(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE vec root(vec a) { return _mm512_sqrt_pd(a); }
 INLINE vec load_singles(const void *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 INLINE vec load_first(const void *p, Size n) { return _mm512_maskz_loadu_pd((1u << n) - 1, p); }
+/* For n <= W / 2. A masked load touches every cache line under the vector, so a narrower one misses less. */
+INLINE vec load_few(const void *p, Size n) { return _mm512_zextpd256_pd512(_mm256_maskz_loadu_pd((1u << n) - 1, p)); }
 INLINE vec load_first_singles(const void *p, Size n) {
     return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p));
 }
@@ -59,6 +61,7 @@ INLINE vec load_first_singles(const void *p, Size n) {
     return _mm256_cvtps_pd(_mm_maskload_ps(p, _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3))));
 }
 INLINE void store_first(double *p, vec v, Size n) { _mm256_maskstore_pd(p, first_lanes(n), v); }
+#define load_few load_first
 #define madd fused
 #else
 INLINE vec fused(vec a, vec b, vec c) { return (vec){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])}; }
@@ -69,6 +72,7 @@ INLINE vec load_first_singles(const void *p, Size n) {
 }
 INLINE vec load_singles(const void *p) { return load_first_singles(p, W); }
 INLINE void store_first(double *p, vec v, Size n) { p[0] = v[0]; if (n > 1) p[1] = v[1]; }
+#define load_few load_first
 #ifdef __FP_FAST_FMA
 #define madd fused
 #else
