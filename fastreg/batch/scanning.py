@@ -22,6 +22,7 @@ from fastreg.estimators.options import Options, read_call
 from fastreg.estimators.single import estimate_sample
 from fastreg.frames.columns import as_array
 from fastreg.frames.frame import is_frame, shared_index
+from fastreg.frames.lazy import is_lazy
 
 SCANNED = ("ols", "logit", "probit", "poisson")
 # A block of candidates takes about a tenth of a second: this many values for each thread, at the least cost.
@@ -120,7 +121,7 @@ def _checked_method(options: Options) -> Method:
 def _read(X: Any, y: Any, options: Options) -> tuple[Sample, np.ndarray, np.ndarray | None]:
     """The covariates' sample, a column for each response, and the responses' names if there are several."""
     formula = isinstance(X, str)
-    if y is not None and not isinstance(y, str) and not (is_frame(y) or hasattr(y, "ndim")):
+    if y is not None and not isinstance(y, str) and not (is_frame(y) or is_lazy(y) or hasattr(y, "ndim")):
         y = as_array(y, "y")
     if formula:
         several = y is not None and options.data is not None and X.lstrip().startswith("~")

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
+from pyarrow import dataset
 from scipy import sparse
 from support import assert_same_fit, exact_ols, simulated
 
@@ -496,3 +497,9 @@ def test_the_manhattan_plot_lays_chromosomes_end_to_end_and_thins_only_crowds(ax
     assert line.get_ydata()[0] == 6
     with pytest.raises(fr.DataError, match="position"):
         fr.plot.manhattan(result, chromosome, position[1:], ax=ax)
+
+
+def test_a_lazy_table_is_refused_by_name():
+    X, y, G = study(m=2)
+    with pytest.raises(fr.DataError, match="collect it first"):
+        scan("y ~ x", dataset.dataset(pa.table({"x": X[:, 0], "y": y})), candidates=G)
