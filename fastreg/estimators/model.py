@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastreg.core.errors import DataError
 from fastreg.data.offsets import OffsetNames, describe_offset
@@ -35,6 +35,11 @@ class Model:
     slow_likelihood: bool = False  # it takes longer than the fit, so it is summed only when asked for
     # "nominal" or "ordered", if the response has several classes. The family then gives only the link.
     classes: str = ""
+
+    def __reduce__(self) -> Any:
+        """A registered model pickles as its name, which is several times quicker."""
+        registered = MODELS.get(self.name) is self
+        return (_registered, (self.name,)) if registered else (Model, tuple(vars(self).values()))
 
     @property
     def linear(self) -> bool:
@@ -83,6 +88,10 @@ class Method(NamedTuple):
                 'counts=, or name a covariance such as vcov="HC1" if each row is one observation'
             )
         return self if self.robust else self._replace(vcov="HC1")
+
+
+def _registered(name: str) -> Model:
+    return MODELS[name]
 
 
 def _registered(name: str) -> Model:

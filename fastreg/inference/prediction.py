@@ -65,7 +65,7 @@ def predict(
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be "confidence", "prediction" or None, not {interval!r}')
     blocks, nrows, chosen, offset = rows = _read(estimate, new, tolerant, offsets)
-    design = Design(blocks, nrows, intercept=estimate.spec.intercept, rows=chosen, offset=offset)
+    design = Design(blocks, nrows, None, None, estimate.spec.intercept, chosen, None, offset)
     as_mean, factors = not (linear or interval), []
     kind = "mean" if as_mean and absorbed is None else "linear"
     predicted, _ = rowwise(design, solution, kind, False, threads)
@@ -99,10 +99,12 @@ def _read(estimate: Estimate, new: Any, tolerant: bool, offsets: Mapping[str, An
         if offsets is not None:
             raise TypeError("offset= and exposure= are for new rows; pass the data too")
         return _Rows(sample.blocks, sample.nrows, sample.rows, sample.offset)
-    blocks, nrows = estimate.spec.encode(without_unseen(estimate.spec, new, tolerant))
-    return _Rows(
-        blocks, nrows, None, new_offset(estimate.spec, estimate.method.offsets, new, nrows, offsets or {})
+    spec, names = estimate.spec, estimate.method.offsets
+    blocks, nrows = spec.encode(without_unseen(spec, new, tolerant))
+    offset = (
+        new_offset(spec, names, new, nrows, offsets or {}) if offsets or has_offset(spec, names) else None
     )
+    return _Rows(blocks, nrows, None, offset)
 
 
 def _with_effects(

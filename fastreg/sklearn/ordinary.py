@@ -74,7 +74,8 @@ class Estimator(BaseEstimator):
         """The fit, and its coefficients."""
         if X.shape[0] == 1 and X.shape[1] + self.fit_intercept > 1:
             raise DataError("the model cannot be fitted to 1 sample")
-        options = options._replace(intercept=self.fit_intercept, threads=self.threads, weights=weights)
+        if weights is not None or self.threads is not None or self.fit_intercept is not True:
+            options = options._replace(intercept=self.fit_intercept, threads=self.threads, weights=weights)
         method, sample = options.method(), options.sample(X, y)
         sample.spec = self._spec() or sample.spec
         fit = fit_sample(method, sample)
