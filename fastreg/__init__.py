@@ -1,4 +1,9 @@
-"""Least squares, logit and probit, with full inference."""
+"""Fast, accurate regression, with standard errors and tests.
+
+`ols`, `iv`, `logit`, `probit`, `poisson` and `glm` fit one model to a formula or to arrays, and can absorb
+fixed effects. `mlogit` and `ologit` fit several classes, and `lasso` and `ridge` fit with a penalty.
+`batch` fits many models at once, and `stream` fits data that is larger than memory.
+"""
 
 import importlib
 import os
