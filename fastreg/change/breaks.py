@@ -13,6 +13,7 @@ from fastreg.change.history import History, read_history
 from fastreg.change.robust_path import robust_path
 from fastreg.core.errors import DataError
 from fastreg.core.keywords import takes_formula
+from fastreg.core.status import Status
 from fastreg.data.training import sample_design
 from fastreg.estimators.estimate import Estimate
 from fastreg.estimators.model import OLS
@@ -191,6 +192,12 @@ def _path(fit: Estimate, order: np.ndarray, edge: int) -> tuple[np.ndarray, np.n
     fits = rolling.fit(
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
     )
-    split, df = (values[edge - 1 : n - edge] + values[: n - 2 : -1] for values in (fits.loss, fits.df))
-    gain = np.maximum(pooled - split, 0)
-    return ratio(gain, split) * (df if pooled else np.nan), n - fit.rank - df
+    first, second = slice(edge - 1, n - edge), slice(None, n - 2, -1)
+    split, df = fits.loss[first] + fits.loss[second], n - 2 * fit.rank
+    if fits.status[first].any() or fits.status[second].any():
+        lengths = np.tile(np.arange(1, n - edge + 1), 2)
+        each = np.where(fits.status == Status.OK, lengths - fit.rank, fits.df)
+        df = each[first] + each[second]
+    statistics = ratio(np.maximum(pooled - split, 0), split)
+    statistics *= df if pooled else np.nan
+    return statistics, np.broadcast_to(n - fit.rank - df, len(split))

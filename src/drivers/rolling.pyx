@@ -128,7 +128,7 @@ cdef inline void write_window(const Task* task, Py_ssize_t i, Py_ssize_t row) no
     cdef double ssr = swept[entry(m, m) * ld]
     out.status[row] = OK
     if not k:
-        record_spread(task, i, row, ssr, task.plan.rank)
+        out.loss[row] = ssr
         return
     cdef double scale = record_spread(task, i, row, ssr, task.plan.rank)
     cdef double* params = out.params + row * k - (m - k)
@@ -299,7 +299,7 @@ def fit(Design design not None, offsets, Py_ssize_t length, Py_ssize_t min_rows,
     windows.pxd describes `length`, `first`, `skips_gaps`, `halflife` and `clock`. `heaviest` is the largest
     weight. The results are in the order of the input rows, all of which the design must use; with a matrix of
     `responses`, one response after another. But given `skip`, a mask of the columns to leave out, they are in
-    the design's order and hold only `status`, `loss` and `df`.
+    the design's order and hold only `status` and `loss`, and `df` where the status is not OK.
     """
     cdef const int64_t[::1] starts = design.runs(offsets)
     cdef Py_ssize_t m = design.c.ncols + 1, nrows = design.c.nrows
