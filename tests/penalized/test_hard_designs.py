@@ -121,3 +121,27 @@ def test_a_ridge_on_far_more_columns_than_rows_is_optimal(family, l1_ratio):
     X, y = simulate(40, 1200, family)
     fit = fr.elastic_net(X, y, family=family, l1_ratio=l1_ratio, cv=None)
     assert breach(fit, X, y, l1_ratio, family) < 1e-7
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("unit", [1e3, 1e6])
+def test_the_default_penalties_predict_well_in_any_units(l1_ratio, unit):
+    usual, fit = (fr.elastic_net(Z, y, l1_ratio=l1_ratio) for y in (Y / Y.std(), Y / Y.std() * unit))
+    assert_allclose(fit.cv_error.min() / unit**2, usual.cv_error.min(), 0.01)
+    assert_allclose(fit.penalties[0], usual.penalties[0] * unit)
+    assert_allclose(usual.penalties[-1] / usual.penalties[0], 1e-4)
+
+
+def test_the_default_ridge_can_shrink_away_noise_in_small_units():
+    noise = 1e-4 * np.random.default_rng(1).normal(size=(N, 41))
+    fit = fr.ridge(noise[:, 1:], noise[:, 0])
+    assert np.linalg.norm(fit.params[1:]) < 0.5 * np.linalg.norm(fr.ols(noise[:, 1:], noise[:, 0]).params[1:])
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+@pytest.mark.parametrize("mean", [1e4, 1e7])
+def test_a_free_column_far_from_zero_may_stand_for_the_intercept(family, mean):
+    X, y = Z + np.array([mean, 0, 0]), np.exp(Y / 2)
+    fit = fr.lasso(X, y, family=family, intercept=False, unpenalized=0, penalty=[100, 1e-9], cv=None)
+    assert_allclose(fit.path[0, 0], fr.glm(X[:, :1], y, family=family, intercept=False).params[0], 1e-9)
+    assert_allclose(fit.params, fr.glm(X, y, family=family, intercept=False).params, atol=1e-7)

@@ -139,7 +139,7 @@ def estimate_path(
     """Every fold takes the penalties of the whole data."""
     penalties = settings.penalties
     if penalties is None:
-        penalties = problem.start.grid(problem.recipe, problem.scaling, rows.nobs)
+        penalties = problem.start.grid(problem.recipe, problem.scaling, rows.nobs, model.least_squares)
     return PenalizedEstimate(
         model,
         rows.spec,

@@ -17,6 +17,8 @@ GRID_SIZE = 100
 TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2
 # Ridge sets no slope to zero, so it takes the grid of this l1_ratio.
 RIDGE_GRID_RATIO = 1e-3
+# On standardised columns, a Gaussian ridge of this size takes away about 90% of a slope.
+STRONG_RIDGE = 10
 
 
 class Recipe(NamedTuple):
@@ -33,8 +35,8 @@ class Recipe(NamedTuple):
         )
 
 
-def no_penalty(size: int, tolerance: float) -> Penalty:
-    return Penalty(np.zeros(size), np.zeros(size), np.full(size, max(tolerance, TINY)))
+def no_penalty(size: int, tolerance: float | np.ndarray) -> Penalty:
+    return Penalty(np.zeros(size), np.zeros(size), np.full(size, np.maximum(tolerance, TINY)))
 
 
 class Start(NamedTuple):
@@ -49,10 +51,17 @@ class Start(NamedTuple):
         pulled = ~recipe.free & (np.abs(self.gradient) > self.rounding)
         return float((np.abs(self.gradient) / recipe.units(scaling))[pulled].max(initial=0))
 
-    def grid(self, recipe: Recipe, scaling: Scaling, nobs: float) -> np.ndarray:
+    def grid(self, recipe: Recipe, scaling: Scaling, nobs: float, least_squares: bool) -> np.ndarray:
         """The default penalties."""
-        largest = self.entry(recipe, scaling) / (recipe.l1_ratio or RIDGE_GRID_RATIO) or 1.0
+        ratio = recipe.l1_ratio or RIDGE_GRID_RATIO
+        largest = self.entry(recipe, scaling) / ratio or 1.0
         depth = TALL_DEPTH if nobs >= len(self.coef) - 1 else WIDE_DEPTH
+        if least_squares and recipe.standardize and recipe.l1_ratio < 1:
+            # These ends move with the response's units, but what a ridge does to a slope does not.
+            weak = depth * min(STRONG_RIDGE / ratio, 1 / RIDGE_GRID_RATIO) / (1 - recipe.l1_ratio)
+            smallest = min(largest * depth, weak)
+            largest = largest if recipe.l1_ratio else max(largest, STRONG_RIDGE)
+            depth = smallest / largest
         return largest * depth ** np.linspace(0, 1, GRID_SIZE)
 
     def penalty(self, recipe: Recipe, scaling: Scaling, penalties: np.ndarray, tolerance: float) -> Penalty:
@@ -64,5 +73,5 @@ class Start(NamedTuple):
         distance = np.abs((scaling.shift + scaling.centre) * scaling.factor).max()
         allowed[0] = allowed.min() / max(1, 2 * distance)
         units[recipe.free] = 0
-        floor = max(self.rounding, TINY)
+        floor = np.maximum(self.rounding * scaling.coarseness, TINY)
         return Penalty(recipe.l1_ratio * units, (1 - recipe.l1_ratio) * units**2, np.maximum(allowed, floor))

@@ -116,7 +116,7 @@ def _fit_free(loss: Loss, recipe: Recipe) -> tuple[Start, float]:
     curvature = constant.diagonal(coef[:1])[0]
     # The scores' own size, and what the rounding of η adds to them.
     rounding = ROUNDING * (np.sqrt(2 * curvature * abs(point.loss)) + curvature * abs(coef[0]))
-    none = no_penalty(len(coef), rounding / 2)
+    none = no_penalty(len(coef), part.scaling.coarseness * rounding / 2)
     (point,) = Window(rounding).follow(part, none, point, np.zeros(1))
     whole = np.zeros(loss.size)
     whole[positions] = point.coef

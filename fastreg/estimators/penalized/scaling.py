@@ -9,6 +9,8 @@ import numpy as np
 
 # A variance below this share of the mean square is the rounding of a constant column.
 CONSTANT = 1e-13
+# The allowance for the rounding of gradients covers a column whose values are up to this many times its spread.
+COVERED_SIZE = 100
 
 
 class Scaling(NamedTuple):
@@ -32,6 +34,11 @@ class Scaling(NamedTuple):
         centre = means.copy() if intercept else -shift
         centre[0], factor[0] = 0, intercept
         return cls(shift, centre, factor, response_shift)
+
+    @property
+    def coarseness(self) -> np.ndarray:
+        """How much more rounding each gradient has because, with no intercept, its column is not centred."""
+        return np.maximum(1, np.abs(self.shift) * self.factor * (not self.factor[0]) / COVERED_SIZE)
 
     def select(self, columns: np.ndarray) -> "Scaling":
         return Scaling(self.shift[columns], self.centre[columns], self.factor[columns], self.response_shift)
