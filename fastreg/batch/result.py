@@ -19,6 +19,7 @@ from fastreg.core.errors import DataError
 from fastreg.core.named import Named, NamedIntervals, frozen, named
 from fastreg.core.status import Status
 from fastreg.data.offsets import new_offset
+from fastreg.data.training import are_close
 from fastreg.estimators.model import Method
 from fastreg.fitting import fit_sample
 from fastreg.formula.spec import Spec
@@ -248,7 +249,9 @@ class BatchResult(Printable):
     def _unchanged_rows(self) -> Any:
         """The rows, after making sure that they still give these estimates."""
         again, estimated = self._rows.solve(self._method.classical), self._fits.estimated
-        if not _agree(self._fits.coef[estimated], again.coef[estimated], again.errors[estimated]):
+        if not are_close(
+            self._fits.coef[estimated], again.coef[estimated], again.errors[estimated], SAME_FIT
+        ):
             raise DataError(CHANGED)
         return self._rows
 
@@ -307,7 +310,7 @@ class BatchResult(Printable):
         ours = dict(zip(self.spec.names, self._fits.params_of(i).tolist(), strict=True))
         params = np.array([ours.get(name, np.nan) for name in fit.names])
         known = ~np.isnan(params)
-        if not _agree(params[known], fit.params[known], fit.estimate.solution.bse[known]):
+        if not are_close(params[known], fit.params[known], fit.estimate.solution.bse[known], SAME_FIT):
             raise DataError(CHANGED)
         return fit
 
@@ -339,11 +342,6 @@ class BatchResult(Printable):
         given = {"offset": offset, "exposure": exposure}
         eta = predicting.with_offset(eta, new_offset(self.spec, self._method.offsets, new, len(eta), given))
         return eta if linear else predicting.mean(self._method, eta)
-
-
-def _agree(params: np.ndarray, others: np.ndarray, errors: np.ndarray) -> bool:
-    close = np.abs(params - others) <= SAME_FIT * np.fmax(np.abs(params), errors)
-    return bool((close | (np.isnan(params) & np.isnan(others))).all())
 
 
 def _unused(name: str, taken: Any) -> str:

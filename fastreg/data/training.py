@@ -166,8 +166,13 @@ class Training:
 
 def agree(solution: Solution, params: np.ndarray) -> bool:
     """Whether a second fit has the coefficients of a first, as it must if the data is the same."""
-    close = np.abs(solution.params - params) <= SAME_FIT * np.fmax(np.abs(solution.params), solution.bse)
-    return bool((close | (np.isnan(solution.params) & np.isnan(params))).all())
+    return are_close(solution.params, params, solution.bse, SAME_FIT)
+
+
+def are_close(params: np.ndarray, others: np.ndarray, errors: np.ndarray, share: float) -> bool:
+    """Whether each pair differs by at most a share of its size or of its error, or is NaN in both."""
+    close = np.abs(params - others) <= share * np.fmax(np.abs(params), errors)
+    return bool((close | (np.isnan(params) & np.isnan(others))).all())
 
 
 def check_response(sample: Sample, family: Likelihood) -> None:

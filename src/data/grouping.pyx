@@ -36,11 +36,6 @@ cdef struct Request:
     Py_ssize_t ncodes
 
 
-cdef inline double scatter_cycles(Py_ssize_t width) noexcept:
-    """Roughly what it costs to find a row's place in a table of this width, and to add it there."""
-    return 20 + 3 * width
-
-
 cdef void add_by_code(Tile* tile, const Values* codes, Py_ssize_t ncodes, const double* v, bint response,
                       double* table) noexcept nogil:
     cdef int64_t* target = <int64_t*>borrow(tile)

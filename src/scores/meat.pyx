@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, NAN, fabs, ilogb, ldexp, sqrt
 from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.grouping cimport add_by_code
+from fastreg.kernels.data.grouping cimport add_by_code, scatter_cycles
 from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair
@@ -291,7 +291,7 @@ cdef Status row_scores(const Columns* design, const Estimate* fit, double* score
     cdef Scoring scoring
     cdef double unused[2]
     scoring.fit, scoring.whitens, scoring.out = fit, whitens_rows(fit), scores
-    cdef Pass task = Pass(add_scores, &scoring, fit.shift, tile_flags(fit) | EXPAND, 0, 20 + 3 * fit.m)
+    cdef Pass task = Pass(add_scores, &scoring, fit.shift, tile_flags(fit) | EXPAND, 0, scatter_cycles(fit.m))
     return sweep(design, &task, unused, unused + 1, work)
 
 
@@ -307,7 +307,7 @@ def scores(Design design not None, Solution solution not None, codes=None, Py_ss
     cdef Scoring scoring = open_scoring(design, solution, False)
     cdef Py_ssize_t m = solution.c.m
     cdef int flags = tile_flags(&solution.c) | (EXPAND if codes is None or scoring.whitens else 0)
-    cdef Pass task = Pass(add_scores, &scoring, solution.c.shift, flags, ncodes * m, 20 + 3 * m)
+    cdef Pass task = Pass(add_scores, &scoring, solution.c.shift, flags, ncodes * m, scatter_cycles(m))
     if (ncodes < 1 if codes is not None else ncodes != 0) or not design.c.nrows:
         raise ValueError("there are no rows or no codes")
     table = np.empty((m, design.c.nrows) if codes is None else (ncodes, m))

@@ -14,16 +14,13 @@ from fastreg.kernels.families.family cimport Family, derivatives, empty_tally, o
 from fastreg.kernels.families.saturated cimport ThetaTerms, theta_derivatives
 from fastreg.kernels.linalg.fours cimport LANES, Lanes, all_lanes, plus, plus_scaled, scaled, times
 from fastreg.kernels.linalg.simd cimport Tally
+from fastreg.kernels.runtime.platform cimport prefetch
 from fastreg.kernels.runtime.work cimport Job, run, zeros
 from fastreg.kernels.solvers.panel cimport Entry
 
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
     BLOCK = 104  # rows, whose lanes fit the nearest cache. With a power of two, they would share its sets.
