@@ -193,7 +193,8 @@ def _path(fit: Estimate, order: np.ndarray, edge: int) -> tuple[np.ndarray, np.n
         design, [0, n - edge, len(rows)], n, edge, heaviest(sample), fit.training.threads, skip
     )
     first, second = slice(edge - 1, n - edge), slice(None, n - 2, -1)
-    split, df = fits.loss[first] + fits.loss[second], n - 2 * fit.rank
+    split = fits.loss[first] + fits.loss[second]
+    df: int | np.ndarray = n - 2 * fit.rank
     if fits.status[first].any() or fits.status[second].any():
         lengths = np.tile(np.arange(1, n - edge + 1), 2)
         each = np.where(fits.status == Status.OK, lengths - fit.rank, fits.df)
