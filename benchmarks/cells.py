@@ -409,7 +409,8 @@ def _panel(n, panel, ratio, model="ols", factor="absorb", quirk="sorted"):
     work = Job(Data(n, 2, quirk=quirk, panel=panel), model, via="pandas", vcov="cluster", factor=factor)
     # Alternating projections take many seconds where the firms are weakly connected.
     slow = ("fixest", "pyfixest") if n > M or panel in ("ring", "moves1", "moves10") else ()
-    rivals = tuple(name for name in ("fereg", "fixest", "pyfixest") if name not in slow)
+    able = ("fereg", "fixest") if factor == "slopes" else ("fereg", "fixest", "pyfixest")
+    rivals = tuple(name for name in able if name not in slow)
     return cell(work, Bar(ratio, rivals, hopeless=slow), megabytes=math.ceil(48e-6 * n))
 
 

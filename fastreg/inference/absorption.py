@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.data.centres import Centres, Layer, combine
+from fastreg.data.effects import effect_key
 from fastreg.data.sample import CLUSTER_KEYS
 from fastreg.estimators.absorbed import absorb
 from fastreg.estimators.estimate import Estimate
@@ -147,10 +148,11 @@ def _nested_factors(estimate: Estimate) -> list[bool]:
     assert isinstance(estimate.absorbed.source, Solved)
     observed = estimate.absorbed.source.fitted.rows
 
-    def nested(factor: Labels, way: Labels) -> bool:
-        return grouping.nested(factor.codes, len(factor.levels), way.codes, observed)
+    def nested(position: int, way: Labels) -> bool:
+        codes, levels, _ = rows.sample.labels[effect_key(position)]
+        return way.codes is codes or grouping.nested(codes, len(levels), way.codes, observed)
 
     return [
-        any(way.codes is factor.codes or nested(factor, way) for way in ways if len(way.levels) <= nlevels)
-        for factor, nlevels in zip(rows.sample.effect_labels, estimate.absorbed.nlevels, strict=True)
+        any(nested(position, way) for way in ways if len(way.levels) <= nlevels)
+        for position, nlevels in enumerate(estimate.absorbed.nlevels)
     ]

@@ -111,8 +111,8 @@ def _shows_in_meat(estimate: Estimate, source: Source, roles: Roles) -> bool:
         return False
     if estimate.absorbed is None or not isinstance(source, Training):
         return estimate.absorbed is None
-    ways, factors = _ways(source, roles), source.sample.effect_labels
-    return len(ways) == len(factors) == 1 and ways[0].codes is factors[0].codes
+    ways, sample = _ways(source, roles), source.sample
+    return len(ways) == len(sample.effects) == 1 and ways[0].codes is sample.effect_labels[0].codes
 
 
 def _has_full_rank_twice(rows: Training, roles: Roles) -> bool:
