@@ -137,7 +137,7 @@ def chow(
     own = "by", "at", "terms", "model", "link", "power", "theta"
     X, y, options = read_call(named_model(model, link, power, theta), locals(), *own, "own")
     method = options.method()
-    sample = options.sample(X, y, more=by_labels(by), absorbs=method.model.least_squares)
+    sample = options.sample(X, y, more=by_labels(by), absorbs=True)
     weighting = weighting_of(sample, method.model.binomial or method.model.probability)
     method = method.suited_to(weighting)
     spec, instrumented = sample.spec.structural, method.model.instrumented

@@ -288,3 +288,18 @@ def test_a_mean_within_a_hair_of_zero_under_the_identity_link(family, least):
         dummies = fr.glm(np.c_[x, g == 1, g == 2], y, family=family, link="identity")
         assert_allclose(fit.params[0], dummies.params[1], 1e-9)
         assert_allclose([fit.bse[0], fit.deviance], [dummies.bse[1], dummies.deviance], 1e-6)
+
+
+@pytest.mark.parametrize("options", [{"vcov": "classical"}, {"vcov": "HC0"}, {"cluster": "a"}])
+@pytest.mark.parametrize(("family", "link"), MAIN)
+def test_chow_gives_each_group_its_own_effects(family, link, options):
+    data = panel(family, link, n=1200).assign(late=np.arange(1200) % 2)
+    test = fr.chow("y ~ x + z | b", data, by="late", model=family, link=link, **options)
+    shared = {"family": family, "link": link, **options}
+    full = fr.glm("y ~ x + z + I(x*late) + I(z*late) + C(b)*C(late)", data, **shared)
+    if options == {"vcov": "classical"} and family != "gamma":
+        expected = fr.lr_test(fr.glm("y ~ x + z + C(b)*C(late)", data, **shared), full)
+    else:
+        expected = (full.f_test if family == "gamma" else full.wald_test)(np.eye(len(full.names))[3:5])
+    assert_allclose([test.statistic, test.pvalue], [expected.statistic, expected.pvalue], 1e-6)
+    assert_allclose(test.fits[1].params, fr.glm("y ~ x + z | b", data[1::2], **shared).params, 1e-8)
