@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import fastreg as fr
-from fastreg.estimators.null_space import NullSpace
 from fastreg.estimators.options import Options
-from fastreg.estimators.single import MANY_ROWS
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 3))
@@ -50,14 +48,3 @@ def test_every_route_gives_the_same_fit(name, vcov, weights):
         np.testing.assert_allclose(fit.params, long.params, 1e-9)
         np.testing.assert_allclose(fit.bse, long.bse, 1e-9)
         np.testing.assert_allclose(fit.fittedvalues, long.fittedvalues, 1e-9)
-
-
-@pytest.mark.filterwarnings("ignore:.*collinear")
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_a_large_collinear_fit_finds_its_null_space_without_a_second_pass(dtype):
-    columns = np.random.default_rng(1).normal(100, 1, (MANY_ROWS, 5)).astype(dtype)
-    columns[:, 2], columns[7, 0] = columns[:, 0] - 2 * columns[:, 1], np.nan
-    fit = fr.ols(columns[:, :4], columns[:, 4], missing="drop")
-    np.testing.assert_allclose(fit.estimate.null_space.directions, [[0, -1, 2, 1, 0]], atol=1e-4)
-    again = NullSpace.of_rows(fit.estimate.training)
-    np.testing.assert_array_equal(fit.estimate.null_space.slack, again.slack)

@@ -28,8 +28,6 @@ from fastreg.kernels.estimates.solution import Solution
 
 # A fitted value this close to 0 or 1 differs from it only by rounding.
 ON_BOUNDARY = 1e-12
-# From here on, keeping the moments costs next to nothing, and spares a collinear fit a second pass.
-MANY_ROWS = 50_000
 
 
 def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estimate:
@@ -39,8 +37,7 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
         return estimate_choices(method, sample, warn)
     if sample.effects and not model.least_squares:
         return _estimate_jointly(method, sample, warn)
-    large = model.least_squares and sample.nrows >= MANY_ROWS and not sample.effects
-    moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented or large else None
+    moments = Moments(len(sample.spec.names) - sample.spec.intercept) if model.instrumented else None
     if sample.effects:
         screened = screen(sample, method.threads, method.singletons == "drop")
         sample = screened.rows.sample  # which frees the positions and codes from before rows were dropped
@@ -57,11 +54,10 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
     elif solution.status:
         check_solution(solution, sample.spec)
     estimate = _assembled(method, rows, solution, absorbed)
-    if moments is not None and model.instrumented:
+    if moments is not None:
         return two_stage(estimate, stages_of(rows, moments), rows, warn)
     if solution.status == Status.COLLINEAR:
-        null_space = NullSpace.of_rows(rows) if moments is None else NullSpace.of_moments(moments, solution)
-        estimate = estimate._replace(null_space=null_space)
+        estimate = estimate._replace(null_space=NullSpace.of_rows(rows))
     if warn and (solution.status or rows.sample.removed):
         warn_of_omissions(estimate)
     return count_outside(estimate, rows) if model.probability else estimate
