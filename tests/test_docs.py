@@ -10,6 +10,8 @@ from types import ModuleType
 import matplotlib
 import pytest
 
+import fastreg as fr
+
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
@@ -44,3 +46,16 @@ def test_a_module_s_docstring_examples_hold(name):
 def test_the_readme_lists_every_page():
     linked = set(re.findall(r"\]\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text()))
     assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_site_s_menu_lists_every_page():
+    listed = set(re.findall(r"\w+\.md", (ROOT / "mkdocs.yml").read_text()))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_reference_has_every_public_name():
+    entries = set(re.findall(r"^::: (\S+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE))
+    named = {entry.rpartition(".")[2] for entry in entries}
+    # An entry for a module covers all that the module defines.
+    covered = {name for name in fr.__all__ if getattr(getattr(fr, name), "__module__", None) in entries}
+    assert set(fr.__all__) - named - covered == set()
