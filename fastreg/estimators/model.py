@@ -94,10 +94,6 @@ def _registered(name: str) -> Model:
     return MODELS[name]
 
 
-def _registered(name: str) -> Model:
-    return MODELS[name]
-
-
 def _least_squares(design: Design, method: Method, threads: int | None) -> Solution:
     return ols.fit(design, threads)
 
