@@ -28,6 +28,8 @@ from fastreg.kernels.scores.corrections import usual_lags
 
 # Excesses of Wald's statistic, in its standard deviations, that make a size of 5% about 7% and 10%.
 NOTICEABLE, MISLEADING = 0.1, 0.3
+# A few groups keep the familiar test up to this excess, at which its size is about 15%.
+GROSS = 0.5
 # Columns of norm 1 are dependent if some combination of them is shorter than this.
 DEPENDENT = 1e-10
 # Each step multiplies the bias of the variances by about the leverage.
@@ -49,12 +51,13 @@ def with_honest_pvalue(
     test: TestResult, split: Split, tested: list[int], method: Method
 ) -> tuple[TestResult, str]:
     """The robust Wald test, with another p-value if its own cannot be trusted; and a note that says so."""
-    if len(split.solutions) <= FEW_GROUPS or math.isnan(test.statistic):
+    if len(split.solutions) == 2 or math.isnan(test.statistic):
         return test, ""
     count = int(np.ravel(test.df)[0])
-    if (excess := _excess(split, len(tested), count, method)) < NOTICEABLE:
+    excess = _excess(split, len(tested), count, method)
+    if excess < (NOTICEABLE if len(split.solutions) > FEW_GROUPS else GROSS):
         return test, ""
-    reason = "Wald's test rejects too often with so many groups of this size"
+    reason = "Wald's test rejects too often with groups of this number and size"
     if _has_score_test(split, tested, method):
         with pinned():
             pvalue = _score_pvalue(_groups(split, tested, method), count)

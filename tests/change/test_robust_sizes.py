@@ -105,6 +105,13 @@ def test_without_a_score_test_many_small_groups_have_no_pvalue():
     assert "no p-value" in test.note
 
 
+def test_a_few_tiny_groups_hold_the_size_too():
+    rng = np.random.default_rng(11)
+    tests = [fr.chow("y ~ x", grouped(rng, 6, 10), by="g", vcov="HC1") for _ in range(300)]
+    assert np.mean([stats.f.sf(test.statistic, *test.df) < 0.05 for test in tests]) > 0.25
+    assert np.mean([test.pvalue < 0.05 for test in tests]) < 0.1
+
+
 def test_large_groups_keep_walds_pvalue():
     test = fr.chow("y ~ x", grouped(np.random.default_rng(5), 10, 500), by="g", vcov="HC1")
     assert test.pvalue == pytest.approx(stats.f.sf(test.statistic, *test.df))
