@@ -89,8 +89,8 @@ def _has_score_test(split: Split, tested: list[int], method: Method) -> bool:
     sample, model = split.sample, method.model
     if model.instrumented or method.vcov in ("HAC", "DK") or CLUSTER_KEYS[1] in sample.labels:
         return False
-    if not model.least_squares and len(tested) < len(sample.spec.names):
-        return False
+    if not model.least_squares and (sample.effects or len(tested) < len(sample.spec.names)):
+        return False  # The pooled fit is then not that of the null hypothesis.
     if weighting_of(sample, model.binomial or model.probability).counted_shares:
         return False  # Such a row stands for unlike observations.
     if (way := sample.labels.get("cluster")) is None:

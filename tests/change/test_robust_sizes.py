@@ -98,8 +98,11 @@ def test_effects_of_few_rows_do_not_hide_unequal_variances():
         assert fr.chow("y ~ x | level", d, by="g", vcov="HC1").pvalue > 0.01
 
 
-def test_without_a_score_test_many_small_groups_have_no_pvalue():
-    test = fr.chow("y ~ x", grouped(np.random.default_rng(4)), by="g", vcov="HAC", lags=1)
+@pytest.mark.parametrize(
+    ("formula", "keywords"), [("y ~ x", {"vcov": "HAC", "lags": 1}), ("events ~ x | g", {"model": "poisson"})]
+)
+def test_without_a_score_test_many_small_groups_have_no_pvalue(formula, keywords):
+    test = fr.chow(formula, grouped(np.random.default_rng(4)), by="g", **keywords)
     assert np.isfinite(test.statistic)
     assert np.isnan(test.pvalue)
     assert "no p-value" in test.note
