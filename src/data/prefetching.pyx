@@ -3,10 +3,7 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from fastreg.kernels.data.tiles cimport Block, Values, locate, row_major
 from fastreg.kernels.linalg.simd cimport Ahead
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
+from fastreg.kernels.runtime.platform cimport prefetch
 
 cdef enum:
     CACHE_LINE = 64  # bytes

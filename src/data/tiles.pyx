@@ -4,11 +4,8 @@ from libc.stdint cimport int8_t, int16_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastreg.kernels.linalg.simd cimport leaves
+from fastreg.kernels.runtime.platform cimport prefetch
 from fastreg.kernels.runtime.work cimport doubles, take, zeros
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept nogil
 
 cdef enum:
     # A coded block wider than this is cheaper to scatter by code than to multiply out.
