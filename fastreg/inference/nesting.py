@@ -35,6 +35,8 @@ def check_nested(small: Estimate, big: Estimate) -> None:
     for estimate in small, big:
         estimate.refuse_instruments("a test of two nested fits (use f_test on the larger)")
     if (small.model.family, small.model.classes) != (big.model.family, big.model.classes):
+        if small.model.name == big.model.name:
+            raise DataError("the fits have different links, powers or values of theta, so neither is nested")
         raise DataError(f"a {small.model.name} fit is not nested in a {big.model.name} fit")
     if small.model.classes and small.choices.classes != big.choices.classes:
         raise DataError("the fits have different classes, or have them in different orders")

@@ -14,6 +14,8 @@ from fastreg.sklearn.ordinary import Estimator, row_weights
 class GLM(RegressorMixin, Estimator):
     """A generalised linear model with no penalty. It predicts the mean.
 
+    `score` is R². For the share of the deviance explained, score with `sklearn.metrics.d2_tweedie_score`.
+
     Parameters
     ----------
     family, link, power, theta, vcov, information, threads

@@ -324,3 +324,12 @@ def test_an_interval_under_the_inverse_link_stays_positive():
 
 def test_a_fit_with_no_degree_of_freedom_has_no_model_test():
     assert np.isnan(fr.glm([0, 1], [1, 3], family="gamma").llr_pvalue)
+
+
+@pytest.mark.parametrize(
+    "own", [{"family": "negbin", "theta": 2}, {"family": "tweedie", "power": 1.2}], ids=["theta", "power"]
+)
+def test_fits_with_different_variances_are_not_nested(own):
+    data = {"x": np.arange(12), "y": np.arange(12) % 5}
+    with pytest.raises(fr.DataError, match="different links, powers or values of theta"):
+        fr.anova(fr.glm("y ~ 1", data, **own), fr.glm("y ~ x", data, family=own["family"]))
