@@ -301,6 +301,10 @@ def _from_arrow(array: Any, name: str) -> Column:
         return _unrounded(floats, array.to_pylist, name)
     if types.is_dictionary(kind):
         return _arrow_dictionary(array, name)
+    if str(kind) == "string_view" and int(pa.__version__.partition(".")[0]) < 18:
+        raise DataError(
+            f"column {name!r} is an Arrow string_view, which needs pyarrow 18 or later; upgrade it"
+        )
     if str(kind) in ("string", "large_string", "string_view"):
         return text_labels(array.cast(pa.large_string()) if str(kind) == "string_view" else array, name)
     if getattr(kind, "tz", None):
