@@ -16,7 +16,7 @@ from fastreg.estimators.covariance import CLASSICAL, Covariance
 from fastreg.estimators.equations import Equations
 from fastreg.estimators.fixed_effects import Absorbed
 from fastreg.estimators.instrumented import Instruments, check_unchanged
-from fastreg.estimators.model import Method, Model
+from fastreg.estimators.model import MODELS, Method, Model
 from fastreg.estimators.null_space import NullSpace
 from fastreg.formula.choices import ChoiceSpec
 from fastreg.formula.spec import Spec
@@ -76,6 +76,16 @@ class Estimate(NamedTuple):
     n_outside: int | None = None  # a linear probability model's fitted values that are no probabilities
     instruments: Instruments | None = None
     profile: Profile | None = None  # of a Firth fit that has its rows, or was saved with them
+
+    def __reduce__(self) -> Any:
+        # Each class that a pickle names costs an import, so the method goes as a tuple and defaults stay behind.
+        (model, *settings), spec, solution, *rest = self
+        defaults = self._field_defaults.items()
+        given = {
+            name: value for (name, usual), value in zip(defaults, rest, strict=True) if value is not usual
+        }
+        known = model.name if MODELS.get(model.name) is model else model
+        return _unpickled, (known, settings, spec, solution, given)
 
     @property
     def model(self) -> Model:
@@ -238,6 +248,13 @@ class Estimate(NamedTuple):
         if self.null_space is not None and self.absorbed is None and rows.sample.total_weights is not None:
             self.null_space.blank_undetermined(rows.design, values, rows.threads)  # in rows of weight 0
         return frozen(values)
+
+
+def _unpickled(
+    model: Model | str, settings: list[Any], spec: Spec, solution: Solution, given: dict[str, Any]
+) -> Estimate:
+    method = Method(MODELS[model] if isinstance(model, str) else model, *settings)
+    return Estimate(method, spec, solution, **given)
 
 
 def rowwise_of(solution: Solution) -> Callable[..., tuple[np.ndarray, float]]:

@@ -32,6 +32,11 @@ class ArraySpec:
     outcomes: tuple[Any, ...] = ()
     instrumented: Instrumented = Instrumented()  # noqa: RUF009
 
+    def __reduce__(self) -> Any:
+        # The cached properties stay behind, and so does a default whose class would cost an import.
+        fields = self.names, self.intercept, self.response, self.named, self.outcomes
+        return ArraySpec, (*fields, self.instrumented) if any(self.instrumented) else fields
+
     @property
     def structural(self) -> "ArraySpec":
         excluded, endogenous = self.instrumented
