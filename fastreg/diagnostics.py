@@ -66,7 +66,7 @@ def white(fit: LinearFit) -> TestResult:
     products = quadratic_blocks(training.sample, rows, threads)
     squares = residuals**2 * ratio(1, fit.scale_ml or np.nan) - 1
     auxiliary = Design(products, len(squares), squares, intercept=False, counts=counts)
-    gram = Moments.of(auxiliary, False, threads).hi[1:, 1:]
+    gram = Moments.of(auxiliary, False, threads).hi  # with the constant first
     norms = np.sqrt(np.diag(gram)[:-1])
     positive = np.sort(norms[norms > 0])
     norms[norms < ONLY_ROUNDING * positive[len(positive) // 2]] = np.inf

@@ -21,7 +21,7 @@ ADVICE = "; use breusch_pagan for a model this wide"
 
 
 def quadratic_blocks(sample: Sample, rows: np.ndarray | None, threads: int | None) -> list[Block]:
-    """On these rows alone, with a constant among them. Some may repeat others."""
+    """On these rows alone, and without the constant. Some may repeat others."""
     wide = [block for block in sample.blocks if isinstance(block, Coded) and block.width > NARROW]
     rest = [block for block in sample.blocks if not any(block is other for other in wide)]
     count = sum(map(width_of, rest)) + 1
@@ -29,27 +29,28 @@ def quadratic_blocks(sample: Sample, rows: np.ndarray | None, threads: int | Non
     basis = _orthonormal(sample, wide, rest, rows, threads)
     coded = [_on_rows(block, rows) for block in wide]
     coded = [_centred(block, coded) for block in coded]
-    blocks: list[Block] = [Product(pair) for pair in itertools.combinations_with_replacement(basis, 2)]
+    blocks: list[Block] = [*basis, *coded]
+    blocks += [Product(pair) for pair in itertools.combinations_with_replacement(basis, 2)]
     blocks += [block._replace(factors=(*block.factors, column)) for block in coded for column in basis]
     for left, right in itertools.combinations_with_replacement(coded, 2):
         if (left is not right or left.factors) and (product := _product(left, right)).width:
             blocks.append(product)
-            check_width(sum(map(width_of, blocks)), ADVICE)
+            check_width(1 + sum(map(width_of, blocks)), ADVICE)
     return blocks
 
 
 def _orthonormal(
     sample: Sample, wide: list[Coded], rest: list[Block], rows: np.ndarray | None, threads: int | None
 ) -> list[np.ndarray]:
-    """The constant, and what the other columns add to the wide factors.
+    """What the other columns add to the constant and the wide factors.
 
-    Products of nearly collinear columns cannot be told apart, so these are orthonormal.
+    Products of nearly collinear columns cannot be told apart, so these are orthogonal, with mean square 1.
     """
     design = Design([*wide, *rest], sample.nrows, rows=rows, counts=sample.counts)
     solution = ols.solve(Moments.of(design, True, threads), True)
     root = solution.root
-    own = [0, *range(1 + sum(block.width for block in wide), len(root))]
-    combinations = [solution.with_coef(root[j]) for j in own if root[j, j]]
+    own = range(1 + sum(block.width for block in wide), len(root))
+    combinations = [solution.with_coef(root[j] / root[0, 0]) for j in own if root[j, j]]
     return [rowwise(design, combination, "linear", False, threads)[0] for combination in combinations]
 
 
