@@ -35,6 +35,7 @@ class Covariance(NamedTuple):
     expectations: np.ndarray | None = None
     loadings: np.ndarray | None = None
     partners: np.ndarray | None = None
+    regular_ways: bool = False  # the meat of each of several ways, taken alone, was found not to be singular
 
     def noise(self, scale: float) -> float:
         """The robust variance, along a whitened axis, that rounding alone can give."""

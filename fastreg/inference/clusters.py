@@ -14,7 +14,7 @@ from fastreg.frames.factors import Labels, cross
 from fastreg.inference.absorption import clustered_parameters
 from fastreg.inference.steady import steady
 from fastreg.inference.totals import groupings, score_totals
-from fastreg.inference.variances import has_singular_meat
+from fastreg.inference.variances import is_singular
 from fastreg.kernels.data import grouping
 from fastreg.kernels.data.moments import cross_products
 from fastreg.kernels.estimates.solution import Solution
@@ -48,8 +48,19 @@ def clustered(estimate: Estimate, source: Source) -> Covariance:
     correction = cluster_factor(fewest, estimate.nobs, clustered_parameters(estimate) if counted else 1)
     description = "clustered by " + " and ".join(f"{name} ({count:,} clusters)" for name, count in ways)
     matrix = meat.whitened(products, solution) * correction
-    covariance = Covariance("cluster", description, matrix, fewest - 1, ways=len(ways), correction=correction)
-    if len(ways) > 1 and has_singular_meat(estimate._replace(covariance=covariance)):
+    regular = len(ways) > 1 and not any(
+        is_singular(estimate, meat.whitened(term[-1], solution) * correction) for term in terms[: len(ways)]
+    )
+    covariance = Covariance(
+        "cluster",
+        description,
+        matrix,
+        fewest - 1,
+        ways=len(ways),
+        correction=correction,
+        regular_ways=regular,
+    )
+    if len(ways) > 1 and is_singular(estimate, matrix):
         covariance = clipped(covariance, estimate.meat_scale)
     check_scores_remain(estimate, covariance, ways[0][0])
     return covariance

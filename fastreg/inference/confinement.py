@@ -47,6 +47,8 @@ def confined_directions(estimate: Estimate, source: Source) -> np.ndarray | None
     roles = CLUSTER_KEYS if kind in CLUSTERED else ("time",) if kind == "DK" else ()
     if _shows_in_meat(estimate, source, roles):
         return _search(estimate, source, roles, True) if has_singular_meat(estimate) else None
+    if estimate.covariance.regular_ways and estimate.absorbed is None and not estimate.method.firth:
+        return None  # It would have shown in the meat of its own way.
     spread = isinstance(source, Training) and _has_full_rank_twice(source, roles)
     return None if spread and estimate.absorbed is None else _search(estimate, source, roles, not spread)
 

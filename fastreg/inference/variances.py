@@ -9,7 +9,7 @@ from fastreg.estimators.covariance import CLUSTERED, VANISHED
 from fastreg.estimators.estimate import Estimate
 from fastreg.kernels.data.designs import Design
 from fastreg.kernels.estimates import leverage
-from fastreg.kernels.scores.meat import is_singular
+from fastreg.kernels.scores import meat as kernel
 
 # With more of its classical variance than this in one cluster's own columns, an estimate has no robust one.
 # The excess keeps a share of exactly a fifth from being decided by rounding.
@@ -58,7 +58,7 @@ def judge(estimate: Estimate, whitened: np.ndarray) -> tuple[np.ndarray, Doubts]
         return (whitened * (matrix @ whitened)).sum(axis=0)
 
     variances, classical = form(meat), (whitened**2).sum(axis=0)
-    terms = (np.sqrt(np.abs(np.diag(meat))) @ np.abs(whitened)) ** 2
+    terms = (np.sqrt(np.abs(meat.diagonal())) @ np.abs(whitened)) ** 2
     lost = variances < np.maximum(CANCELLED * terms, VANISHED * estimate.meat_scale * classical)
     return variances, doubts(estimate, form, classical, lost)
 
@@ -71,9 +71,13 @@ def robust_variances(estimate: Estimate, whitened: np.ndarray) -> np.ndarray:
 
 def has_singular_meat(estimate: Estimate) -> bool:
     """Whether some combination of the coefficients has next to no robust variance."""
-    meat = estimate.covariance.meat
-    assert meat is not None
-    return is_singular(estimate.solution, np.ascontiguousarray(meat), SINGULAR, estimate.meat_scale)
+    assert estimate.covariance.meat is not None
+    return is_singular(estimate, estimate.covariance.meat)
+
+
+def is_singular(estimate: Estimate, meat: np.ndarray) -> bool:
+    """The same, under a meat that need not be the estimate's own."""
+    return kernel.is_singular(estimate.solution, np.ascontiguousarray(meat), SINGULAR, estimate.meat_scale)
 
 
 def row_variances(estimate: Estimate, design: Design, threads: int | None) -> np.ndarray:
