@@ -103,7 +103,7 @@ def resealed(text, change):
     body = json.loads(text)
     del body["sha256"]
     change(body["content"])
-    return json.dumps(body | {"sha256": files._checksum(body)})
+    return json.dumps(body | {"sha256": files._checksum(files._sorted_text(body))})
 
 
 @pytest.mark.parametrize(

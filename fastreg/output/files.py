@@ -37,7 +37,8 @@ class Saved(NamedTuple):
 def write(kind: str, content: dict[str, Any], file: File) -> None:
     """Save plain JSON data to a path, or at the position of an open file, which is left open."""
     body = _canonical({"fastreg_format": FORMAT, "kind": kind, "content": content}, saving=True)
-    text = json.dumps(body | {"sha256": _checksum(body)}, separators=(",", ":"), allow_nan=False) + "\n"
+    body["sha256"] = _checksum(_sorted_text(body))
+    text = json.dumps(body, separators=(",", ":"), allow_nan=False) + "\n"
     if isinstance(file, str | os.PathLike):
         _replace(file, text)
     else:
@@ -50,10 +51,14 @@ def read(file: File) -> Saved:
     name = name_of(file)
     text = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else _opened(file, "read").read()
     try:
-        body = json.loads(text, parse_int=_integer)
+        body = json.loads(text)
         version = body.get("fastreg_format") if isinstance(body, dict) else None
+        body = json.loads(text, parse_int=_integer) if version == 1 else body
         checksum = body.pop("sha256", None) if version else None
-        body = _as_format_1(body, False) if version == 1 else _canonical(body, saving=False)
+        if version == 1 or checksum != _checksum(canonical := _sorted_text(body)):
+            # Only an old file, or one that something has rewritten, is not in its canonical form already.
+            body = _as_format_1(body, False) if version == 1 else _canonical(body, saving=False)
+            canonical = _sorted_text(body)
     except (ValueError, RecursionError, OverflowError) as error:
         raise DataError(
             f"{name} is not whole JSON, so it is truncated or not a saved fit ({error})"
@@ -65,9 +70,10 @@ def read(file: File) -> Saved:
         raise DataError(
             f"{name} has format {version}, from a newer fastreg; this one reads {FORMAT}, so upgrade it"
         )
-    if checksum != _checksum(body):
+    if checksum != _checksum(canonical):
         raise DataError(f"{name} has been altered since it was saved: its checksum does not match")
-    return Saved(version, body.get("kind"), _with_long_integers(body.get("content")))
+    content = body.get("content")
+    return Saved(version, body.get("kind"), _with_long_integers(content) if LONG in canonical else content)
 
 
 def name_of(file: File) -> str:
@@ -100,8 +106,12 @@ def _replace(path: str | os.PathLike[str], text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _checksum(body: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+def _sorted_text(body: dict[str, Any]) -> str:
+    return json.dumps(body, sort_keys=True, separators=(",", ":"))
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _integer(digits: str) -> int | float:
@@ -111,17 +121,15 @@ def _integer(digits: str) -> int | float:
 
 def _canonical(value: Any, saving: bool) -> Any:
     """Whole numbers below `EXACT` as ints, and all other numbers as floats."""
-    if value is None or type(value) is str:
-        return value
     if isinstance(value, float):
         return int(value) if value.is_integer() and -EXACT < value < EXACT else value
-    if isinstance(value, list | tuple):
+    if isinstance(value, int):
+        return value if -EXACT < value < EXACT else {LONG: str(value)} if saving else float(value)
+    if isinstance(value, (list, tuple)):
         # Most items are fractions, which stay as they are.
         return [v if type(v) is float and not v.is_integer() else _canonical(v, saving) for v in value]
     if isinstance(value, dict):
         return {key: _canonical(item, saving) for key, item in value.items()}
-    if isinstance(value, int) and not -EXACT < value < EXACT:
-        return {LONG: str(value)} if saving else float(value)
     return value
 
 
