@@ -89,7 +89,7 @@ def count_outside(estimate: Estimate, source: Source) -> Estimate:
 
     Where a row holds the successes and failures of a count, their spread about its share joins the RSS.
     """
-    count, within = source.reduce(partial(_outside, estimate.solution), operator.add)
+    count, within = source.reduce(partial(_outside, estimate.solution), operator.add).tolist()
     if within:
         estimate = estimate._replace(solution=estimate.solution.with_ssr(estimate.stats["ssr"] + within))
     return estimate._replace(n_outside=int(count))

@@ -329,16 +329,18 @@ class FormulaSpec:
         stepped, isfinite = self.stepped, math.isfinite
         for name in self.variables:
             value: Any = row.get(name)
-            if type(value) is str:
+            if (kind := type(value)) is str:
                 continue
-            if type(value) not in SCALARS or not isfinite(value):
+            if kind not in SCALARS or not isfinite(value):
                 return None
-            if stepped and name in stepped and (type(value) is np.float32 or abs(value) >= 2**53):
+            if stepped and name in stepped and (kind is np.float32 or abs(value) >= 2**53):
                 return None  # compared in a precision of its own
         parts, factors, pieces = self._row_plan
         try:
             numbers = [part(row) for part in parts]
-            codes = {label: known[row[label] if f is None else f(row)] for label, f, known in factors}
+            codes = {}
+            for label, f, known in factors:
+                codes[label] = known[row[label] if f is None else f(row)]
         except (ArithmeticError, KeyError, TypeError, ValueError):
             return None
         values = [0.0] * len(self.layout.names)
