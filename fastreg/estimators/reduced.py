@@ -37,7 +37,8 @@ class Effort(NamedTuple):
     iterations: int  # with S written out; a tenth as many on the rows, where they cost more
 
 
-EFFORTS = (Effort(96, 100, 300), Effort(4096, 150, 1000), Effort(4096, 2000, 1_000_000))
+# An iteration costs about a pass over the rows, so the last limit keeps the time of a hopeless fit linear in them.
+EFFORTS = (Effort(96, 100, 300), Effort(4096, 150, 1000), Effort(4096, 2000, 20_000))
 
 
 class Reduced:
