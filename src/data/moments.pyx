@@ -68,16 +68,15 @@ cdef double round_centre(const double* values, const double* weight, Py_ssize_t 
     return (mean + large) - large
 
 
-cdef Columns spread_sample(const Columns* design, Py_ssize_t count, int64_t* rows) noexcept nogil:
+cdef void spread_sample(const Columns* design, Py_ssize_t count, int64_t* rows, Columns* sample) noexcept nogil:
     """The design on `count` rows, which are spread evenly, but out of step with rows that alternate."""
-    cdef Columns sample = design[0]
     cdef Py_ssize_t i, at, jitter, gap = design.nrows // count
     for i in range(count):
-        jitter = (i * i + i // 2) % 8
-        at = design.first + i * gap + jitter * min(gap, 8) // 8
+        jitter = (i * i + (i >> 1)) & 7
+        at = design.first + i * gap + (jitter * min(gap, 8) >> 3)
         rows[i] = design.rows[at] if design.rows != NULL else at
+    sample[0] = design[0]
     sample.rows, sample.first, sample.nrows = rows, 0, count
-    return sample
 
 
 cdef bint is_sparse(const Columns* design, Py_ssize_t column) noexcept nogil:
@@ -93,6 +92,7 @@ cdef bint is_sparse(const Columns* design, Py_ssize_t column) noexcept nogil:
 cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexcept nogil:
     cdef Py_ssize_t j, column, count = design.nrows // ROWS_PER_SAMPLED
     cdef int64_t rows[MOST_SAMPLED]
+    cdef Columns sample
     cdef Tile tile
     cdef Mark mark = work.top
     cdef bint finite = True
@@ -101,7 +101,7 @@ cdef Status choose_shift(const Columns* design, double* shift, Work* work) noexc
     if not design.intercept or design.nrows == 0:
         return OK
     count = min(max(count, <Py_ssize_t>FEWEST_SAMPLED), <Py_ssize_t>MOST_SAMPLED, design.nrows)
-    cdef Columns sample = spread_sample(design, count, rows)
+    spread_sample(design, count, rows, &sample)
     open_tile(&tile, &sample, shift, 0, work)
     if not work.failed:
         load(&tile, 0, count)
@@ -128,10 +128,11 @@ cdef bint has_long_tie(const double* values, Py_ssize_t count, bint weighted) no
 cdef bint values_recur(const Columns* design, Work* work) noexcept nogil:
     cdef Py_ssize_t j, count = min(design.nrows, <Py_ssize_t>MOST_SAMPLED)
     cdef int64_t rows[MOST_SAMPLED]
-    cdef Columns sample = spread_sample(design, count, rows)
+    cdef Columns sample
     cdef Tile tile
     cdef Mark mark = work.top
     cdef bint found = False
+    spread_sample(design, count, rows, &sample)
     open_tile(&tile, &sample, NULL, 0, work)
     if not work.failed:
         load(&tile, 0, count)

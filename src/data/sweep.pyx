@@ -89,7 +89,7 @@ cdef void add_slice(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept 
     cdef double* hi = plan.hi + start
     cdef const double* sums
     if plan.first == 0:
-        clear(plan, start, count)
+        clear(plan.hi, plan.lo, start, count)
     for i in range(plan.count):
         sums = plan.sums + i * plan.stride + start
         if plan.lo != NULL:
@@ -99,11 +99,11 @@ cdef void add_slice(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept 
                 hi[j] += sums[j]
 
 
-cdef inline void clear(const Round* plan, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef inline void clear(double* hi, double* lo, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     if count:
-        memset(plan.hi + start, 0, count * sizeof(double))
-    if plan.lo != NULL:
-        memset(plan.lo + start, 0, count * sizeof(double))
+        memset(hi + start, 0, count * sizeof(double))
+    if lo != NULL:
+        memset(lo + start, 0, count * sizeof(double))
 
 
 cdef Py_ssize_t count_parts(double rows, double cycles, Py_ssize_t size) noexcept nogil:
@@ -115,34 +115,49 @@ cdef Py_ssize_t count_parts(double rows, double cycles, Py_ssize_t size) noexcep
     return 8 if most >= 8 else 4 if most >= 4 else 2 if most >= 2 else 1
 
 
+cdef Status sweep_whole(const Columns* design, const Pass* task, Py_ssize_t ntiles, double* hi, double* lo,
+                        Work* work) noexcept nogil:
+    """As one part, straight into the totals."""
+    cdef Mark mark = work.top
+    cdef Tile tile
+    open_tile(&tile, design, task.shift, task.flags, work)
+    if not work.failed:
+        clear(hi, lo, 0, task.size)
+        visit_tiles(task, &tile, 0, ntiles, hi, lo)
+    release(work, mark)
+    return NO_MEMORY if work.failed else OK
+
+
 cdef Status sweep(const Columns* design, const Pass* task, double* hi, double* lo, Work* work) noexcept nogil:
+    cdef Py_ssize_t step = tile_rows(design, task.flags) * design.every
+    if 0 < design.nrows <= step:  # Planning would be a large share of the work.
+        return sweep_whole(design, task, 1, hi, lo, work)
     cdef Round plan
     cdef Mark mark = work.top
     cdef Status status = OK
     cdef bint precise = task.flags & PRECISE
-    cdef Py_ssize_t i, size = task.size, step = tile_rows(design, task.flags) * design.every
+    cdef Py_ssize_t i, size = task.size
     cdef double rows = <double>design.nrows / design.every
     cdef double cycles = task.cycles + LOAD_CYCLES + tile_shape(design, task.flags)[0]
     plan.task, plan.first, plan.hi, plan.lo = task, 0, hi, lo
     plan.ntiles = (design.nrows + step - 1) // step
     plan.nparts = max(1, min(count_parts(rows, cycles, size), plan.ntiles))
+    if plan.nparts == 1:
+        return sweep_whole(design, task, plan.ntiles, hi, lo, work)
     plan.stride = (size * (1 + precise) + 15) & ~7  # whole cache lines, and a gap between parts
     cdef Py_ssize_t threads = min(work.threads, plan.nparts)
     cdef Py_ssize_t each = max(1, min(ROUND_DOUBLES // plan.stride // threads, ROUND_PARTS))
     cdef Py_ssize_t together = min(threads * each, plan.nparts) if threads > 1 else 1
 
     plan.tiles = <Tile*>take(work, threads * sizeof(Tile))
-    plan.sums = doubles(work, together * plan.stride) if plan.nparts > 1 else NULL
+    plan.sums = doubles(work, together * plan.stride)
     if not work.failed:
         for i in range(threads):
             open_tile(&plan.tiles[i], design, task.shift, task.flags, work)
     if work.failed:
         release(work, mark)
         return NO_MEMORY
-    if plan.nparts == 1:
-        clear(&plan, 0, size)
-        visit_tiles(task, plan.tiles, 0, plan.ntiles, hi, lo)
-    while status == OK and plan.nparts > 1 and plan.first < plan.nparts:
+    while status == OK and plan.first < plan.nparts:
         plan.count = min(together, plan.nparts - plan.first)
         status = run(work, threads, visit_part, &plan, plan.count, rows * cycles < WORTH_WAKING)
         if status == OK:

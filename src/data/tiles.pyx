@@ -36,7 +36,7 @@ ctypedef fused number:
 
 cdef inline void convert(const number* data, Py_ssize_t stride, const int64_t* index, Py_ssize_t count,
                          double shift, double* out) noexcept nogil:
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, fours
     if index != NULL and stride == sizeof(number):
         for i in range(count):
             out[i] = <double>data[index[i]] - shift
@@ -47,10 +47,12 @@ cdef inline void convert(const number* data, Py_ssize_t stride, const int64_t* i
         for i in range(count):
             out[i] = <double>data[i] - shift
     else:
-        for i in range(0, count - 3, 4):  # Four at a time, the conversions pair up in vectors.
+        # Four at a time, wide values pair up in vectors. Narrow ones vectorise better in the plain loop.
+        fours = count & ~3 if sizeof(number) == 8 else 0
+        for i in range(0, fours, 4):
             for j in range(4):
                 out[i + j] = <double>(<const number*>(<const char*>data + (i + j) * stride))[0] - shift
-        for i in range(count & ~3, count):
+        for i in range(fours, count):
             out[i] = <double>(<const number*>(<const char*>data + i * stride))[0] - shift
 
 

@@ -1,22 +1,16 @@
-from libc.math cimport log
 from libc.string cimport memcpy
 
 from fastreg.kernels.linalg.dd cimport accumulate, dd, multiply
 from fastreg.kernels.runtime.work cimport INVALID, NO_MEMORY, NONFINITE, NOT_CONVERGED, OK, doubles, zeros
 from fastreg.kernels.solvers.likelihood cimport PENALTY, score_in
-from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, Hooks, climb, mean_weight
+from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, Hooks, climb, log_determinant, mean_weight
 
 # Two summits whose heights differ by less than this are the same.
 cdef double SAME_HEIGHT = 1e-9
 
 
 cdef double penalty(const Search* s) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t j, m = s.fit.m
-    for j in range(m):
-        if s.fit.root[j * m + j] != 0:
-            total -= log(s.fit.root[j * m + j])
-    return total * mean_weight(s)
+    return -log_determinant(s.fit) * mean_weight(s)
 
 
 cdef Status add_penalty_score(Search* s, Work* work) noexcept nogil:

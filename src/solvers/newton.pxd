@@ -61,6 +61,8 @@ cdef Status evaluate_at(Search*, int wanted, Work*) noexcept nogil
 cdef Status check_rows(Search*, int wanted) noexcept nogil
 # The weight of an average observation.
 cdef double mean_weight(const Search*) noexcept nogil
+# Of the estimate's root, without the columns that are left out.
+cdef double log_determinant(const Estimate*) noexcept nogil
 # COLLINEAR asks for a survey. SEPARATED has its direction in `coef`.
 cdef Status climb(Search*, Start, Aim, Work*) noexcept nogil
 # After a climb: make the root that of the expected or of the observed information.

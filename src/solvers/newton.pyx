@@ -48,6 +48,8 @@ cdef double FREE_HESSIAN = 1.25, CHEAP_HESSIAN = 1.8
 cdef double NONLINEARITY = 0.6
 # The most that a fresh Hessian is taken to be off by, one step later.
 cdef double FRESH_STALENESS = 0.3
+# A product within this factor of 1 can take one more entry of a root, whose square is a float64.
+cdef double SAFE_PRODUCT = 1e100
 
 # What a climb carries from one pass to the next.
 cdef struct Progress:
@@ -106,6 +108,18 @@ cdef Status check_rows(Search* s, int wanted) noexcept nogil:
 
 cdef double mean_weight(const Search* s) noexcept nogil:
     return s.counts.totals.weight / s.counts.census.positive
+
+
+cdef double log_determinant(const Estimate* fit) noexcept nogil:
+    """Logarithms are slow, so one is taken of as many factors as can be multiplied safely."""
+    cdef Py_ssize_t j, m = fit.m
+    cdef double total = 0, product = 1
+    for j in range(m):
+        if fit.root[j * m + j] != 0:
+            product *= fabs(fit.root[j * m + j])
+        if not 1 / SAFE_PRODUCT < product < SAFE_PRODUCT:
+            total, product = total + log(product), 1
+    return total + log(product)
 
 
 cdef Status factor_hessian(Search* s, int wanted, Work* work) noexcept nogil:
@@ -319,11 +333,7 @@ cdef double trusted_share(const Search* s, const Progress* p) noexcept nogil:
 
 cdef void measure_drift(const Search* s, Progress* p) noexcept nogil:
     """After a pass with the Hessian. An outlier can make that change much faster than the score suggests."""
-    cdef const double* root = s.fit.root
-    cdef Py_ssize_t j, m = s.fit.m
-    cdef double log_root = 0
-    for j in range(m):
-        log_root += log(fabs(root[j * m + j])) if root[j * m + j] else 0
+    cdef double log_root = log_determinant(s.fit)
     if 0 < p.travelled < INFINITY:
         p.drift = 2 * fabs(log_root - p.log_root) / p.travelled
     p.log_root, p.travelled = log_root, 0

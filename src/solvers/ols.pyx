@@ -146,9 +146,10 @@ cdef Verdict judge(const State* state, const char* skip, const Estimate* fit, co
     cdef double size = term_size(state, fit), cancellation = size / sqrt(fit.stats.ssr)
     cdef double rounding = gram_rounding() * (RECURRING_MARGIN if recurring else 1)
     tolerance, se_tolerance = tolerances(state)
+    cdef double noise = rounding * size / tolerance
     for j in range(fit.m):
         if not skip[j]:
-            error = rounding * size * reach[j] / max(fabs(fit.params[j]), fit.bse[j]) / tolerance
+            error = noise * reach[j] / max(fabs(fit.params[j]), fit.bse[j])
             if not error <= coef_error:
                 coef_error = error if error < INFINITY else INFINITY
     # σ is the root of an RSS that cancels twice in the moments, and once in the residuals.

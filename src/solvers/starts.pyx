@@ -5,6 +5,7 @@ from fastreg.kernels.estimates.solution cimport Estimate
 from fastreg.kernels.families.family cimport Family, find_family, formulas, link_at, mean_at
 from fastreg.kernels.linalg.simd cimport (
     BINOMIAL,
+    CANONICAL,
     CONCAVE,
     GAMMA,
     GAUSSIAN,
@@ -19,6 +20,8 @@ from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, ROUGH, check_rows, cli
 
 # Past this R², the discriminant estimate overshoots.
 cdef double LARGEST_RSQUARED = 0.9
+# Past these log odds, a probability rounds to 0 or to 1, and is no start.
+cdef double CERTAIN_FAILURE = -709, CERTAIN_SUCCESS = 36.7
 # A link's inverse may be only approximate, so the deviance at the constant is allowed this much more.
 cdef double LINK_SLACK = 1.01
 # A start whose means are not all valid is multiplied by 4, at most this often.
@@ -55,13 +58,18 @@ cdef void discriminate(Search* s) noexcept nogil:
     cdef Py_ssize_t j
     if not (0 < p < 1 and rsquared < LARGEST_RSQUARED):
         return
-    cdef double log_odds = log(p / (1 - p)) - rsquared * (0.5 - p) / unexplained  # at the mean row
-    cdef double q = 1 / (1 + exp(-log_odds)), centre = link_at(family, q)
-    # From the step to least squares, from that to log odds, and from those to η.
-    cdef double scale = mean_at(family, 0).slope / unexplained * q * (1 - q) / mean_at(family, centre).slope
-    if not isfinite(scale):
+    cdef bint logit = formulas(family).traits & CANONICAL
+    cdef double null_log_odds = log(p / (1 - p))
+    cdef double log_odds = null_log_odds - rsquared * (0.5 - p) / unexplained  # at the mean row
+    # From the step to least squares, from that to log odds, and from those to η, which for a logit they are.
+    cdef double q, centre = log_odds, scale = 0.25 / unexplained
+    if not logit:
+        q = 1 / (1 + exp(-log_odds))
+        centre = link_at(family, q)
+        scale = mean_at(family, 0).slope / unexplained * q * (1 - q) / mean_at(family, centre).slope
+    if not isfinite(scale) or not CERTAIN_FAILURE < log_odds < CERTAIN_SUCCESS:
         return
-    s.base[0] = link_at(family, p)
+    s.base[0] = null_log_odds if logit else link_at(family, p)
     s.step[0] = centre - s.base[0]
     for j in range(1, fit.m):
         s.step[j] *= scale
