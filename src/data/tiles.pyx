@@ -177,7 +177,7 @@ cdef inline void place_roles(Tile* tile, double* vectors) noexcept nogil:
 
 cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int flags,
                     Work* work) noexcept nogil:
-    cdef Py_ssize_t b, j, column = 1, at = 1, width = design.ncols + 2, ranges = width + ROLE_VECTORS
+    cdef Py_ssize_t b, j, end, column = 1, at = 1, width = design.ncols + 2, ranges = width + ROLE_VECTORS
     flags |= EXPAND if design.centres != NULL else 0
     tile.design, tile.flags = design, flags
     tile.dense, tile.slots = tile_shape(design, flags)
@@ -205,13 +205,14 @@ cdef void open_tile(Tile* tile, const Columns* design, const double* shift, int 
     tile.value = tile.lendable + WORK_VECTORS * ld
     tile.scratch = tile.value + tile.slots * ld
     tile.ranges, tile.ahead.step, tile.ahead.turns = <uintptr_t*>(tile.place + width), 0, 0
-    tile.place[0], tile.place[tile.dense] = 0, width - 1
+    cdef Py_ssize_t* place = tile.place
+    place[0], place[tile.dense] = 0, width - 1
     for b in range(design.nblocks):
+        end = column + design.blocks[b].width
         if not scattered(&design.blocks[b], flags):
-            for j in range(design.blocks[b].width):
-                tile.place[at + j] = column + j
-            at += design.blocks[b].width
-        column += design.blocks[b].width
+            for j in range(column, end):
+                place[at], at = j, at + 1
+        column = end
 
 
 cdef inline void fill(double* out, Py_ssize_t count, double value) noexcept nogil:

@@ -72,7 +72,7 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
                         double* reach) noexcept nogil:
     cdef Py_ssize_t i, j, m = fit.m
     cdef const double* row
-    cdef double square, variance, worst = 0
+    cdef double shift, square, variance, ratio, worst = 0
     if not (find_root(gram, ld, skip, fit) and find_origin(fit, gram[0])):
         return INFINITY
     root_square(fit.root, m, inverse)
@@ -82,17 +82,18 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
 
     # Row 0 becomes that of the user's intercept: (1, −shift)ᵀ·H⁻¹.
     for i in range(1, m):
-        if fit.shift[i] != 0:
-            for j in range(m):
-                inverse[j] -= fit.shift[i] * inverse[i * m + j]
+        shift = fit.shift[i]
+        for j in range(m):
+            inverse[j] -= shift * inverse[i * m + j]
     for i in range(m):
         row, square = inverse + i * m, 0
         for j in range(m):
             square += row[j] * (row[j] * gram[j * ld + j])
         reach[i] = sqrt(square)
         variance = row[i] if i else dot(fit.origin, fit.origin, m)
-        if not skip[i] and not square / variance <= worst:
-            worst = square / variance if square < INFINITY else INFINITY
+        if not skip[i]:
+            ratio = square / variance
+            worst = max(worst, ratio if ratio < INFINITY else INFINITY)
     return gram_rounding() * worst
 
 

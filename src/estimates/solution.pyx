@@ -36,18 +36,16 @@ cdef void open_estimate(Estimate* fit, Py_ssize_t m, double* buffer) noexcept no
 cdef Status publish(Estimate* fit, bint intercept, double sigma) noexcept nogil:
     cdef Py_ssize_t i, j, m = fit.m, rank = 0
     cdef DD constant = dd(fit.shift[m], 0)
-    for j in range(m):
-        fit.bse[j] = 0
-    for i in range(m):
-        fit.bse[0] += fit.origin[i] * fit.origin[i]
-        for j in range(1, i + 1):
-            fit.bse[j] += fit.root[i * m + j] * fit.root[i * m + j]
+    cdef double variance, entry
     for j in range(m):
         if fit.root[j * m + j] == 0:
             fit.params[j] = fit.bse[j] = NAN
             continue
-        rank += 1
-        fit.params[j], fit.bse[j] = fit.coef[j], sigma * sqrt(fit.bse[j])
+        rank, variance = rank + 1, 0
+        for i in range(j, m):
+            entry = fit.root[i * m + j] if j else fit.origin[i]
+            variance += entry * entry
+        fit.params[j], fit.bse[j] = fit.coef[j], sigma * sqrt(variance)
         if j == 0 or fit.shift[j] != 0:
             constant = add(constant, multiply(dd(fit.coef[j], fit.coef_lo[j]), dd(-fit.shift[j] if j else 1, 0)))
     if intercept:

@@ -60,14 +60,16 @@ cdef void root_times(const double* w, Py_ssize_t m, const double* v, double* out
 
 cdef void add_root_transposed(const double* w, Py_ssize_t m, const double* v, double* out) noexcept nogil:
     cdef int n = <int>m, step = 1
-    cdef double one = 1
+    cdef double total, one = 1
     cdef Py_ssize_t i, j
     if uses_library(m):
         dgemv("N", &n, &n, &one, <double*>w, &n, <double*>v, &step, &one, out, &step)
         return
-    for i in range(m):
-        for j in range(i + 1):
-            out[j] += v[i] * w[i * m + j]
+    for j in range(m):
+        total = out[j]
+        for i in range(j, m):
+            total += v[i] * w[i * m + j]
+        out[j] = total
 
 
 cdef void multiply(const double* w, Py_ssize_t m, bint transposed, double* v, Py_ssize_t stride) noexcept nogil:

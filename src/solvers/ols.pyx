@@ -150,8 +150,7 @@ cdef Verdict judge(const State* state, const char* skip, const Estimate* fit, co
     for j in range(fit.m):
         if not skip[j]:
             error = noise * reach[j] / max(fabs(fit.params[j]), fit.bse[j])
-            if not error <= coef_error:
-                coef_error = error if error < INFINITY else INFINITY
+            coef_error = max(coef_error, error if error < INFINITY else INFINITY)
     # σ is the root of an RSS that cancels twice in the moments, and once in the residuals.
     cdef double refined_sigma_error = gram_rounding() * cancellation / se_tolerance
     if coef_error <= 1 and refined_sigma_error * cancellation / 2 <= 1:
