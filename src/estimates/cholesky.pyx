@@ -70,9 +70,10 @@ cdef bint find_origin(Estimate* fit, double weight_sum) noexcept nogil:
 
 cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Estimate* fit, double* inverse,
                         double* reach) noexcept nogil:
+    """`reach` may be NULL."""
     cdef Py_ssize_t i, j, m = fit.m
     cdef const double* row
-    cdef double shift, square, variance, ratio, worst = 0
+    cdef double square, variance, ratio, worst = 0
     if not (find_root(gram, ld, skip, fit) and find_origin(fit, gram[0])):
         return INFINITY
     root_square(fit.root, m, inverse)
@@ -81,15 +82,14 @@ cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Est
         fit.stats.inflation = max(fit.stats.inflation, inverse[i * m + i] * gram[i * ld + i])
 
     # Row 0 becomes that of the user's intercept: (1, −shift)ᵀ·H⁻¹.
-    for i in range(1, m):
-        shift = fit.shift[i]
-        for j in range(m):
-            inverse[j] -= shift * inverse[i * m + j]
+    for j in range(m):
+        inverse[j] -= dot(fit.shift + 1, inverse + j * m + 1, m - 1)
     for i in range(m):
         row, square = inverse + i * m, 0
         for j in range(m):
             square += row[j] * (row[j] * gram[j * ld + j])
-        reach[i] = sqrt(square)
+        if reach != NULL:
+            reach[i] = sqrt(square)
         variance = row[i] if i else dot(fit.origin, fit.origin, m)
         if not skip[i]:
             ratio = square / variance

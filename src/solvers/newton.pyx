@@ -58,7 +58,7 @@ cdef struct Progress:
     int wanted  # from the next pass
     bint digested
     double eta_size  # what the rounding of η is relative to
-    double information  # about a change of that size in every η
+    double nonlinearity  # Newton's method takes a decrement d to about this times d²
     double goal  # for the decrement
     double rounding  # of the decrement
     bint polished  # one step has been taken from within rounding of the maximum
@@ -132,7 +132,7 @@ cdef Status factor_hessian(Search* s, int wanted, Work* work) noexcept nogil:
     for j in range(m):
         fit.means[j] = hessian[j] / hessian[0]
     if not fit.stats.precise:
-        if factor_fast(hessian, m, s.skip, fit, s.scratch + m, s.scratch) <= VARIANCE_TOLERANCE:
+        if factor_fast(hessian, m, s.skip, fit, s.scratch, NULL) <= VARIANCE_TOLERANCE:
             return OK
         if not s.surveyed:
             return COLLINEAR
@@ -164,7 +164,8 @@ cdef void learn_scales(const Search* s, Progress* p) noexcept nogil:
         each = mean * mean / variance(family, mean, 1 - mean)
         if mean > 0:
             p.eta_size = fmax(fabs(link_at(family, mean)), 1 if traits & LOG_LINK else 0)
-    p.information = fmax(each * s.counts.totals.weight, 0) + mean_weight(s)
+    # The information about a change of that size in every η.
+    p.nonlinearity = NONLINEARITY / sqrt(fmax(each * s.counts.totals.weight, 0) + mean_weight(s))
 
 
 cdef Status evaluate_trial(Search* s, Progress* p, Work* work) noexcept nogil:
@@ -312,20 +313,22 @@ cdef bint worth_a_hessian(const Search* s, double goal, double nonlinearity) noe
 
 
 cdef int plan_next_pass(Search* s, const Progress* p, double last_decrement) noexcept nogil:
-    cdef double nonlinearity = NONLINEARITY / sqrt(p.information)
     if p.wanted & HESSIAN and not (p.passes and uses_scoring(s)):
-        s.staleness = min(nonlinearity * s.decrement, FRESH_STALENESS)
+        s.staleness = min(p.nonlinearity * s.decrement, FRESH_STALENESS)
     elif p.passes:
         s.staleness = max(s.decrement / last_decrement, 1e-12)
     # A rough climb hands its root on, so that must come from near the top and not from the start.
     if s.hooks.penalty != NULL or s.also or s.price < FREE_HESSIAN or (p.aim == ROUGH and not p.passes):
         return with_hessian(s)
-    return with_hessian(s) if worth_a_hessian(s, max(p.goal, p.rounding), nonlinearity) else 0
+    return with_hessian(s) if worth_a_hessian(s, max(p.goal, p.rounding), p.nonlinearity) else 0
 
 
 cdef double trusted_share(const Search* s, const Progress* p) noexcept nogil:
     """Of the step. No step can gain more than the deviance that is left."""
-    cdef double promise = dot(s.step, s.score, s.fit.m), room = fabs(s.deviance) / 2 + objective_rounding(s, p)
+    cdef double promise = dot(s.step, s.score, s.fit.m), room = fabs(s.deviance) / 2
+    if promise <= room:
+        return 1
+    room += objective_rounding(s, p)
     if s.hooks.penalty != NULL:
         room += PENALTY_GAIN * s.fit.m * mean_weight(s)
     return 1 if promise <= LONGEST_PROMISE * room else LONGEST_PROMISE * room / promise
