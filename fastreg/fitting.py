@@ -77,16 +77,17 @@ class _Route(NamedTuple):
 
     method: Method
     family: Likelihood
+    firth: bool
     rest: tuple[Any, ...]  # an estimate's fields after `rows`
     kind: type[Fit] | None  # None if the covariance may be more than the kernel's own
 
 
-def _route(model: Model, vcov: str | None, weighted: bool) -> _Route:
+def _route(model: Model, vcov: str | None, weighted: bool, firth: bool) -> _Route:
     weighting = WEIGHTED if weighted else UNWEIGHTED
-    method = Options(model, vcov=vcov).method().suited_to(weighting)
+    method = Options(model, vcov=vcov, firth=firth).method().suited_to(weighting)
     more = method.robust or model.has_theta
     rest = Provenance.of(0, weighting) if weighted else WHOLE, *list(Estimate._field_defaults.values())[2:]
-    return _Route(method, model.family, rest, None if more else kind_of(model))
+    return _Route(method, model.family, firth, rest, None if more else kind_of(model))
 
 
 def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function], Function]:
@@ -97,8 +98,8 @@ def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function]
     """
 
     @functools.lru_cache(maxsize=64, typed=True)
-    def route_of(vcov: str | None, weighted: bool, **chosen: Any) -> _Route:
-        return _route(model(**chosen) if own else model, vcov, weighted)
+    def route_of(vcov: str | None, weighted: bool, firth: bool = False, **chosen: Any) -> _Route:
+        return _route(model(**chosen) if own else model, vcov, weighted, firth)
 
     def read(intercept: Any, threads: Any, others: dict[str, Any]) -> tuple[Options, _Route | None]:
         chosen = {key: others.pop(key) for key in own if key in others} if own else {}
@@ -106,7 +107,7 @@ def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function]
         options = Options(method.model, intercept, threads, **others)
         if not options.plain:
             return options, None
-        return options, route_of(options.vcov, options.weights is not None, **chosen)
+        return options, route_of(options.vcov, options.weights is not None, options.firth, **chosen)
 
     usual = route_of(None, False)
 
@@ -126,8 +127,8 @@ def with_fast_path(model: Any, own: tuple[str, ...] = ()) -> Callable[[Function]
                 options, route = read(intercept, threads, others)
                 weights = options.weights
             if route:
-                method, family, rest, kind = route
-                if solution := fit_plain(X, y, weights, intercept, family, threads):
+                method, family, firth, rest, kind = route
+                if solution := fit_plain(X, y, weights, intercept, family, firth, threads):
                     spec, rows = array_spec(X.shape[1], intercept), (X, y, weights, threads)
                     estimate = _from_fields(Estimate, (method, spec, solution, rows) + rest)  # noqa: RUF005
                     return kind(estimate) if kind else fit_of(_with_own_covariance(estimate, *rows))

@@ -48,3 +48,14 @@ def test_every_route_gives_the_same_fit(name, vcov, weights):
         np.testing.assert_allclose(fit.params, long.params, 1e-9)
         np.testing.assert_allclose(fit.bse, long.bse, 1e-9)
         np.testing.assert_allclose(fit.fittedvalues, long.fittedvalues, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["logit", "probit"])
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_penalised_fit_is_the_same_by_every_route(name, separated):
+    function, y = getattr(fr, name), (X[:, 0] > 0) * 1.0 if separated else RESPONSES[name]
+    short, long = function(X, y, firth=True), function(X.tolist(), y, firth=True)
+    np.testing.assert_array_equal(short.params, long.params)
+    np.testing.assert_array_equal(short.bse, long.bse)
+    assert str(short.summary()) == str(long.summary())
+    assert "Firth" in str(short.summary())

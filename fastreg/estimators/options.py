@@ -31,6 +31,7 @@ class Options(NamedTuple):
     threads: int | None = None
     weights: Any = None
     vcov: str | None = None
+    firth: bool = False
     data: Any = None
     missing: str | None = None
     counts: Any = None
@@ -43,14 +44,16 @@ class Options(NamedTuple):
     unit: Any = None
     time: Any = None
     information: str = "observed"
-    firth: bool = False
     offset: Any = None
     exposure: Any = None
 
     @property
     def plain(self) -> bool:
-        """Whether every keyword after `vcov` has its default, as the fast path for arrays requires."""
-        return (self.vcov is None or type(self.vcov) is str) and all(map(operator.is_, self[5:], _DEFAULTS))
+        """Whether the fast path for arrays may be taken: the keywords after `firth` have their defaults,
+        and a penalised fit has no weights and no other covariance."""
+        if self.firth is not False and not (self.firth is True and self.vcov is self.weights is None):
+            return False
+        return (self.vcov is None or type(self.vcov) is str) and all(map(operator.is_, self[6:], _DEFAULTS))
 
     def method(self) -> Method:
         """The settings, checked."""
@@ -170,7 +173,7 @@ class Options(NamedTuple):
         )
 
 
-_DEFAULTS = tuple(Options._field_defaults.values())[4:]
+_DEFAULTS = tuple(Options._field_defaults.values())[5:]
 
 
 def read_call(model: Model, arguments: dict[str, Any], *own: str) -> tuple[Any, Any, Options]:

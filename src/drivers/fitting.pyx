@@ -52,12 +52,12 @@ cdef Method checked_method(Likelihood family, bint expected, bint firth, int err
     return method
 
 
-def fit_plain(X, y, weights, intercept, Likelihood family not None, threads):
+def fit_plain(X, y, weights, intercept, Likelihood family not None, bint firth, threads):
     """The solution for small, plain arrays. None for any other input, and if there is something to explain."""
     cdef Py_ssize_t width = plain_width(X, y, weights)
     if not width or len(X) < width or len(X) * width > DIRECT_VALUES or type(intercept) is not bool:
         return None
-    cdef Method method = checked_method(family, False, False, CLASSICAL)
+    cdef Method method = checked_method(family, False, firth, CLASSICAL)
     cdef Design design = Design.__new__(Design, (X,), len(X), y, weights, intercept)
     cdef Solution solution = Solution.__new__(Solution, width, family, intercept)
     cdef Job job = Job.__new__(Job, threads, design.c.nrows, width + 2)
