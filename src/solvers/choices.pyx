@@ -6,7 +6,6 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport choose_shift, input_rounding
 from fastreg.kernels.data.tiles cimport Columns
-from fastreg.kernels.estimates.cholesky cimport unwhiten, whiten
 from fastreg.kernels.estimates.classes cimport Choice, ChoiceSolution, equations, place_of
 from fastreg.kernels.estimates.solution cimport Estimate, Solution, publish
 from fastreg.kernels.families.arrays cimport Likelihood
@@ -25,8 +24,8 @@ from fastreg.kernels.runtime.work cimport (
 )
 from fastreg.kernels.solvers.choice_sums cimport choice_cycles, evaluate_choice
 from fastreg.kernels.solvers.likelihood cimport HESSIAN, MOVED, Sums
-from fastreg.kernels.solvers.newton cimport CLOSE, EXACT, GIVEN, ROUGH, Aim, Search, climb, mean_weight, open_search
-from fastreg.kernels.solvers.starts cimport scale_up_hessian, subsample_spacing
+from fastreg.kernels.solvers.newton cimport CLOSE, EXACT, GIVEN, Aim, Search, climb, mean_weight, open_search
+from fastreg.kernels.solvers.starts cimport Climber, climb_from_subsample, regress_constant
 
 # The information, in average rows, that a score needs for no converged step to turn it: 4 times the squared
 # decrement at which a climb ends, with a margin.
@@ -86,33 +85,20 @@ cdef void start_from_shares(Problem* problem) noexcept nogil:
             fit.coef[place_of(choice, k, a)] = problem.constant[a] * log(problem.totals[k] / problem.totals[0])
 
 
-cdef void use_rows(Problem* problem, const Columns* design) noexcept nogil:
+cdef void use_rows(void* context, const Columns* design) noexcept nogil:
     """Factorising takes m³/10 cycles."""
+    cdef Problem* problem = <Problem*>context
     cdef double m = problem.search.fit.m, rows = max(design.nrows // design.every, 1)
     cdef double dear = choice_cycles(design, &problem.choice, HESSIAN) + 0.1 * m * m * m / rows
     problem.design = design
     problem.search.price = (dear + design.ncols) / (choice_cycles(design, &problem.choice, 0) + design.ncols)
 
 
-cdef Status climb_from_subsample(Problem* problem, const Columns* design, Aim aim, Work* work) noexcept nogil:
-    """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
-    cdef Search* s = &problem.search
-    cdef Columns subsample = design[0]
-    cdef Py_ssize_t rows = design.nrows // design.every, spacing = subsample_spacing(rows, s.fit.m)
-    cdef Status status = NOT_CONVERGED
-    if spacing:
-        subsample.every *= spacing
-        status = climb_from_subsample(problem, &subsample, ROUGH, work)
-    use_rows(problem, design)
-    if status >= NONFINITE:
-        return status
-    if status == OK:
-        scale_up_hessian(s, rows, spacing)
-        status = climb(s, CLOSE, aim, work)
-        if status != NOT_CONVERGED and status != NONFINITE:
-            return status
-    start_from_shares(problem)
-    return climb(s, GIVEN, aim, work)
+cdef Status ascend(void* context, bint close, Aim aim, Work* work) noexcept nogil:
+    cdef Problem* problem = <Problem*>context
+    if not close:
+        start_from_shares(problem)
+    return climb(&problem.search, CLOSE if close else GIVEN, aim, work)
 
 
 cdef void spread(const Choice* choice, const double* of_columns, double* of_coefficients) noexcept nogil:
@@ -132,11 +118,8 @@ cdef void adopt_columns(Problem* problem, const Estimate* linear, char* skip, do
         for a in range(choice.first, m):
             skip[place_of(choice, k, a)] = linear.root[a * m + a] == 0
     problem.constant[0] = linear.root[0] != 0
-    if linear.stats.centred and not problem.constant[0]:  # the regression of 1 on the columns
-        whiten(linear, linear.means, NULL, scratch)
-        for a in range(m):
-            scratch[a] *= linear.stats.weight_sum
-        unwhiten(linear, scratch, problem.constant, NULL)
+    if linear.stats.centred and not problem.constant[0]:
+        regress_constant(linear, problem.constant, scratch)
     problem.search.fit.stats.centred = linear.stats.centred * (choice.classes - 1)
     problem.search.surveyed = True
 
@@ -163,7 +146,8 @@ cdef Status search_design(Problem* problem, const Columns* design, Estimate* fit
         if rounding != NULL:
             spread(&problem.choice, rounding, sizes)
             fit.input_rounding = sizes
-    cdef Status status = climb_from_subsample(problem, design, EXACT, work)
+    cdef Climber climber = Climber(problem, use_rows, ascend)
+    cdef Status status = climb_from_subsample(&problem.search, &climber, design, EXACT, work)
     fit.offset, fit.input_rounding = fit.shift, NULL
     return status
 

@@ -6,7 +6,6 @@ from fastreg.kernels.data.designs cimport Design
 from fastreg.kernels.data.moments cimport choose_shift, input_rounding
 from fastreg.kernels.data.sweep cimport gram_cycles
 from fastreg.kernels.data.tiles cimport tile_shape
-from fastreg.kernels.estimates.cholesky cimport unwhiten, whiten
 from fastreg.kernels.estimates.solution cimport Solution, dispersion, publish
 from fastreg.kernels.families.arrays cimport unwrap, wrap
 from fastreg.kernels.families.family cimport is_least_squares
@@ -15,7 +14,6 @@ from fastreg.kernels.runtime.work cimport (
     COLLINEAR,
     INTERRUPTED,
     NO_MEMORY,
-    NONFINITE,
     NOT_CONVERGED,
     OK,
     TOO_FEW_ROWS,
@@ -32,7 +30,6 @@ from fastreg.kernels.solvers.newton cimport (
     CLOSE,
     EXACT,
     GIVEN,
-    ROUGH,
     Aim,
     Search,
     Source,
@@ -42,7 +39,7 @@ from fastreg.kernels.solvers.newton cimport (
     take_information,
 )
 from fastreg.kernels.solvers.ols cimport least_squares, open_skip
-from fastreg.kernels.solvers.starts cimport choose_start, scale_up_hessian, subsample_spacing
+from fastreg.kernels.solvers.starts cimport Climber, choose_start, climb_from_subsample, regress_constant
 from fastreg.kernels.solvers.theta cimport climb_with_theta, publish_theta
 
 cdef struct Problem:
@@ -68,8 +65,9 @@ cdef Status read_design(void* rows, const Estimate* fit, int wanted, double* hi,
     return evaluate(<const Columns*>rows, fit, wanted, hi, lo, work)
 
 
-cdef void use_rows(Search* s, const Columns* design) noexcept nogil:
+cdef void use_rows(void* problem, const Columns* design) noexcept nogil:
     """A pass without the Hessian takes about 12 cycles a row and 2 a column; factorising takes m³/10."""
+    cdef Search* s = &(<Problem*>problem).search
     cdef double m = s.fit.m, rows = max(design.nrows // design.every, 1)
     s.rows = <void*>design
     s.price = 1.1 + (gram_cycles(design, 0) + 0.1 * m * m * m / rows) / (12 + 2 * tile_shape(design, 0)[0])
@@ -93,39 +91,20 @@ cdef Status climb_from_nothing(Problem* problem, bint bold, Aim aim, Work* work)
     return status
 
 
-cdef Status climb_from_subsample(Problem* problem, const Columns* design, Aim aim, Work* work) noexcept nogil:
-    """Tiles spread evenly over the rows give the start, if there are enough and they have an estimate."""
-    cdef Search* s = &problem.search
-    cdef Columns subsample = design[0]
-    cdef Py_ssize_t rows = design.nrows // design.every, spacing = subsample_spacing(rows, s.fit.m)
-    cdef Status status = NOT_CONVERGED
-    if spacing:
-        subsample.every *= spacing
-        status = climb_from_subsample(problem, &subsample, ROUGH, work)
-    use_rows(s, design)
-    if status >= NONFINITE:
-        return status
-    if status == OK:
-        scale_up_hessian(s, rows, spacing)
-        status = climb_model(problem, CLOSE, aim, work)
-        # At the subsample's estimate, the mean of an outlier that it lacks may overflow.
-        if status != NOT_CONVERGED and status != NONFINITE:
-            return status
-    return climb_from_nothing(problem, True, aim, work)
+cdef Status ascend(void* problem, bint close, Aim aim, Work* work) noexcept nogil:
+    if close:
+        return climb_model(<Problem*>problem, CLOSE, aim, work)
+    return climb_from_nothing(<Problem*>problem, True, aim, work)
 
 
 cdef void adopt_columns(Problem* problem) noexcept nogil:
     """Leave out what least squares, whose solution the estimate holds, has left out."""
     cdef Estimate* fit = problem.search.fit
-    cdef double* whitened = problem.search.scratch
     cdef Py_ssize_t j, m = fit.m
     for j in range(m):
         problem.skip[j] = fit.root[j * m + j] == 0
-    if problem.constant != NULL:  # the regression of 1 on the columns
-        whiten(fit, fit.means, NULL, whitened)
-        for j in range(m):
-            whitened[j] *= fit.stats.weight_sum
-        unwhiten(fit, whitened, problem.constant, NULL)
+    if problem.constant != NULL:
+        regress_constant(fit, problem.constant, problem.search.scratch)
     fit.shift[m] = fit.stats.ssr = fit.stats.ess = 0
     problem.search.surveyed = True
 
@@ -175,13 +154,14 @@ cdef Status finish(Problem* problem, Status status, Work* work) noexcept nogil:
 
 cdef Status search_design(Problem* problem, const Columns* design, Work* work) noexcept nogil:
     cdef Estimate* fit = problem.search.fit
+    cdef Climber climber = Climber(problem, use_rows, ascend)
     cdef Status status = COLLINEAR
     if design.intercept and not problem.model.firth:
         # Most designs are far from collinear, which the Hessians themselves show.
         status = choose_shift(design, fit.shift, work)
         fit.shift[fit.m], fit.stats.centred = 0, True
         if status == OK:
-            status = climb_from_subsample(problem, design, EXACT, work)
+            status = climb_from_subsample(&problem.search, &climber, design, EXACT, work)
         if status == OK:
             status = report(problem, work)
         if status != COLLINEAR and status != NOT_CONVERGED:
@@ -193,7 +173,7 @@ cdef Status search_design(Problem* problem, const Columns* design, Work* work) n
     if status > COLLINEAR and not (status == TOO_FEW_ROWS and problem.trimmed and fit.stats.nobs):
         return status
     adopt_columns(problem)
-    return finish(problem, climb_from_subsample(problem, design, EXACT, work), work)
+    return finish(problem, climb_from_subsample(&problem.search, &climber, design, EXACT, work), work)
 
 
 cdef Status fit_rows(const Columns* design, const Model* model, Estimate* fit, bint trimmed,
@@ -222,7 +202,7 @@ cdef Status maximize_from(const Columns* design, const Model* model, Estimate* f
         fit.family = model.family
     fit.input_rounding = input_rounding(design, work)
     if not work.failed:
-        use_rows(&problem.search, design)
+        use_rows(&problem, design)
         problem.search.staleness, fit.stats.centred, fit.stats.precise = staleness, True, False
         status = climb_model(&problem, CLOSE if staleness < 1 else GIVEN, EXACT, work)
     if status == OK:

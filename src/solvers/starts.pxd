@@ -1,7 +1,16 @@
 # Where a climb begins when nothing is known.
+from fastreg.kernels.data.tiles cimport Columns
+from fastreg.kernels.estimates.solution cimport Estimate
 from fastreg.kernels.runtime.work cimport Status, Work
-from fastreg.kernels.solvers.newton cimport Search
+from fastreg.kernels.solvers.newton cimport Aim, Search
 
+
+# How a model climbs on some of a design's rows. Each function is given `problem`.
+cdef struct Climber:
+    void* problem
+    void (*use_rows)(void* problem, const Columns*) noexcept nogil
+    # From the estimate if it is `close`, and otherwise from the model's own start.
+    Status (*ascend)(void* problem, bint close, Aim, Work*) noexcept nogil
 
 # Set the coefficients to a point where the likelihood is finite, if one can be found. `constant` holds the
 # coefficients that come closest to η = 1, or is NULL if there is an intercept. `bold` allows a hook that
@@ -9,7 +18,7 @@ from fastreg.kernels.solvers.newton cimport Search
 cdef Status choose_start(Search*, const double* constant, bint bold, Work*) noexcept nogil
 # The binomial deviance of a constant alone, with no offset.
 cdef double binomial_null_deviance(double successes, double trials) noexcept nogil
-# A large fit starts from the fit to one tile in so many, for m coefficients. It is 0 if the rows are too few.
-cdef Py_ssize_t subsample_spacing(Py_ssize_t rows, Py_ssize_t m) noexcept nogil
-# Let the Hessian that such a subsample has left stand in for that of all the rows.
-cdef void scale_up_hessian(Search*, Py_ssize_t rows, Py_ssize_t spacing) noexcept nogil
+# Add to `constant` the regression of 1 on the columns of a least-squares estimate. `scratch` holds m values.
+cdef void regress_constant(const Estimate* linear, double* constant, double* scratch) noexcept nogil
+# Tiles spread evenly over the rows give the start, if there are enough and they have an estimate.
+cdef Status climb_from_subsample(Search*, const Climber*, const Columns* design, Aim, Work*) noexcept nogil

@@ -1,7 +1,7 @@
 from libc.math cimport exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.estimates.solution cimport Estimate
+from fastreg.kernels.estimates.cholesky cimport unwhiten, whiten
 from fastreg.kernels.families.family cimport Family, find_family, formulas, link_at, mean_at
 from fastreg.kernels.linalg.simd cimport (
     BINOMIAL,
@@ -14,7 +14,7 @@ from fastreg.kernels.linalg.simd cimport (
     POWER_LINK,
     SYMMETRIC,
 )
-from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, OK, SEPARATED
+from fastreg.kernels.runtime.work cimport INVALID, NONFINITE, NOT_CONVERGED, OK, SEPARATED
 from fastreg.kernels.solvers.likelihood cimport ALL_SUCCESSES, CLIPPED, SURVEY, Sums, Totals
 from fastreg.kernels.solvers.newton cimport EXACT, GIVEN, ROUGH, check_rows, climb, evaluate_at
 
@@ -31,15 +31,45 @@ cdef Py_ssize_t SUBSAMPLE_ROWS = 1500, ROWS_PER_COEFFICIENT = 40, DENSEST = 4, S
 
 
 cdef Py_ssize_t subsample_spacing(Py_ssize_t rows, Py_ssize_t m) noexcept nogil:
+    """A large fit starts from the fit to one tile in so many, for m coefficients; 0 if the rows are too few."""
     cdef Py_ssize_t spacing = min(rows // max(SUBSAMPLE_ROWS, ROWS_PER_COEFFICIENT * m), SPARSEST)
     return spacing if spacing >= DENSEST else 0
 
 
 cdef void scale_up_hessian(Search* s, Py_ssize_t rows, Py_ssize_t spacing) noexcept nogil:
+    """Let the Hessian that such a subsample has left stand in for that of all the rows."""
     cdef Py_ssize_t j, m = s.fit.m
     for j in range(m * m):
         s.fit.root[j] /= sqrt(spacing)
     s.staleness = sqrt(<double>m * spacing / rows)
+
+
+cdef Status climb_from_subsample(Search* s, const Climber* climber, const Columns* design, Aim aim,
+                                 Work* work) noexcept nogil:
+    cdef Columns subsample = design[0]
+    cdef Py_ssize_t rows = design.nrows // design.every, spacing = subsample_spacing(rows, s.fit.m)
+    cdef Status status = NOT_CONVERGED
+    if spacing:
+        subsample.every *= spacing
+        status = climb_from_subsample(s, climber, &subsample, ROUGH, work)
+    climber.use_rows(climber.problem, design)
+    if status >= NONFINITE:
+        return status
+    if status == OK:
+        scale_up_hessian(s, rows, spacing)
+        status = climber.ascend(climber.problem, True, aim, work)
+        # At the subsample's estimate, the mean of an outlier that it lacks may overflow.
+        if status != NOT_CONVERGED and status != NONFINITE:
+            return status
+    return climber.ascend(climber.problem, False, aim, work)
+
+
+cdef void regress_constant(const Estimate* linear, double* constant, double* scratch) noexcept nogil:
+    cdef Py_ssize_t j
+    whiten(linear, linear.means, NULL, scratch)
+    for j in range(linear.m):
+        scratch[j] *= linear.stats.weight_sum
+    unwhiten(linear, scratch, constant, NULL)
 
 
 cdef double binomial_null_deviance(double successes, double trials) noexcept nogil:
