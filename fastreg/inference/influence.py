@@ -6,11 +6,8 @@ from fastreg.estimators.estimate import Estimate
 from fastreg.inference import residuals
 from fastreg.inference.absorption import FITTED_EXACTLY, effect_variances
 from fastreg.inference.distributions import ratio
-from fastreg.kernels.estimates.leverage import forms
+from fastreg.kernels.estimates.leverage import forms, rounding
 from fastreg.tables.table import Table
-
-# With nothing absorbed, a leverage this close to 1 is 1.
-UNIT_LEVERAGE = 1e-13
 
 
 def _variances(estimate: Estimate) -> np.ndarray:
@@ -29,7 +26,8 @@ def leverages(estimate: Estimate, variances: np.ndarray | None = None) -> np.nda
     leverage = (_variances(estimate) if variances is None else variances) * (
         1 if weights is None else weights
     )
-    leverage[leverage > 1 - (UNIT_LEVERAGE if estimate.absorbed is None else FITTED_EXACTLY)] = 1
+    error = rounding(estimate.training.design, estimate.solution)
+    leverage[leverage > 1 - (error if estimate.absorbed is None else max(error, FITTED_EXACTLY))] = 1
     return leverage
 
 

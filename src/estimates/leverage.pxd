@@ -10,6 +10,8 @@ cdef struct Form:
     int flags  # that the tiles need; they may be PRECISE as well
     double cycles  # for each row
 
+# A leverage that is this close to 1 cannot be told from 1.
+cdef double leverage_rounding(const Columns*, const Estimate*) noexcept nogil
 # `meat` is symmetric and m × m, or NULL. Check `work.failed` afterwards.
 cdef void open_form(Form*, const Columns*, const Estimate*, const double* meat, Work*) noexcept nogil
 # If `form.root` is set, the tile is left holding z·rootᵀ in place of z, and `low` no longer goes with it.

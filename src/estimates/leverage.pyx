@@ -1,5 +1,6 @@
 """Leverages, and the variances of predictions."""
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from fastreg.kernels.data.designs cimport Design
@@ -7,6 +8,7 @@ from fastreg.kernels.data.products cimport has_sparse_columns, quadratic
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, borrow
 from fastreg.kernels.estimates.solution cimport Solution
+from fastreg.kernels.families.family cimport is_least_squares
 from fastreg.kernels.linalg.blas cimport apply_root, root_square, root_sandwich
 from fastreg.kernels.linalg.simd cimport leaves
 from fastreg.kernels.runtime.work cimport Job, doubles
@@ -17,13 +19,33 @@ cnp.import_array()
 
 # A product with H⁻¹ loses twice the digits of one with its root, but keeps coded columns sparse.
 cdef double SPARSE_INFLATION = 1e6
+# The error of a leverage: the least; for each unit of variance inflation; and for each unit of its root.
+cdef double LEAST_ROUNDING = 1e-13, SQUARE_ROUNDING = 1e-14, ROOT_ROUNDING = 1e-15
+# A likelihood's root is that of the last step's start, where the weights differed by less than this.
+cdef double WEIGHT_DRIFT = 1e-7
+
+
+cdef inline bint uses_inverse(const Columns* design, const Estimate* fit) noexcept nogil:
+    return has_sparse_columns(design) and fit.stats.inflation < SPARSE_INFLATION
+
+
+cdef double leverage_rounding(const Columns* design, const Estimate* fit) noexcept nogil:
+    cdef double least = LEAST_ROUNDING if is_least_squares(&fit.family) else WEIGHT_DRIFT
+    if fit.stats.precise and not uses_inverse(design, fit):
+        return max(least, ROOT_ROUNDING * sqrt(fit.stats.inflation))
+    return max(least, SQUARE_ROUNDING * fit.stats.inflation)
+
+
+def rounding(Design design not None, Solution solution not None):
+    """A leverage that is this close to 1 cannot be told from 1."""
+    return leverage_rounding(&design.c, &solution.c)
 
 
 cdef void open_form(Form* form, const Columns* design, const Estimate* fit, const double* meat,
                     Work* work) noexcept nogil:
     cdef double* matrix
     form.root, form.matrix, form.flags = fit.root, meat, EXPAND
-    if has_sparse_columns(design) and fit.stats.inflation < SPARSE_INFLATION:
+    if uses_inverse(design, fit):
         matrix = doubles(work, fit.m * fit.m)
         form.root, form.matrix, form.flags = NULL, matrix, 0
         if matrix != NULL and meat == NULL:

@@ -9,7 +9,7 @@ from fastreg.kernels.data.products cimport gram, symmetrize
 from fastreg.kernels.data.sweep cimport Pass, gram_cycles, sweep
 from fastreg.kernels.data.tiles cimport EXPAND, PRECISE, Tile, Values, borrow, borrow_pair
 from fastreg.kernels.estimates.classes cimport ChoiceSolution
-from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, open_form
+from fastreg.kernels.estimates.leverage cimport Form, evaluate_form, leverage_rounding, open_form
 from fastreg.kernels.estimates.residuals cimport linear_predictor, residual, tile_flags
 from fastreg.kernels.estimates.solution cimport Solution, Statistics, dispersion
 from fastreg.kernels.families.family cimport (
@@ -33,7 +33,7 @@ cnp.import_array()
 
 # Squaring the scores before whitening them loses this factor of precision at most.
 cdef double LATE_INFLATION = 1e4
-# 1 − leverage below this is rounding.
+# Where 1 − leverage is below this, the residual that it divides is mostly rounding.
 cdef double SATURATED = 1e-10
 # A variance this much smaller than the terms that cancel in it has under six digits.
 cdef double CANCELLED = 1e-9
@@ -44,6 +44,7 @@ cdef struct Scoring:
     const Estimate* fit
     bint expected
     int power  # of 1 − leverage, which divides each squared score
+    double saturated  # the 1 − leverage below which that is 0/0
     double scale  # a power of two that brings the scores near 1, so that their squares stay in range
     Form form
     bint whitens
@@ -73,9 +74,9 @@ cpdef double small_sample_factor(Errors errors, double nobs, double df_resid) no
     return residual_factor(nobs, df_resid) if errors == HC1 or not df_resid > 0 else 1
 
 
-cdef inline double discount(double leverage, int power) noexcept nogil:
+cdef inline double discount(const Scoring* scoring, double leverage) noexcept nogil:
     cdef double rest = 1 - leverage
-    return NAN if rest < SATURATED else 1 / rest if power == 1 else 1 / (rest * rest)
+    return NAN if rest < scoring.saturated else 1 / rest if scoring.power == 1 else 1 / (rest * rest)
 
 
 cdef void whole_form(const Scoring* scoring, Tile* tile, double* form) noexcept nogil:
@@ -105,7 +106,7 @@ cdef void square_residuals(const Scoring* scoring, Tile* tile, double* out) noex
         for i in range(tile.count):
             form[i] *= tile.repeats[i] > 0
     for i in range(tile.rows):
-        out[i] *= discount(w[i] * form[i], scoring.power)
+        out[i] *= discount(scoring, w[i] * form[i])
 
 
 cdef void likelihood_terms(const Estimate* fit, Tile* tile, bint expected, double* score,
@@ -132,7 +133,7 @@ cdef void square_scores(const Scoring* scoring, Tile* tile, double* out) noexcep
         whole_form(scoring, tile, form)
         for i in range(tile.count):
             if curvature[i]:
-                out[i] *= discount(curvature[i] * form[i], scoring.power)
+                out[i] *= discount(scoring, curvature[i] * form[i])
 
 
 cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexcept nogil:
@@ -153,9 +154,9 @@ cdef void square_outcomes(const Scoring* scoring, Tile* tile, double* out) noexc
         whole_form(scoring, tile, form)
         for i in range(tile.count):
             if trial.success[i]:
-                trial.success[i] *= discount(trial.success_curvature[i] * form[i], scoring.power)
+                trial.success[i] *= discount(scoring, trial.success_curvature[i] * form[i])
             if trial.failure[i]:
-                trial.failure[i] *= discount(trial.failure_curvature[i] * form[i], scoring.power)
+                trial.failure[i] *= discount(scoring, trial.failure_curvature[i] * form[i])
     for i in range(tile.rows):
         out[i] = trial.success[i] + trial.failure[i]
 
@@ -191,7 +192,7 @@ cdef Status sum_squares(const Columns* design, Scoring* scoring, double factor, 
     cdef Mark mark = work.top
     cdef Py_ssize_t i
     cdef double* lo = doubles(work, fit.m * fit.m) if fit.stats.precise else NULL
-    scoring.scale = score_scale(fit)
+    scoring.scale, scoring.saturated = score_scale(fit), max(SATURATED, leverage_rounding(design, fit))
     scoring.form = Form(fit.root, NULL, EXPAND, 0) if whitens_rows(fit) else Form(NULL, NULL, 0, 0)
     if scoring.power and (scoring.form.root == NULL or fit.stats.inflation > LATE_INFLATION):
         open_form(&scoring.form, design, fit, NULL, work)
