@@ -1,9 +1,12 @@
+import os
 import signal
 import sys
 
 import pytest
 
 from fastreg.kernels.linalg import simd
+
+os.environ["MPLBACKEND"] = "agg"
 
 
 def pytest_addoption(parser):

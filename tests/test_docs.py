@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-import matplotlib
 import pytest
 
 import fastreg as fr
@@ -28,7 +27,6 @@ EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_s_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
-    matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
     for number, (code, shown) in enumerate(EXAMPLE.findall(page.read_text("utf-8"))):

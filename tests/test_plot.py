@@ -1,15 +1,12 @@
 import io
 
-import matplotlib
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from support import dataset, simulated
 
 import fastreg as fr
-
-matplotlib.use("agg")
-from matplotlib import pyplot
 
 WAGES = dataset("wage1").assign(kids=lambda d: d["numdep"].clip(0, 2).astype(str))
 FIT = fr.ols("lwage ~ kids*exper + I(exper**2) + educ", WAGES)

@@ -3,15 +3,12 @@
 import inspect
 import io
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 
 import fastreg as fr
-
-matplotlib.use("agg")
-from matplotlib import pyplot
 
 rng = np.random.default_rng(1)
 N = 120

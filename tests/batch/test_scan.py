@@ -5,7 +5,6 @@ import tracemalloc
 import warnings
 from types import SimpleNamespace
 
-import matplotlib
 import mpmath
 import numpy as np
 import pandas as pd
@@ -98,8 +97,9 @@ def test_more_covariates_than_the_leaves_factorise():
 
 
 def memory_map(G, folder):
-    np.save(folder / "G.npy", G)
-    return np.load(folder / "G.npy", mmap_mode="r")
+    path = folder / f"{G.size}.npy"  # Windows will not overwrite a file that is mapped.
+    np.save(path, G)
+    return np.load(path, mmap_mode="r")
 
 
 FORMS = {
@@ -467,7 +467,6 @@ def test_bad_input_is_named():
 
 @pytest.fixture
 def ax():
-    matplotlib.use("agg")
     from matplotlib.figure import Figure
 
     return Figure().subplots()

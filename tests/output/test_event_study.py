@@ -1,6 +1,5 @@
 """The figure of an event study."""
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,14 +8,7 @@ from numpy.testing import assert_allclose
 import fastreg as fr
 from tests.support import dataset
 
-matplotlib.use("agg")
 PANEL = dataset("wagepan").assign(t=lambda d: d.year - 1984)
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    matplotlib.pyplot.close("all")
 
 
 def hollow_points(ax):

@@ -3,7 +3,6 @@
 import copy
 import pickle
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,13 +14,6 @@ from tests.support import dataset, wages
 WAGES, MROZ = wages(), dataset("mroz")
 FIT = fr.ols("lwage ~ educ + kids", WAGES)
 LOGIT = fr.logit("inlf ~ educ + C(city)", MROZ)
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
 
 
 def test_arrays_index_by_name():

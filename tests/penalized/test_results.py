@@ -6,7 +6,6 @@ import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
-import matplotlib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -136,14 +135,12 @@ def test_the_summary_lists_the_chosen_terms():
 
 
 def test_the_plots_draw_the_path_and_the_error():
-    matplotlib.use("agg")
     fit = fr.lasso(FORMULA, WAGES)
     line = fit.plot_path().lines[0]
     assert line.get_label() == "educ"
     assert_array_equal(line.get_xydata().T, [fit.penalties, fit.path["educ"]])
     assert_array_equal(fr.plot.path(fit, "exper").lines[0].get_ydata(), fit.path["exper"])
     assert_array_equal(fit.plot_cv().lines[0].get_ydata(), fit.cv_error)
-    matplotlib.pyplot.close("all")
 
 
 def assert_same_path(found, expected):

@@ -45,6 +45,9 @@ def test_what_cannot_be_done_is_explained():
         fr.ols("lwage ~ educ", frame, vcov="HAC")
 
 
+@pytest.mark.skipif(
+    "WINEPREFIX" in os.environ, reason="Dask waits for ever for a clock as coarse as Windows's"
+)
 def test_a_cluster_gives_the_same_bits_although_a_worker_dies(tmp_path):
     X, y = simulated(40_000, 3, "logit")
     marker = str(tmp_path / "died")
