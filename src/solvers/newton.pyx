@@ -298,6 +298,8 @@ cdef double decrement_rounding(const Search* s, const Progress* p) noexcept nogi
         noise *= fit.stats.inflation
         for j in range(fit.m):
             noise += fit.coef[j] * (fit.coef[j] * hessian[j * fit.m + j])
+    if s.hooks.penalty != NULL:  # Its score sums leverages, which are whitened in float64.
+        noise += fit.stats.inflation * mean_weight(s)
     return 4 * gram_rounding() * sqrt(noise)
 
 

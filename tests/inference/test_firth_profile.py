@@ -85,7 +85,7 @@ def test_the_others_say_that_they_are_wald_s():
         assert all("Wald's" in repr(shown) for shown in (fit, fit.tidy(), fr.compare(fit)))
 
 
-@pytest.mark.parametrize("closeness", [1e-4, 1e-5, 1e-6])
+@pytest.mark.parametrize("closeness", [1e-4, 1e-5, 1e-6, 1e-8])
 @pytest.mark.parametrize("model", [fr.logit, fr.probit])
 def test_nearly_collinear_columns_have_the_profile_of_their_difference(model, closeness):
     for seed in range(6):
