@@ -32,9 +32,10 @@ cdef enum:
 # A polynomial whose weights add up to more than this reaches too far beyond its nodes.
 cdef double FARTHEST = 100
 # A Hessian is renewed at once if a step leaves more than this share of the breach of optimality.
-cdef double SLOW = 0.1
-# A rise in the objective below this share of it may be rounding.
-cdef double LOSS_ROUNDING = 1e-10
+SLOW = 0.1
+# A change in the objective below this share of it may be rounding.
+LOSS_ROUNDING = 1e-10
+cdef double slow = SLOW, loss_rounding = LOSS_ROUNDING
 
 
 cdef double penalty_at(const Shares* shares, const double* coef) noexcept nogil:
@@ -116,7 +117,7 @@ cdef class Follower:
         for _ in range(MOST_RETREATS):
             self.evaluate()
             found = self.loss + strength * penalty_at(self.shares, self.coef)
-            if isfinite(found) and found <= objective + LOSS_ROUNDING * fabs(objective) + self.rounding:
+            if isfinite(found) and found <= objective + loss_rounding * fabs(objective) + self.rounding:
                 return True
             for j in range(self.shares.m):
                 self.coef[j] = before[j] + (self.coef[j] - before[j]) / 4
@@ -145,7 +146,7 @@ cdef class Follower:
         cdef double width = self.shares.m
         # What a Hessian and its factor cost, in steps.
         cdef double cost = width * (self.held.rows + 2 * width) / (6 * self.held.rows + 40 * width)
-        return not is_least_squares(&self.held.family) and (left > SLOW or self.wasted >= cost)
+        return not is_least_squares(&self.held.family) and (left > slow or self.wasted >= cost)
 
     cdef bint minimize(self, double strength, Work* work) noexcept nogil:
         """From the last minimum, where the whole gradient is known, to the next."""

@@ -12,6 +12,7 @@ from fastreg.estimators.penalized.loss import Loss, Point
 from fastreg.estimators.penalized.steps import Newton, Secant
 from fastreg.kernels.solvers.optimality import Penalty
 from fastreg.kernels.solvers.points import POINTS
+from fastreg.kernels.solvers.proximal import LOSS_ROUNDING, SLOW
 
 # Passes for one penalty, with each model.
 MOST_NEWTON_STEPS, MOST_SECANT_STEPS = 300, 20_000
@@ -21,22 +22,18 @@ HESSIAN_LIMIT = 3000
 SPARSE_HESSIAN_LIMIT, MANY_STEPS = 300, 150
 # So does a ridge, which needs a new factor at each penalty, once there are this many pairs of columns for each row.
 RIDGE_PAIRS = 200
-# A Hessian is renewed when a step leaves more than this share of the breach of optimality.
-SLOW = 0.1
 # A search that has taken this many steps gets a model from its own point.
 OWN_MODEL_STEPS = 5
 # A diagonal is renewed after this many passes.
 DIAGONAL_LIFE = 10
 # Armijo's rule: the share of the first-order fall in the objective that a step must achieve.
 SUFFICIENT = 1e-4
-# A change in the loss below this share of it may be rounding, so the gradients measure it instead.
-LOSS_ROUNDING = 1e-10
 
 
 def not_converged(strength: float) -> ConvergenceError:
     return ConvergenceError(
         f"the fit did not converge at the penalty {strength:.6g}; end the path at a larger penalty, "
-        "or add some ridge with a smaller l1_ratio"
+        "add some ridge with a smaller l1_ratio, or fit an intercept if the columns are far from zero"
     )
 
 
@@ -120,7 +117,7 @@ class Window:
         if not math.isfinite(in_loss + last_slope):
             return False
         if abs(in_loss) <= LOSS_ROUNDING * abs(old.loss) + self.rounding:
-            in_loss = (slope + last_slope) / 2
+            in_loss = (slope + last_slope) / 2  # The gradients still measure it.
         return in_loss + in_penalty <= SUFFICIENT * min(slope + in_penalty, 0)
 
     def _renew(self, searches: list[_Search], loss: Loss, penalty: Penalty, passes: int) -> None:

@@ -5,6 +5,9 @@ import numpy as np
 from fastreg.kernels.solvers.held import Held
 from fastreg.kernels.solvers.optimality import Penalty
 
+SLOW: float
+LOSS_ROUNDING: float
+
 def follow(
     held: Held,
     penalty: Penalty,
