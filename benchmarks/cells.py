@@ -485,6 +485,14 @@ def absorbed_families():
 
 def more_panels():
     yield from (_panel(n, "years", 2, "iv") for n in (120, 1000))
+    for n, panel in (
+        (5000, "gravity"),
+        (25 * K, "gravity"),
+        (5 * K, "random"),
+        (5 * K, "moves10"),
+        (5000, "moves1"),
+    ):
+        yield replace(_panel(n, panel, 2), megabytes=None)
     shapes = [("poisson", "gravity", n) for n in (5000, 25 * K)]
     shapes += [(model, "years", n) for model in ("poisson", "logit") for n in (1000, 5 * K)]
     for model, panel, n in shapes:

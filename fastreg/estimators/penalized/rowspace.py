@@ -75,9 +75,11 @@ class RowSpace:
             np.empty((len(penalties), self.loss.size)),
             np.empty((len(penalties), self.loss.size)),
         )
-        coefs[:, self.free], etas = free, np.zeros_like(duals)
+        etas = np.zeros_like(duals)
         for own, columns in self._chunks():
-            np.multiply(duals @ columns.T, self.weights[own], out=coefs[:, own], where=self.weights[own] > 0)
+            np.matmul(duals, columns.T, out=coefs[:, own])
+            coefs[:, own] *= self.weights[own]
+            coefs[:, self.free] = free
             etas += coefs[:, own] @ columns
         losses = self.first.to_scores(etas)
         for own, columns in self._chunks():
