@@ -72,14 +72,19 @@ cdef void visit_tiles(const Pass* task, Tile* tile, Py_ssize_t first, Py_ssize_t
         give_back(tile, tile.lendable)
 
 
+cdef inline Py_ssize_t first_tile(const Round* plan, Py_ssize_t part) noexcept nogil:
+    """The longer parts come first, so that those of one round end together."""
+    return part * (plan.ntiles // plan.nparts) + min(part, plan.ntiles % plan.nparts)
+
+
 cdef void visit_part(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:
     cdef Round* plan = <Round*>context
     cdef Py_ssize_t part = plan.first + item
     cdef double* hi = plan.sums + item * plan.stride
     cdef Tile tile = plan.tiles[worker]  # on this thread's stack, so that no cache line is shared
     memset(hi, 0, plan.stride * sizeof(double))
-    visit_tiles(plan.task, &tile, part * plan.ntiles // plan.nparts, (part + 1) * plan.ntiles // plan.nparts,
-                hi, hi + plan.task.size if plan.task.flags & PRECISE else NULL)
+    visit_tiles(plan.task, &tile, first_tile(plan, part), first_tile(plan, part + 1), hi,
+                hi + plan.task.size if plan.task.flags & PRECISE else NULL)
 
 
 cdef void add_slice(void* context, Py_ssize_t item, Py_ssize_t worker) noexcept nogil:

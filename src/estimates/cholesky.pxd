@@ -10,10 +10,10 @@ cdef inline double gram_rounding() noexcept nogil:
     return 2.0 ** -52
 
 # In float64. Sets reach[j] = ‖row j of H⁻¹, each entry times its column's norm‖, on the user's columns, which
-# is how far independent errors in the normal equations move coefficient j. Returns the relative error to
-# expect in the variances: infinite if the matrix is not positive definite. `scratch` is m × m; `reach` may be NULL.
-cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Estimate*, double* scratch,
-                        double* reach, Work*) noexcept nogil
+# is how far independent errors in the normal equations move coefficient j. False if the matrix is not positive
+# definite, or the variances may have a relative error above `tolerance`. `scratch` is m × m; `reach` may be NULL.
+cdef bint factor_fast(const double* gram, Py_ssize_t ld, const char* skip, double tolerance, Estimate*,
+                      double* scratch, double* reach, Work*) noexcept nogil
 
 # In double-double, adding collinear columns to `skip`. If ld = m + 1, the last column is a response: then
 # `coef` and `effects` are set too, and `ssr` (if not NULL) gets the residual sum of squares, or zero where

@@ -70,6 +70,27 @@ cdef bint find_origin(Estimate* fit, double weight_sum) noexcept nogil:
     return True
 
 
+cdef double total_inflation(const double* gram, Py_ssize_t ld, const double* variance, Estimate* fit) noexcept nogil:
+    """Sets `inflation`. By Cauchy–Schwarz, no reach²/variance exceeds the total over the columns."""
+    cdef Py_ssize_t j
+    cdef double own, total = 0
+    fit.stats.inflation = 0
+    for j in range(fit.m):
+        own = variance[j] * gram[j * ld + j]
+        fit.stats.inflation, total = max(fit.stats.inflation, own), total + own
+    return total
+
+
+cdef const double* add_variances(const Estimate* fit, double* variance) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const double* row
+    for i in range(fit.m):
+        row = fit.root + i * fit.m
+        for j in range(i + 1):
+            variance[j] += row[j] * row[j]
+    return variance
+
+
 cdef double weigh_inverse(const double* gram, Py_ssize_t ld, const char* skip, Estimate* fit, double* scratch,
                           double* reach, double* vectors, Work* work) noexcept nogil:
     """Sets `inflation` and `reach`, and returns the largest reach²/variance. There are three `vectors` of zeros."""
@@ -83,9 +104,9 @@ cdef double weigh_inverse(const double* gram, Py_ssize_t ld, const char* skip, E
     measure_root_square(fit.root, m, column_square, variance, reach, scratch, work)
     # Row 0 becomes that of the user's intercept: (1, −shift)ᵀ·H⁻¹.
     add_root_transposed(fit.root, m, fit.origin, intercept_row)
-    fit.stats.inflation = reach[0] = 0
+    total_inflation(gram, ld, variance, fit)
+    reach[0] = 0
     for j in range(m):
-        fit.stats.inflation = max(fit.stats.inflation, variance[j] * column_square[j])
         reach[0] += intercept_row[j] * (intercept_row[j] * column_square[j])
     variance[0] = dot(fit.origin, fit.origin, m)
     for j in range(m):
@@ -96,16 +117,19 @@ cdef double weigh_inverse(const double* gram, Py_ssize_t ld, const char* skip, E
     return worst
 
 
-cdef double factor_fast(const double* gram, Py_ssize_t ld, const char* skip, Estimate* fit, double* scratch,
-                        double* reach, Work* work) noexcept nogil:
+cdef bint factor_fast(const double* gram, Py_ssize_t ld, const char* skip, double tolerance, Estimate* fit,
+                      double* scratch, double* reach, Work* work) noexcept nogil:
     cdef Mark mark = work.top
     cdef double* vectors = zeros(work, 4 * fit.m)
-    cdef double worst = INFINITY
+    cdef double worst = INFINITY, allowed = tolerance / gram_rounding()
     if vectors != NULL and find_root(gram, ld, skip, fit, scratch, work) and find_origin(fit, gram[0]):
-        worst = weigh_inverse(gram, ld, skip, fit, scratch, reach if reach != NULL else vectors + 3 * fit.m,
-                              vectors, work)
+        if reach == NULL:  # A bound usually settles it, in m² steps and not m³.
+            reach = vectors + 3 * fit.m
+            worst = total_inflation(gram, ld, add_variances(fit, reach), fit)
+        if not worst <= allowed:
+            worst = weigh_inverse(gram, ld, skip, fit, scratch, reach, vectors, work)
     release(work, mark)
-    return gram_rounding() * worst
+    return worst <= allowed
 
 
 # Gaussian elimination on [H | I], one row at a time. Row i ends as the coefficients that remove the earlier

@@ -141,13 +141,13 @@ cdef Status factor_hessian(Search* s, int wanted, Work* work) noexcept nogil:
     for j in range(m):
         fit.means[j] = hessian[j] / hessian[0]
     if wanted & COARSE:
-        if factor_fast(hessian, m, s.skip, fit, s.scratch, NULL, work) <= COARSE_TOLERANCE:
+        if factor_fast(hessian, m, s.skip, COARSE_TOLERANCE, fit, s.scratch, NULL, work):
             return OK
         s.prices.coarse = 0
         status = evaluate_at(s, wanted & ~COARSE, work)
         return factor_hessian(s, wanted & ~COARSE, work) if status == OK else status
     if not fit.stats.precise:
-        if factor_fast(hessian, m, s.skip, fit, s.scratch, NULL, work) <= VARIANCE_TOLERANCE:
+        if factor_fast(hessian, m, s.skip, VARIANCE_TOLERANCE, fit, s.scratch, NULL, work):
             return OK
         if not s.surveyed:
             return COLLINEAR

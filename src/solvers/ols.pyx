@@ -135,7 +135,7 @@ cdef bint factor_regressors(const State* state, const char* skip, Estimate* fit,
                             Work* work) noexcept nogil:
     describe(state, fit, False)
     cdef double se_tolerance = tolerances(rows_summed(state), state.side)[1]
-    return factor_fast(state.hi, state.side, skip, fit, reach + fit.m, reach, work) <= 2 * se_tolerance
+    return factor_fast(state.hi, state.side, skip, 2 * se_tolerance, fit, reach + fit.m, reach, work)
 
 
 cdef Verdict judge(const State* state, const char* skip, const Estimate* fit, const double* reach,
