@@ -88,6 +88,29 @@ def test_whole_tiles_may_be_missing(model, p, lost):
     assert_same(function(X, y, missing="drop"), function(X[keep], y[keep]), keep)
 
 
+@pytest.mark.parametrize("model", ["logit", "poisson", "negbin"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n", [400, 30_000])
+def test_passes_that_need_no_regressors_leave_out_their_gaps(model, intercept, n):
+    X, y, offset, keep = gapped(n, 3, 0.2, model)
+    y[np.isnan(X).any(axis=1)] = 1
+    offset[7], keep[7] = np.nan, False
+    function = getattr(fr, model)
+    fit = function(X, y, offset=offset / 4, intercept=intercept, missing="drop")
+    copy = function(X[keep], y[keep], offset=offset[keep] / 4, intercept=intercept)
+    assert_same(fit, copy, keep)
+    assert_allclose([fit.null_deviance, fit.llnull], [copy.null_deviance, copy.llnull], 1e-9)
+
+
+@pytest.mark.parametrize("n", [200, 40_000])
+def test_a_missing_row_does_not_hide_separation(n):
+    X, y, _, keep = gapped(n, 3, model="logit")
+    X[:, 2] = np.where(np.isnan(X[:, 2]), np.nan, (np.arange(n) % 9 == 0) & ((y == 1) | ~keep))
+    with pytest.raises(fr.SeparationError, match="x3"):
+        fr.logit(X, y, missing="drop")
+    assert_same(fr.logit(X, y, missing="drop", firth=True), fr.logit(X[keep], y[keep], firth=True), keep)
+
+
 @pytest.mark.parametrize("column", ["y", "x", "z", "w", "n"])
 @pytest.mark.parametrize("row", [300, 20_000, 40_002])
 def test_a_lone_gap_is_found_in_any_column(column, row):

@@ -63,16 +63,13 @@ def estimate_sample(method: Method, sample: Sample, warn: bool = True) -> Estima
 
 
 def _solved(method: Method, rows: Training) -> tuple[Training, Solution]:
-    """The rows less the missing ones, and their solution.
-
-    Least squares finds them in its one pass. A climb would look in each of many, and it meets a NaN early.
-    """
+    """The rows less the missing ones, which the solver's first pass finds, and their solution."""
     model = method.model
-    if model.least_squares and rows.sample.may_hide_gaps:
+    if rows.sample.may_hide_gaps:
         bits = seek_gaps(design := rows.design)
         solution = model.solve(design, method, rows.threads)
         leave_out(design, None)
-        if solution.status <= Status.COLLINEAR and (complete := rows.without_found(bits)):
+        if solution.status < Status.NONFINITE and (complete := rows.without_found(bits)):
             return complete, solution
     while (solution := model.solve(rows.summed, method, rows.threads)).status >= Status.NONFINITE:
         rows = rows.with_fewer_faults(model.family)

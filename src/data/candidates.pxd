@@ -6,10 +6,6 @@ from fastreg.kernels.data.tiles cimport Columns, Values
 from fastreg.kernels.runtime.work cimport Work
 
 
-cdef extern from * nogil:
-    int count_bits "__builtin_popcountll"(uint64_t)
-    int lowest_bit "__builtin_ctzll"(uint64_t)
-
 cdef enum:
     # A stripe is read this many rows at a time, into columns that are an odd number of cache lines apart.
     STRIPE_ROWS = 256

@@ -6,6 +6,4 @@ from fastreg.kernels.data.designs cimport Design
 cpdef object seek_gaps(Design design)
 # From now on, passes leave out the gaps of this mask, or nothing if it is None.
 cpdef int leave_out(Design design, kept) except -1
-# The mask of the rows without a NaN, from a pass of its own. The design then leaves out nothing.
-cpdef object find_gaps(Design design, threads)
 cpdef Py_ssize_t count_gaps(kept, Py_ssize_t nrows) except -1

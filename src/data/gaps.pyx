@@ -37,7 +37,8 @@ cdef void only_load(const void* args, Tile* tile, double* hi, double* lo) noexce
     pass
 
 
-cpdef object find_gaps(Design design, threads):
+def find_gaps(Design design not None, threads):
+    """The mask of the rows without a NaN, from a pass of its own. The design then leaves out nothing."""
     kept = seek_gaps(design)
     cdef Pass task = Pass(only_load, NULL, NULL, 0, 0, 1)
     cdef Job job = Job(threads, design.c.nrows, design.c.ncols + 2, uses_blas=False)

@@ -446,15 +446,15 @@ cdef bint redirect_gaps(Tile* tile, const int32_t* gaps) noexcept nogil:
 
 
 cdef void leave_out_gaps(Tile* tile) noexcept nogil:
-    cdef uint8_t kept[TILE_ROWS >> 3]
+    cdef uint64_t kept[TILE_ROWS >> 6]
     cdef int32_t gaps[TILE_ROWS]
     cdef Py_ssize_t i, s, ld = tile.ld, ngaps = 0
-    cdef unsigned clear
-    read_kept(tile, kept)
-    for i in range(tile.rows >> 3):
-        clear = kept[i] ^ 0xFF
+    cdef uint64_t clear
+    read_kept(tile, <uint8_t*>kept)
+    for i in range((tile.rows + 63) >> 6):
+        clear = ~kept[i]
         while clear:
-            gaps[ngaps] = <int32_t>(8 * i + lowest_bit(clear))
+            gaps[ngaps] = <int32_t>(64 * i + lowest_bit(clear))
             ngaps += gaps[ngaps] < tile.count
             clear &= clear - 1
     tile.ngaps = ngaps

@@ -1,9 +1,9 @@
 from fastreg.kernels.data.designs cimport Design
-from fastreg.kernels.data.gaps cimport count_gaps, find_gaps, leave_out, seek_gaps
+from fastreg.kernels.data.gaps cimport count_gaps, seek_gaps
 from fastreg.kernels.drivers.results cimport record
 from fastreg.kernels.estimates.solution cimport Solution, estimate_doubles, open_estimate
 from fastreg.kernels.families.family cimport is_least_squares
-from fastreg.kernels.runtime.work cimport COLLINEAR, NONFINITE, OK, TOO_FEW_ROWS, Job, zeros
+from fastreg.kernels.runtime.work cimport COLLINEAR, OK, TOO_FEW_ROWS, Job, zeros
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC3, robust_errors
 from fastreg.kernels.solvers.irls cimport checked_model, maximize
 from fastreg.kernels.solvers.ols cimport least_squares
@@ -74,12 +74,8 @@ def fit_plain(list blocks not None, y, weights, bint intercept, Likelihood famil
     if nrows < width or nrows * width > DIRECT_VALUES:
         return None
     cdef Method method = checked_method(family, False, firth, CLASSICAL)
-    kept = seek_gaps(design) if drops and is_least_squares(&method.model.family) else None
+    kept = seek_gaps(design) if drops else None
     cdef Solution solution = solve_plain(design, &method, family, threads)
-    if drops and kept is None and solution.status >= NONFINITE:
-        kept = find_gaps(design, threads)
-        leave_out(design, kept)
-        solution = solve_plain(design, &method, family, threads)
     if solution.status != OK or solution.c.stats.shares:
         return None
     cdef Py_ssize_t ngaps = 0 if kept is None else count_gaps(kept, nrows)

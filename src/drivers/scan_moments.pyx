@@ -18,8 +18,6 @@ from fastreg.kernels.data.candidates cimport (
     Candidates,
     Panel,
     Stripe,
-    count_bits,
-    lowest_bit,
     open_stripe,
     read_stripe,
     seek,
@@ -29,6 +27,7 @@ from fastreg.kernels.data.candidates cimport (
 from fastreg.kernels.data.moments cimport unusable_square
 from fastreg.kernels.linalg.blas cimport dot, invert_factor
 from fastreg.kernels.linalg.simd cimport Matrix, leaves
+from fastreg.kernels.runtime.platform cimport count_bits, lowest_bit
 from fastreg.kernels.runtime.work cimport (
     COLLINEAR,
     NOT_CONVERGED,

@@ -17,7 +17,6 @@ from fastreg.kernels.data.candidates cimport (
     STRIPE_ROWS,
     STRIPE_WORDS,
     Stripe,
-    lowest_bit,
     open_stripe,
     read_stripe,
     seek,
@@ -30,6 +29,7 @@ from fastreg.kernels.estimates.solution cimport Solution
 from fastreg.kernels.families.family cimport derivatives, empty_tally
 from fastreg.kernels.linalg.blas cimport dot
 from fastreg.kernels.linalg.simd cimport Matrix, Tally, leaves
+from fastreg.kernels.runtime.platform cimport lowest_bit
 from fastreg.kernels.runtime.work cimport COLLINEAR, OK, SEPARATED, doubles, take, zeros
 from fastreg.kernels.scores.corrections cimport residual_factor
 from fastreg.kernels.scores.meat cimport CLASSICAL, HC0, HC1

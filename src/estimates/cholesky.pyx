@@ -70,7 +70,8 @@ cdef bint find_origin(Estimate* fit, double weight_sum) noexcept nogil:
     return True
 
 
-cdef double total_inflation(const double* gram, Py_ssize_t ld, const double* variance, Estimate* fit) noexcept nogil:
+cdef double total_inflation(const double* gram, Py_ssize_t ld, const double* variance,
+                            Estimate* fit) noexcept nogil:
     """Sets `inflation`. By Cauchy–Schwarz, no reach²/variance exceeds the total over the columns."""
     cdef Py_ssize_t j
     cdef double own, total = 0

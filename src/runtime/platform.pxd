@@ -16,4 +16,5 @@ cdef extern from * nogil:
     # Start to bring an address into the caches: all of them if `locality` is 3, and all but the nearest if it is 2.
     void prefetch "__builtin_prefetch"(const void*, int write, int locality) noexcept
     # The position of the lowest bit that is set, of which there must be one.
-    int lowest_bit "__builtin_ctz"(unsigned) noexcept
+    int lowest_bit "__builtin_ctzll"(unsigned long long) noexcept
+    int count_bits "__builtin_popcountll"(unsigned long long) noexcept

@@ -73,7 +73,12 @@ cdef void open_problem(Problem* problem, const Model* model, Estimate* fit, bint
 
 cdef Status read_design(void* rows, const Estimate* fit, int wanted, double* hi, double* lo,
                         Work* work) noexcept nogil:
-    return evaluate(<const Columns*>rows, fit, wanted, hi, lo, work)
+    """Only the first pass over all the rows looks for their gaps. The others read its mask."""
+    cdef Columns* design = <Columns*>rows
+    cdef Status status = evaluate(design, fit, wanted, hi, lo, work)
+    if design.finds_gaps and design.every == 1:
+        design.finds_gaps = False
+    return status
 
 
 cdef void use_rows(void* problem, const Columns* design) noexcept nogil:

@@ -248,7 +248,7 @@ cdef Status evaluate(const Columns* design, const Estimate* fit, int wanted, dou
     cdef int flags = tile_flags(fit)
     cdef Pass task = Pass(add_likelihood, &request, fit.shift, flags, sums_doubles(fit.m, wanted), FORMULA_CYCLES)
     request.fit, request.wanted, request.out = fit, wanted, NULL
-    if wanted & SURVEY or fit.m == 1:
+    if (wanted & SURVEY and not design.finds_gaps) or fit.m == 1:
         constant = design[0]
         constant.nblocks, constant.ncols, design, task.shift = 0, 0, &constant, NULL
     if wanted <= COUNT:
