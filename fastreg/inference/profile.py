@@ -107,14 +107,17 @@ class _Profiler:
         inside, outside, distance, course = 0.0, math.inf, z, direction
         for _ in range(MAX_STEPS):
             top, step = self.surface.climb(distance * course, direction), math.nan
-            reached = math.inf if top is None else math.sqrt(2 * max(top[0], 0))
-            if top is not None and reached > 0 and (slope := -top[2] / reached) > 0:
+            if top is None:  # That does not say on which side of the limit this is.
+                distance = (inside + distance) / 2
+                continue
+            reached = math.sqrt(2 * max(top[0], 0))
+            if reached > 0 and (slope := -top[2] / reached) > 0:
                 step, course = (z - reached) / slope, top[1] / distance
             if abs(step) < LAST_STEP:
                 return self.params[j] + side * (distance + step) * error
             inside, outside = (distance, outside) if reached < z else (inside, distance)
             if outside - inside < NARROWEST:  # The profile jumps here, from one summit to another.
-                return math.nan if top is None else self.params[j] + side * distance * error
+                return self.params[j] + side * distance * error
             distance += step
             if not inside < distance < min(outside, 4 * max(inside, z)):
                 distance = min((inside + outside) / 2, 2 * max(inside, z))

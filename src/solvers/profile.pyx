@@ -145,7 +145,7 @@ cdef class Surface:
         self.measure(point, work)
         if not (isfinite(point.height) and hold(&self.information[0, 0], direction, m, inverse, scratch)):
             return False
-        cdef double gain, astray, rounding = HEIGHT_FLOOR + HEIGHT_ROUNDING * fabs(point.height)
+        cdef double gain = INFINITY, astray, rounding = HEIGHT_FLOOR + HEIGHT_ROUNDING * fabs(point.height)
         for _ in range(MAX_STEPS):
             times(inverse, point.gradient, m, step)
             astray = dot(direction, step, m)
@@ -155,14 +155,14 @@ cdef class Surface:
             if gain < LEAST_GAIN * max(1, self.summit - point.height):
                 return True
             if not self.advance(point, step, point.height - rounding, &after, work):
-                return gain < STALLED_GAIN  # Rounding in nearly collinear columns hides any further gain.
+                break
             for j in range(m):
                 point.gradient[j] -= after.gradient[j]
             update(inverse, step, point.gradient, m, scratch)
             point.height = after.height
             memcpy(point.position, after.position, m * sizeof(double))
             memcpy(point.gradient, after.gradient, m * sizeof(double))
-        return False
+        return gain < STALLED_GAIN  # Rounding in nearly collinear columns hides any further gain.
 
     cdef bint advance(self, const Point* point, double* step, double least, Point* after,
                       Work* work) noexcept nogil:

@@ -85,6 +85,16 @@ def test_the_others_say_that_they_are_wald_s():
         assert all("Wald's" in repr(shown) for shown in (fit, fit.tidy(), fr.compare(fit)))
 
 
+@pytest.mark.parametrize("bits", [36, 42])
+def test_rounding_in_a_climb_does_not_shorten_an_interval(bits):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, y = np.round(rng.normal(size=(80, 4)) * 64) / 64, rng.random(80) < 0.3
+        near = np.c_[X[:, :3], X[:, 2] + 2.0**-bits * X[:, 3]]
+        hard, easy = (np.asarray(fr.logit(own, y, firth=True).conf_int())[:3] for own in (near, X))
+        assert_allclose(hard, easy, 0, 1e-4)
+
+
 @pytest.mark.parametrize("closeness", [1e-4, 1e-5, 1e-6, 1e-8])
 @pytest.mark.parametrize("model", [fr.logit, fr.probit])
 def test_nearly_collinear_columns_have_the_profile_of_their_difference(model, closeness):
