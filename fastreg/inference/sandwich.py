@@ -90,7 +90,7 @@ def _heteroskedastic(estimate: Estimate, kind: str, source: Source) -> Covarianc
         where = f"row {estimate.training.rows[_fullest(estimate)]}" if estimate.has_rows else "a row"
         raise DataError(
             f"{where} has leverage 1: it alone determines a coefficient, so {kind} divides 0 by 0; "
-            'use vcov="HC1", or drop that row and its dummy'
+            'look for an extreme value in that row or a dummy of its own, or use vcov="HC1"'
         )
     correction = kernel.small_sample_factor(errors, estimate.nobs, estimate.df_resid)
     return Covariance(kind, kind, meat * correction, correction=correction)

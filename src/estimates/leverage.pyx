@@ -21,6 +21,10 @@ cnp.import_array()
 cdef double SPARSE_INFLATION = 1e6
 # The error of a leverage: the least; for each unit of variance inflation; and for each unit of its root.
 cdef double LEAST_ROUNDING = 1e-13, SQUARE_ROUNDING = 1e-14, ROOT_ROUNDING = 1e-15
+# Beyond this inflation, a root comes from double-double or from whitened columns, and never from the plain square.
+cdef double PLAIN_INFLATION = 1e7
+# However collinear the columns are, an ordinary row is not to be taken for one that is fitted exactly.
+cdef double MOST_ROUNDING = 0.01
 # A likelihood's root is that of the last step's start, where the weights differed by less than this.
 cdef double WEIGHT_DRIFT = 1e-7
 
@@ -31,9 +35,9 @@ cdef inline bint uses_inverse(const Columns* design, const Estimate* fit) noexce
 
 cdef double leverage_rounding(const Columns* design, const Estimate* fit) noexcept nogil:
     cdef double least = LEAST_ROUNDING if is_least_squares(&fit.family) else WEIGHT_DRIFT
-    if fit.stats.precise and not uses_inverse(design, fit):
-        return max(least, ROOT_ROUNDING * sqrt(fit.stats.inflation))
-    return max(least, SQUARE_ROUNDING * fit.stats.inflation)
+    if not fit.stats.precise or uses_inverse(design, fit):
+        least = max(least, SQUARE_ROUNDING * min(fit.stats.inflation, PLAIN_INFLATION))
+    return min(max(least, ROOT_ROUNDING * sqrt(fit.stats.inflation)), MOST_ROUNDING)
 
 
 def rounding(Design design not None, Solution solution not None):
