@@ -230,9 +230,11 @@ def joint_test(
     gap, whitened = _departures(among, restrictions.R, restrictions.q)
     statistic, count = _wald_of(estimate, gap, whitened), len(gap)
     if math.isnan(statistic) and estimate.covariance.meat is not None and not estimate.degenerate:
+        tested = f"these {count} restrictions together" if count > 1 else "this restriction"
         raise DataError(
-            f"the covariance ({estimate.covariance.description}) has too low a rank to test these {count} "
-            "restrictions together, or one cluster or row determines some; test fewer, or use more clusters"
+            f"the covariance ({estimate.covariance.description}) has too low a rank to test {tested}, or some "
+            "combination has a negative variance, or one cluster or row determines it; test fewer, or use more "
+            "clusters"
         )
     name, null = _described("F test" if as_f else "Wald test", restrictions)
     if as_f:

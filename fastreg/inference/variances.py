@@ -109,6 +109,8 @@ def wald_form(estimate: Estimate, basis: np.ndarray, values: np.ndarray) -> floa
         and np.linalg.norm(covariance.confined.T @ basis, 2) ** 2 > MOST_CONFINED
     ):
         return np.nan
+    if covariance.unclipped is not None and np.linalg.eigvalsh(basis.T @ covariance.unclipped @ basis)[0] < 0:
+        return np.nan
     if len(values) == 1 and judge(estimate, basis)[1].any[0]:
         return np.nan
     return float(((values @ axes) ** 2 / variances).sum())

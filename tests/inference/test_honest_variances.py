@@ -139,3 +139,20 @@ def test_one_control_cluster_gives_no_error_as_one_treated_cluster_does(model, f
     assert np.isnan(one_control["law"])
     assert_allclose(one_control, one_treated, 1e-6)
     assert np.isfinite(errors(data.g > 1)["law"])
+
+
+def test_a_joint_test_is_refused_where_the_two_way_covariance_is_indefinite():
+    answered = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y, (g, h) = rng.normal(size=(300, 4)), rng.normal(size=300), rng.integers(12, size=(2, 300))
+        fit, Z = fr.ols(X, y, cluster=[g, h]), np.c_[np.ones(300), X]
+        changes = Z @ np.linalg.inv(Z.T @ Z)[:, 1:] * np.asarray(fit.resid)[:, None]
+        sums = [np.eye(144)[labels].T @ changes for labels in (g, h, 12 * g + h)]
+        covariance = sums[0].T @ sums[0] + sums[1].T @ sums[1] - sums[2].T @ sums[2]
+        answered.append(np.linalg.eigvalsh(covariance)[0] > 0)
+        assert np.isfinite(fit.fvalue) == answered[-1]
+        if not answered[-1]:
+            with pytest.raises(fr.DataError, match="negative variance"):
+                fit.f_test("x1 = x2 = x3 = x4 = 0")
+    assert 5 < sum(answered) < 35
