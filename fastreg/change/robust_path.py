@@ -53,7 +53,7 @@ def robust_path(
     for i in np.flatnonzero(np.isnan(statistics)):
         statistics[i] = _refitted(sample, method, positions[i])
     ways = groupings(Training(sample, 1), ["time"] if method.vcov == "DK" else CLUSTER_KEYS)
-    terms = [(1 if len(own) % 2 else -1, reduce(cross, own).codes) for own in ways]
+    terms = [(len(own), reduce(cross, own).codes) for own in ways]
     with pinned():
         for i in np.flatnonzero(np.isnan(scores) & ~np.isnan(statistics)):
             scores[i] = _score(series, terms or [(1, np.arange(n))], lags, positions[i])
@@ -61,22 +61,33 @@ def robust_path(
 
 
 def _score(series: np.ndarray, terms: list[tuple[int, np.ndarray]], lags: int, position: int) -> float:
-    """The score statistic at one date. Each term of the meat has a sign, and a cluster or period for each row."""
+    """The score statistic at one date. Each term of the meat crosses some ways, and has a code for each row.
+
+    A meat of several ways is a difference, which is nearly singular at some date or other. So the statistic is the
+    least of its own and those of each way alone.
+    """
     first = series[:position, :-1]
     # The first regime's columns, net of the pooled ones.
     scores = -series[:, :-1] @ (first.T @ first)
     scores[:position] += first
     sizes, axes = np.linalg.eigh(scores.T @ scores)
     scores = scores @ axes[:, sizes > UNDETERMINED] / np.sqrt(sizes[sizes > UNDETERMINED]) * series[:, -1:]
-    meat = np.zeros((scores.shape[1],) * 2)
-    for sign, codes in terms:
-        sums = np.zeros((int(codes.max()) + 1 + 2 * lags, len(meat)))
+    whole, alone = np.zeros((scores.shape[1],) * 2), []
+    for order, codes in terms:
+        sums = np.zeros((int(codes.max()) + 1 + 2 * lags, len(whole)))
         np.add.at(sums[lags:], codes, scores)
         sums = _moving_sums(sums, lags)
-        meat += sign * sums.T @ sums / (lags + 1)
+        meat = sums.T @ sums / (lags + 1)
+        whole += meat if order % 2 else -meat
+        alone += [meat] * (order == 1 < len(terms))
+    return min(_inverse_form(meat, scores.sum(axis=0)) for meat in (whole, *alone))
+
+
+def _inverse_form(meat: np.ndarray, score: np.ndarray) -> float:
+    """sᵀ·M⁺·s, over the positive eigenvalues."""
     sizes, axes = np.linalg.eigh(meat)
     positive = sizes > UNDETERMINED * sizes.max(initial=0)
-    return float(np.sum((scores.sum(axis=0) @ axes[:, positive]) ** 2 / sizes[positive]))
+    return float(np.sum((score @ axes[:, positive]) ** 2 / sizes[positive]))
 
 
 def _refitted(sample: Sample, method: Method, position: int) -> float:

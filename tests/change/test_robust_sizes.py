@@ -139,12 +139,15 @@ def test_the_score_path_takes_its_variances_from_the_pooled_residuals(keywords):
     outside = np.eye(100) - projection(columns)
     times = d["c"] if "time" in keywords else rows
     kernel = np.maximum(1 - np.abs(times[:, None] - times) / (keywords.get("lags", 0) + 1), 0)
+    kernels = [kernel]
     if "cluster" in keywords:
-        kernel = np.any([d[way][:, None] == d[way] for way in keywords["cluster"]], axis=0)
+        kernels = [d[way][:, None] == d[way] for way in keywords["cluster"]]
+        kernels.append(np.any(kernels, axis=0))
     expected = []
     for at in test.path["at"]:
         scores = outside @ (columns * (times < at)[:, None]) * (outside @ (root * d["y"]))[:, None]
-        expected.append(scores.sum(axis=0) @ np.linalg.solve(scores.T @ kernel @ scores, scores.sum(axis=0)))
+        total = scores.sum(axis=0)
+        expected.append(min(total @ np.linalg.solve(scores.T @ own @ scores, total) for own in kernels))
     np.testing.assert_allclose(test.score.path["statistic"], expected, rtol=1e-8)
     assert test.pvalue == pytest.approx(laws.sup_f_pvalue(max(expected), 2, 0.3))
     assert test.ave_f.pvalue == pytest.approx(laws.ave_f_pvalue(np.mean(expected), 2, 0.3))
@@ -159,3 +162,12 @@ def test_the_robust_break_test_holds_its_size_in_a_short_series_and_has_power():
     d = grouped(rng, 1, 60)
     d["y"][30:] += 2
     assert fr.break_test("y ~ x", d, vcov="HC1").pvalue < 0.01
+
+
+def test_a_break_test_with_two_way_clusters_keeps_its_size():
+    pvalues = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        (x, y), ways = rng.normal(size=(2, 120)), list(rng.integers(12, size=(2, 120)))
+        pvalues.append(fr.break_test(x, y, cluster=ways, trim=0.45).pvalue)
+    assert min(pvalues) > 0.01
