@@ -117,7 +117,7 @@ INLINE Trial probit_trial(vec z, vec y, vec phi, vec excess) {
     vec odds = pick(wrong, (hazard - phi) / phi, phi * (bottom * inverse));
     return (Trial){log, slope, slope * pick(wrong, excess, slope + a), odds};
 }
-#define STORE_EXCESS store(o.curvature + i, mills_excess(magnitude(load(o.eta + i))))
+#define STORE_EXCESS fetch_at(i, &place, 8), store(o.curvature + i, mills_excess(magnitude(load(o.eta + i))))
 TRIALS(probit, normal_density(magnitude(eta)), STORE_EXCESS)
 
 INLINE vec moderate_density(vec z) {
