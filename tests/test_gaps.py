@@ -135,6 +135,22 @@ def test_formulas_lose_the_levels_of_missing_rows(terms, options, model):
     assert_same(fit, copy, keep)
 
 
+@pytest.mark.parametrize("model", ["ols", "poisson", "lasso"])
+@pytest.mark.parametrize(
+    "term",
+    ["log(z)", "I(z > 1)", "pmin(z, 1)", "I(z**0 * x**2)", "ifelse(x < 9, z, 0)", "offset(log(z))"],
+)
+def test_a_transformed_input_is_missing_whatever_becomes_of_it(term, model):
+    X, y, _, keep = gapped(1003, 2, model="poisson")
+    data = pd.DataFrame({"y": y, "x": X[:, 0], "z": np.exp(X[:, 1] - 3)})
+    if model == "ols" and term.startswith("offset"):
+        term = "I(1 / z)"
+    options = {"penalty": 0.01} if model == "lasso" else {}
+    fit, copy = (getattr(fr, model)(f"sqrt(y) ~ x + {term}", own, **options) for own in (data, data[keep]))
+    assert (fit.nobs, fit.ndropped) == (keep.sum(), np.count_nonzero(~keep))
+    assert_allclose(fit.params, copy.params, 1e-7)
+
+
 def test_sums_in_double_double_leave_out_the_gaps():
     X, y, weights, keep = gapped(3000, 4)
     X[:, 2] = X[:, 1] + 1e-7 * np.sin(np.arange(len(y)))

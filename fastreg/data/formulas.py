@@ -22,7 +22,7 @@ from fastreg.formula.sources import check_streamable, needed_values, require_col
 from fastreg.frames.columns import Column, numeric
 from fastreg.frames.factors import Labels
 from fastreg.frames.frame import Frame
-from fastreg.frames.screening import all_finite, complete_rows, observed_rows, raise_nonfinite
+from fastreg.frames.screening import all_finite, complete_rows, none_infinite, observed_rows, raise_nonfinite
 from fastreg.kernels.data.designs import plain_columns
 
 
@@ -86,8 +86,10 @@ def _encoded(
     spec = None if learns else numeric_spec(parsed, absorbed)
     needed = needed_values(parsed, columns)
     transformed = [(name, needed[name]) for name in parsed.transformed]
+    # A NaN that reaches the columns can be left for the fit's own pass to find.
+    can_wait = none_infinite if request.missing == "drop" and parsed.passes_nan_on else all_finite
     keep = None
-    if spec is None or request.settles_gaps or roles.gapped or not all_finite(transformed):
+    if spec is None or request.settles_gaps or roles.gapped or not can_wait(transformed):
         keep = _complete(needed, roles, request)
         if mode != "batch":
             raise_nonfinite(transformed, keep)

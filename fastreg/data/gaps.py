@@ -21,6 +21,13 @@ class Mask:
         return np.unpackbits(self.bits, count=self.nrows, bitorder="little").view(bool)
 
     @property
+    def gaps(self) -> np.ndarray:
+        """The positions of the other rows. Only the bytes that have any are unpacked."""
+        some = np.flatnonzero(self.bits != 0xFF)
+        places = np.flatnonzero(np.unpackbits(~self.bits[some], bitorder="little").view(bool))[: self.ngaps]
+        return 8 * some[places >> 3] + (places & 7)
+
+    @property
     def rows(self) -> np.ndarray:
         """Their positions: always the same array, even if threads race to make it."""
         if not self._listed:

@@ -208,7 +208,7 @@ class Sample:
         """The sample on just the rows in which a pass found no NaN, if each of the others has a missing input."""
         if mask.ngaps == self.nrows:
             return None
-        if not self._computes_nothing() and len(self._complete(np.flatnonzero(~mask.keep))):
+        if not self._computes_nothing() and len(self._complete(mask.gaps)):
             return None
         if not self.labels:
             return self.on_mask(mask)

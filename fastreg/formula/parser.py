@@ -70,6 +70,12 @@ class Formula:
         return variables_of(atom for atom in self.all_atoms if atom.kind == "C" or atom.node.args)
 
     @functools.cached_property
+    def passes_nan_on(self) -> bool:
+        """Whether a NaN in any input is sure to show in a column or in the response."""
+        nodes = (node for atom in self.all_atoms for node in walk(atom.node))
+        return not self.offsets and all(node.op != "ifelse" for node in nodes)
+
+    @functools.cached_property
     def bare(self) -> tuple[str, ...]:
         """The variables that stand alone in a term, and so are factors or numbers as their type says."""
         return tuple(

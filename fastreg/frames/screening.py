@@ -1,6 +1,6 @@
 """Finding the rows that cannot be used, and saying why."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -52,8 +52,16 @@ def first_row(mask: np.ndarray, keep: np.ndarray | None) -> int | None:
 
 def all_finite(columns: Named) -> bool:
     """Whether no float column holds a NaN or an infinity."""
-    floats = (column for _, column in columns if isinstance(column, np.ndarray) and column.dtype.kind == "f")
-    return all(np.isfinite(column).all() for column in floats)
+    return all(np.isfinite(column).all() for column in _floats(columns))
+
+
+def none_infinite(columns: Named) -> bool:
+    """Whether no float column holds an infinity."""
+    return not any(np.isinf(column).any() for column in _floats(columns))
+
+
+def _floats(columns: Named) -> Iterator[np.ndarray]:
+    return (column for _, column in columns if isinstance(column, np.ndarray) and column.dtype.kind == "f")
 
 
 def raise_nonfinite(columns: Named, keep: np.ndarray | None) -> None:
