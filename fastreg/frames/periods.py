@@ -70,7 +70,9 @@ def _ticks(time: Labels, unit: str | None) -> tuple[np.ndarray, str]:
 def _weekly(times: np.ndarray) -> bool:
     """Whether dates in different months go by weeks or days, as every sixth Monday does, and not by months."""
     days = times.astype("M8[D]")
-    same_day = any(len(np.unique(day - day.astype("M8[M]"))) == 1 for day in (days, days + 1))
+    same_day = any(
+        len(np.unique(day - day.astype("M8[M]"))) == 1 for day in (days, days + np.timedelta64(1, "D"))
+    )
     return not same_day and np.gcd.reduce((days - days[0]).astype(np.int64)) > 7
 
 
