@@ -121,7 +121,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 def _filled(values: np.ma.MaskedArray) -> np.ndarray:
     kind = values.dtype.kind
     if kind in "fMm":
-        return np.where(values.mask, np.array("NaN" if kind == "f" else "NaT", values.dtype), values.data)
+        return np.asarray(values.filled(np.nan if kind == "f" else np.array(["NaT"], values.dtype)[0]))
     if kind in "iu" and not _may_round(floats := np.where(values.mask, np.nan, values.data)):
         return floats
     filled = np.array(values.data, object)
